@@ -1,0 +1,99 @@
+/*
+ * The few words that differ between CUDA, OpenCL C and host C.
+ *
+ * A kernel must be right for any group size, and share state across a BARRIER only through SHARED
+ * variables. The host then runs each group as one work-item, and its barriers do nothing.
+ */
+#ifndef FERRY_KERNEL_DIALECT_H
+#define FERRY_KERNEL_DIALECT_H
+
+#if defined(__OPENCL_VERSION__)
+
+#define KERNEL(name) \
+    __kernel void name(__global u8 *dst, __global const u8 *src, __global u8 *aux, kernel_args args)
+#define HELPER static inline
+#define GLOBAL __global
+#define SHARED __local
+#define SHARED_POINTER __local
+#define ITEM ((u32)get_local_id(0))
+#define ITEMS ((u32)get_local_size(0))
+#define GROUP ((u32)get_group_id(0))
+#define GROUPS ((u32)get_num_groups(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define SHARED_ADD(pointer, value) atomic_add(pointer, value)
+#define GLOBAL_ADD(pointer, value) atomic_add(pointer, value)
+typedef uint4 u128;
+
+#elif defined(__CUDACC__) || defined(__CUDA__)
+
+#include "kernel/abi.h"
+
+#ifdef __NVCC__
+#define ITEM threadIdx.x
+#define ITEMS blockDim.x
+#define GROUP blockIdx.x
+#define GROUPS gridDim.x
+#define SHARED_ADD(pointer, value) atomicAdd(pointer, value)
+#define SYSTEM_FENCE() __threadfence_system()
+typedef uint4 u128;
+#else /* clang, without the toolkit's headers */
+#define ITEM ((u32)__nvvm_read_ptx_sreg_tid_x())
+#define ITEMS ((u32)__nvvm_read_ptx_sreg_ntid_x())
+#define GROUP ((u32)__nvvm_read_ptx_sreg_ctaid_x())
+#define GROUPS ((u32)__nvvm_read_ptx_sreg_nctaid_x())
+#define SHARED_ADD(pointer, value) ((u32)__nvvm_atom_add_gen_i((int *)(pointer), (int)(value)))
+#define SYSTEM_FENCE() __nvvm_membar_sys()
+typedef u32 u128 __attribute__((ext_vector_type(4)));
+#endif
+#define KERNEL(name) \
+    extern "C" __attribute__((global)) void name(u8 *dst, const u8 *src, u8 *aux, kernel_args args)
+#define HELPER static inline __attribute__((device, always_inline))
+#define GLOBAL
+#define SHARED __attribute__((shared))
+#define SHARED_POINTER
+#define BARRIER() __syncthreads()
+#define GLOBAL_ADD(pointer, value) SHARED_ADD(pointer, value)
+#define FLAG_LOAD(pointer) (*(volatile const u64 *)(pointer))
+#define FLAG_STORE(pointer, value) (*(volatile u64 *)(pointer) = (value))
+#define EVERY_SO_OFTEN(polls) ((polls) % 64 == 0)
+#define SPIN_UNTIL(condition) \
+    while (!(condition)) {    \
+    }
+
+#else
+
+#include "kernel/kernels.h"
+
+#define KERNEL(name) void name(u8 *dst, const u8 *src, u8 *aux, kernel_args args, host_group *group)
+#define HELPER static inline
+#define GLOBAL
+#define SHARED
+#define SHARED_POINTER
+#define ITEM 0U
+#define ITEMS 1U
+#define GROUP (group->index)
+#define GROUPS (group->count)
+#define BARRIER() ((void)0)
+#define SHARED_ADD(pointer, value) ((*(pointer) += (value)) - (value))
+#define GLOBAL_ADD(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)
+#define SYSTEM_FENCE() ((void)0) /* the flag operations order the host */
+#define FLAG_LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
+#define FLAG_STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELEASE)
+#define EVERY_SO_OFTEN(polls) ((polls) > 0)
+#define SPIN_UNTIL(condition)      \
+    do {                           \
+        if (!(condition)) {        \
+            group->stalled = true; \
+            return;                \
+        }                          \
+    } while (0)
+typedef struct u128 {
+    u32 x, y, z, w;
+} u128;
+
+#define KERNEL_DECLARE(id, entry, module) host_kernel entry;
+KERNELS(KERNEL_DECLARE)
+
+#endif
+
+#endif

@@ -1,0 +1,47 @@
+/* The list of kernels, their code for each kind of device, and their build for the host. */
+#ifndef FERRY_KERNEL_KERNELS_H
+#define FERRY_KERNEL_KERNELS_H
+
+#include <stdbool.h>
+
+#include "kernel/abi.h"
+
+/* A module is one source file, loaded on a device as a whole. X(ID, file stem) */
+#define KERNEL_MODULES(X) X(RELAY, relay)
+
+/* X(ID, entry point, module ID) */
+#define KERNELS(X)                           \
+    X(RELAY_WRITE, ferry_relay_write, RELAY) \
+    X(RELAY_READ, ferry_relay_read, RELAY)
+
+#define KERNEL_MODULE_ID(id, stem) MODULE_##id,
+typedef enum module_id { KERNEL_MODULES(KERNEL_MODULE_ID) MODULE_COUNT } module_id;
+#define KERNEL_ID(id, entry, module) KERNEL_##id,
+typedef enum kernel_id { KERNELS(KERNEL_ID) KERNEL_COUNT } kernel_id;
+
+/* One work-group on the host, where a group has a single work-item. */
+typedef struct host_group {
+    u32 index;
+    u32 count;
+    /* Set where a device would spin on memory: run the group again, from its start, later. */
+    bool stalled;
+} host_group;
+
+typedef void host_kernel(u8 *dst, const u8 *src, u8 *aux, kernel_args args, host_group *group);
+
+typedef struct kernel_entry {
+    const char *name;
+    module_id module;
+    host_kernel *on_host;
+} kernel_entry;
+
+extern const kernel_entry kernel_table[KERNEL_COUNT];
+
+typedef struct kernel_module {
+    const char *ptx; /* empty if the build had no compiler for it */
+    const char *opencl_c;
+} kernel_module;
+
+extern const kernel_module kernel_modules[MODULE_COUNT];
+
+#endif

@@ -1,0 +1,63 @@
+/* Moving a run of bytes with a team of work-items, in the widest units that its ends allow. */
+#ifndef FERRY_KERNEL_MOVE_H
+#define FERRY_KERNEL_MOVE_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernel/dialect.h"
+#endif
+
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC__) || defined(__CUDA__)
+
+/* Four loads before the first store: across PCIe, the rate follows the reads in flight. */
+#define MOVE_UNITS(type, to, from, count, member, team)          \
+    do {                                                         \
+        GLOBAL type *out = (GLOBAL type *)(to);                  \
+        GLOBAL const type *in = (GLOBAL const type *)(from);     \
+        u64 i = (member);                                        \
+        for (; i + 3 * (team) < (count); i += 4 * (team)) {      \
+            type a = in[i], b = in[i + (team)];                  \
+            type c = in[i + 2 * (team)], d = in[i + 3 * (team)]; \
+            out[i] = a;                                          \
+            out[i + (team)] = b;                                 \
+            out[i + 2 * (team)] = c;                             \
+            out[i + 3 * (team)] = d;                             \
+        }                                                        \
+        for (; i < (count); i += (team))                         \
+            out[i] = in[i];                                      \
+    } while (0)
+
+/* Each of `team` work-items calls this with its own `member` number. */
+HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 member, u32 team)
+{
+    u32 skew = (u32)((u64)to ^ (u64)from);
+    u32 unit = (skew & 15) == 0 ? 16 : (skew & 3) == 0 ? 4 : 1;
+    u64 head = (0 - (u64)to) & (unit - 1);
+    head = head < size ? head : size;
+    u64 body = (size - head) & ~(u64)(unit - 1);
+
+    if (unit == 16)
+        MOVE_UNITS(u128, to + head, from + head, body / 16, member, team);
+    else if (unit == 4)
+        MOVE_UNITS(u32, to + head, from + head, body / 4, member, team);
+    else
+        MOVE_UNITS(u8, to, from, body, member, team);
+    for (u64 i = member; i < size - body; i += team) {
+        u64 at = i < head ? i : i + body;
+        to[at] = from[at];
+    }
+}
+
+#else
+
+#include <string.h>
+
+HELPER void move_bytes(u8 *to, const u8 *from, u64 size, u32 member, u32 team)
+{
+    (void)member;
+    (void)team;
+    memcpy(to, from, size);
+}
+
+#endif
+
+#endif
