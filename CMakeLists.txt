@@ -32,3 +32,8 @@ find_package(PkgConfig REQUIRED)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(src)
+
+if(FERRY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,54 @@
+# The machine that tests see: two stand-in CUDA devices, two PoCL devices, a second OpenCL
+# implementation and the host, whatever GPUs the real one has.
+
+set(vendors ${CMAKE_CURRENT_BINARY_DIR}/opencl-vendors)
+file(REMOVE_RECURSE ${vendors})
+file(MAKE_DIRECTORY ${vendors})
+find_file(POCL_ICD pocl.icd PATHS /etc/OpenCL/vendors)
+find_file(RUSTICL_ICD rusticl.icd PATHS /etc/OpenCL/vendors)
+if(POCL_ICD)
+  file(COPY ${POCL_ICD} DESTINATION ${vendors})
+else()
+  message(WARNING "PoCL was not found: the OpenCL tests will be skipped.")
+endif()
+# ThreadSanitizer cannot see rusticl's own locks, and reports races inside it.
+if(RUSTICL_ICD AND NOT FERRY_SANITIZE MATCHES thread)
+  file(COPY ${RUSTICL_ICD} DESTINATION ${vendors})
+endif()
+
+set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/sanitizers)
+set(FERRY_TEST_ENVIRONMENT
+    LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/fake_cuda
+    OCL_ICD_VENDORS=${vendors}
+    "POCL_DEVICES=pthread pthread"
+    POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache
+    RUSTICL_ENABLE=llvmpipe
+    HWLOC_COMPONENTS=-opencl
+    ASAN_OPTIONS=allocator_may_return_null=1
+    LSAN_OPTIONS=suppressions=${suppressions}/leak.supp:print_suppressions=0
+    UBSAN_OPTIONS=print_stacktrace=1
+    TSAN_OPTIONS=suppressions=${suppressions}/thread.supp:allocator_may_return_null=1
+    CACHE INTERNAL "")
+
+# ferry_add_test(NAME COMMAND command... [ENVIRONMENT VARIABLE=value...])
+# Runs a command on that machine, with an empty XDG_CACHE_HOME of its own. Exit status 77 skips.
+function(ferry_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
+  list(POP_FRONT arg_COMMAND program)
+  if(TARGET ${program})
+    set(program $<TARGET_FILE:${program}>)
+  endif()
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/with-empty-cache ${program} ${arg_COMMAND})
+  set(environment ${FERRY_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 300)
+endfunction()
+
+# ferry_add_cmocka_test(NAME SOURCES file... [LIBRARIES target...] [ENVIRONMENT VARIABLE=value...])
+# Builds test_NAME and adds it as above.
+function(ferry_add_cmocka_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;ENVIRONMENT")
+  add_executable(test_${name} ${arg_SOURCES})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} ferry_base PkgConfig::CMOCKA)
+  ferry_add_test(${name} COMMAND test_${name} ENVIRONMENT ${arg_ENVIRONMENT})
+endfunction()

@@ -1,0 +1,89 @@
+/* What the devices say about themselves. */
+#include <stdio.h>
+#include <string.h>
+
+#include "fake_cuda/faults.h"
+#include "fake_cuda/state.h"
+
+CUresult device_check(CUdevice device)
+{
+    return device >= 0 && device < driver.device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+size_t device_memory(CUdevice device)
+{
+    const fault *small = fault_find(FAULT_MEMORY, device, device);
+    return small ? small->value : 16 * GIB;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    ENTER();
+    *count = driver.device_count;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    ENTER();
+    CHECK(device_check(ordinal));
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device)
+{
+    ENTER();
+    CHECK(device_check(device));
+    snprintf(name, (size_t)size, "Stand-in CUDA device");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
+{
+    ENTER();
+    CHECK(device_check(device));
+    /* A domain of its own, so that it never names a real device of the machine. */
+    snprintf(id, (size_t)size, "FA4E:%02X:00.0", (unsigned)device + 1);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    ENTER();
+    CHECK(device_check(device));
+    *uuid = (CUuuid){"stand-in device"};
+    uuid->bytes[15] = (char)device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *size, CUdevice device)
+{
+    ENTER();
+    CHECK(device_check(device));
+    *size = max_size(16 * GIB, device_memory(device));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    ENTER();
+    CHECK(device_check(device));
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        *value = 16;
+        return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+        *value = fault_find(FAULT_EXCLUSIVE, device, device) ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+                                                             : CU_COMPUTEMODE_DEFAULT;
+        return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+        *value = 1;
+        return CUDA_SUCCESS;
+    default:
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+}

@@ -1,0 +1,151 @@
+/* Kernels, which run as their host builds, and host functions. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "fake_cuda/faults.h"
+#include "fake_cuda/memory.h"
+#include "fake_cuda/scheduler.h"
+
+struct CUfunc_st {
+    CUmodule module;
+    const kernel_entry *entry;
+};
+
+struct CUmod_st {
+    object header;
+    struct CUfunc_st functions[KERNEL_COUNT];
+};
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    ENTER();
+    CUcontext context = NULL;
+    CHECK(context_current(&context));
+    REQUIRE(image, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(strstr(image, ".version") && !fault_find(FAULT_PTX, context->device, context->device),
+            CUDA_ERROR_INVALID_PTX);
+    *module = object_create(sizeof **module, context);
+    for (size_t i = 0; i < KERNEL_COUNT; i++)
+        if (strstr(image, kernel_table[i].name))
+            (*module)->functions[i] = (struct CUfunc_st){*module, &kernel_table[i]};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module)
+{
+    ENTER();
+    CUresult result = object_check(module);
+    if (module)
+        object_destroy(&module->header);
+    return result;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ENTER();
+    CHECK(object_check(module));
+    for (size_t i = 0; i < KERNEL_COUNT; i++) {
+        if (module->functions[i].entry && strcmp(kernel_table[i].name, name) == 0) {
+            *function = &module->functions[i];
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+static bool translate(CUdeviceptr address, CUcontext context, u8 **bytes)
+{
+    const region *memory = region_at(address);
+    *bytes = region_bytes(memory, address);
+    return !address || (memory && region_reachable(memory, context));
+}
+
+/* Runs some of the groups that have not ended, so that two kernels interleave. */
+static bool step_kernel(operation *op)
+{
+    const kernel_record *kernel = &op->kernel;
+    CUcontext context = op->stream->header.context;
+    u8 *bytes[COUNT_OF(kernel->pointers)];
+    for (size_t i = 0; i < COUNT_OF(bytes); i++) {
+        if (!translate(kernel->pointers[i], context, &bytes[i])) {
+            context->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
+            return true;
+        }
+    }
+    if (!op->scratch)
+        op->scratch = record_alloc(kernel->groups * sizeof(bool));
+    bool *ended = op->scratch;
+    u32 first = (u32)scheduler_random(kernel->groups);
+    size_t before = op->progress;
+
+    scheduler_unlock();
+    for (u32 i = 0; i < kernel->groups && op->progress - before <= kernel->groups / 2; i++) {
+        host_group group = {.index = (first + i) % kernel->groups, .count = kernel->groups};
+        if (ended[group.index])
+            continue;
+        kernel->entry->on_host(bytes[0], bytes[1], bytes[2], kernel->args, &group);
+        ended[group.index] = !group.stalled;
+        op->progress += !group.stalled;
+    }
+    scheduler_relock();
+    if (op->progress == before)
+        op->not_before = clock_ns() + 100 * NS_PER_US;
+    return op->progress == kernel->groups;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra)
+{
+    ENTER();
+    (void)shared_bytes;
+    CUcontext context = NULL;
+    CHECK(context_current(&context));
+    CHECK(stream_resolve(&stream));
+    CHECK(object_check(function ? function->module : NULL));
+    REQUIRE(function && function->module->header.context == context &&
+                stream->header.context == context,
+            CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(grid_x && block_x && block_x <= 1024 && parameters && !extra, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, CUDA_ERROR_NOT_SUPPORTED);
+
+    operation op = {.step = step_kernel, .kernel = {.entry = function->entry, .groups = grid_x}};
+    for (size_t i = 0; i < COUNT_OF(op.kernel.pointers); i++)
+        memcpy(&op.kernel.pointers[i], parameters[i], sizeof(CUdeviceptr));
+    memcpy(&op.kernel.args, parameters[COUNT_OF(op.kernel.pointers)], sizeof op.kernel.args);
+    driver.counters.launches++;
+    return stream_submit_transfer(stream, &op);
+}
+
+static void *call_host_function(void *argument)
+{
+    operation *op = argument;
+    inside_host_function = true;
+    op->host.function(op->host.argument);
+    pthread_mutex_lock(&driver.lock);
+    op->step = NULL;
+    scheduler_resume(op);
+    pthread_mutex_unlock(&driver.lock);
+    return NULL;
+}
+
+/* Each gets a thread, so that one that blocks holds only its own stream. */
+static bool step_host_function(operation *op)
+{
+    pthread_t thread;
+    op->not_before = NO_DEADLINE;
+    if (pthread_create(&thread, NULL, call_host_function, op) != 0)
+        abort();
+    pthread_detach(thread);
+    return false;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument)
+{
+    ENTER();
+    CHECK(stream_resolve(&stream));
+    REQUIRE(function, CUDA_ERROR_INVALID_VALUE);
+    stream_submit(stream, &(operation){.step = step_host_function, .host = {function, argument}});
+    return CUDA_SUCCESS;
+}

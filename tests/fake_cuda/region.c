@@ -1,0 +1,232 @@
+/* The list of regions, their backing, and who may reach them. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fake_cuda/faults.h"
+#include "fake_cuda/memory.h"
+#include "fake_cuda/scheduler.h"
+
+/* Unmapped bytes after each reservation: a whole page on any host. */
+#define GUARD (64 * KIB)
+
+static region *regions;
+
+static unsigned char *reserve(size_t size, size_t alignment)
+{
+    size_t span = round_up(size, GUARD) + GUARD;
+    unsigned char *start =
+        mmap(NULL, span + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    size_t lead = round_up((uintptr_t)start, alignment) - (uintptr_t)start;
+    if (lead)
+        munmap(start, lead);
+    munmap(start + lead + span, alignment - lead);
+    return start + lead;
+}
+
+static void unreserve(void *start, size_t size)
+{
+    if (start)
+        munmap(start, round_up(size, GUARD) + GUARD);
+}
+
+CUresult reservation_create(size_t size, size_t alignment, reservation *range)
+{
+    REQUIRE(size < SIZE_MAX / 2, CUDA_ERROR_OUT_OF_MEMORY);
+    alignment = max_size(alignment, GUARD);
+    *range = (reservation){(uintptr_t)reserve(size, alignment), reserve(size, alignment), size};
+    if (range->base && range->shadow)
+        return CUDA_SUCCESS;
+    reservation_destroy(*range);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+void reservation_destroy(reservation range)
+{
+    unreserve(as_pointer(range.base), range.size);
+    unreserve(range.shadow, range.size);
+}
+
+int backing_create(size_t size)
+{
+    int file = memfd_create("stand-in device memory", MFD_CLOEXEC);
+    if (file >= 0 && ftruncate(file, (off_t)size) != 0) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+static size_t free_memory(CUdevice device)
+{
+    size_t left = device_memory(device);
+    for (const region *each = regions; each; each = each->next)
+        if (each->device == device && !region_on_host(each))
+            left -= min_size(left, each->size);
+    return left;
+}
+
+CUresult cuMemGetInfo_v2(size_t *left, size_t *total)
+{
+    CUdevice device = 0;
+    CHECK(cuCtxGetDevice(&device));
+    CHECK(cuDeviceTotalMem_v2(total, device));
+    ENTER();
+    *left = free_memory(device);
+    return CUDA_SUCCESS;
+}
+
+CUresult device_admit(CUdevice device, size_t size)
+{
+    REQUIRE(size, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(!fault_strikes_onward(FAULT_ALLOC, device), CUDA_ERROR_OUT_OF_MEMORY);
+    return size <= free_memory(device) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult region_allocate(region shape, CUdeviceptr *address)
+{
+    CHECK(device_admit(shape.device, shape.size));
+    CHECK(reservation_create(shape.size, 0, &shape.range));
+    shape.file = backing_create(shape.size);
+    shape.bytes = mmap(shape.range.shadow, shape.size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_FIXED, shape.file, 0);
+    if (shape.bytes == MAP_FAILED) {
+        if (shape.file >= 0)
+            close(shape.file);
+        reservation_destroy(shape.range);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *address = shape.base = shape.range.base;
+    region_add(shape);
+    return CUDA_SUCCESS;
+}
+
+void region_add(region shape)
+{
+    region *memory = record_alloc(sizeof *memory);
+    *memory = shape;
+    memory->id = ++driver.counters.allocations;
+    memory->next = regions;
+    regions = memory;
+    driver.counters.objects++;
+    driver.counters.pinned_bytes += region_on_host(memory) ? memory->size : 0;
+}
+
+static void unmap(const region *memory)
+{
+    switch (memory->kind) {
+    case REGION_DEVICE:
+    case REGION_POOL:
+        reservation_destroy(memory->range);
+        close(memory->file);
+        break;
+    case REGION_VIRTUAL:
+        if (mmap(memory->bytes, memory->size, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+            abort();
+        break;
+    case REGION_MANAGED:
+    case REGION_PINNED:
+        munmap(memory->bytes, memory->size);
+        break;
+    case REGION_REGISTERED:
+        break;
+    }
+}
+
+static void destroy_at(region **place)
+{
+    region *memory = *place;
+    *place = memory->next;
+    scheduler_quiesce();
+    unmap(memory);
+    driver.counters.objects--;
+    driver.counters.pinned_bytes -= region_on_host(memory) ? memory->size : 0;
+    free(memory);
+}
+
+void region_destroy(region *memory)
+{
+    region **place = &regions;
+    while (*place != memory)
+        place = &(*place)->next;
+    destroy_at(place);
+}
+
+void regions_destroy_all(CUcontext context)
+{
+    for (region **place = &regions; *place;) {
+        if ((*place)->context == context)
+            destroy_at(place);
+        else
+            place = &(*place)->next;
+    }
+}
+
+region *region_overlapping(CUdeviceptr address, size_t size)
+{
+    for (region *each = regions; each; each = each->next)
+        if (address - each->base < each->size || each->base - address < size)
+            return each;
+    return NULL;
+}
+
+region *region_at(CUdeviceptr address)
+{
+    return region_overlapping(address, 1);
+}
+
+bool region_covers(const region *memory, CUdeviceptr address, size_t size)
+{
+    CUdeviceptr range = memory->range.base;
+    while (memory && memory->range.base == range) {
+        if (memory->kind == REGION_VIRTUAL && !memory->access)
+            return false;
+        size_t room = memory->base + memory->size - address;
+        if (size <= room)
+            return true;
+        address += room;
+        size -= room;
+        memory = region_at(address);
+    }
+    return false;
+}
+
+bool region_reachable(const region *memory, CUcontext context)
+{
+    switch (memory->kind) {
+    case REGION_DEVICE:
+        return memory->context == context || peer_enabled(context, memory->context);
+    case REGION_POOL:
+        return memory->pool->access >> context->device & 1;
+    case REGION_VIRTUAL:
+        return memory->access >> context->device & 1;
+    default:
+        return true;
+    }
+}
+
+CUresult access_update(uint32_t *access, CUdevice owner, const CUmemAccessDesc *grants,
+                       size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        CUdevice device = grants[i].location.id;
+        REQUIRE(grants[i].location.type == CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_INVALID_VALUE);
+        CHECK(device_check(device));
+        REQUIRE(device == owner || peer_possible(device, owner), CUDA_ERROR_INVALID_DEVICE);
+        *access &= ~(1U << device);
+        *access |= grants[i].flags == CU_MEM_ACCESS_FLAGS_PROT_NONE ? 0 : 1U << device;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult access_query(uint32_t access, const CUmemLocation *location, CUmemAccess_flags *flags)
+{
+    REQUIRE(location->type == CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_INVALID_VALUE);
+    CHECK(device_check(location->id));
+    *flags = access >> location->id & 1 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                                        : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    return CUDA_SUCCESS;
+}
