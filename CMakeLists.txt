@@ -32,6 +32,10 @@ find_package(PkgConfig REQUIRED)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(src)
+if(TARGET gpuferry)
+  add_subdirectory(bench)
+  add_subdirectory(cli)
+endif()
 
 if(FERRY_TESTS)
   enable_testing()

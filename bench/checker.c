@@ -1,0 +1,131 @@
+#include "bench/checker.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "bench/kernels/words.h"
+#include "bench/library.h"
+#include "bench/payload.h"
+
+#define BOUNCE_SIZE (4 * MIB)
+
+static void invert(unsigned char *restrict dst, const unsigned char *restrict src, size_t size)
+{
+    size_t i = 0;
+    for (uint64_t word; i + sizeof word <= size; i += sizeof word) {
+        memcpy(&word, src + i, sizeof word);
+        word = ~word;
+        memcpy(dst + i, &word, sizeof word);
+    }
+    for (; i < size; i++)
+        dst[i] = (unsigned char)~src[i];
+}
+
+static ferry_status launch_check(checker *self, lane_kernel kernel, size_t shift)
+{
+    launch what = {
+        .kernel = kernel,
+        .groups = divide_up(self->size, (size_t)KERNEL_GROUP_SIZE * CHECK_ITEM_BYTES),
+        .dst = self->target,
+        .src = ferry_buffer_native(self->reference),
+        .aux = ferry_buffer_native(self->verdict),
+        .args = {.src_offset = shift, .size = self->size, .word[WORD_TOKEN] = ++self->token},
+    };
+    return self->lane->ops->launch(self->lane, &what);
+}
+
+ferry_status checker_poison(checker *self, size_t shift)
+{
+    if (!self->lane) {
+        invert(self->target, self->payload + shift, self->size);
+        return FERRY_OK;
+    }
+    if (self->reference) {
+        TRY(launch_check(self, LANE_POISON, shift));
+        return self->lane->ops->finish(self->lane);
+    }
+    for (size_t at = 0; at < self->size; at += BOUNCE_SIZE) {
+        size_t size = min_size(BOUNCE_SIZE, self->size - at);
+        invert(self->bounce, self->payload + shift + at, size);
+        TRY(lane_write(self->lane, self->target, at, self->bounce, size));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status compare_on_device(checker *self, size_t shift, bool *exact)
+{
+    uint64_t verdict[VERDICT_WORDS];
+    TRY(launch_check(self, LANE_COMPARE, shift));
+    TRY(lane_read(self->lane, verdict, ferry_buffer_native(self->verdict), 0, sizeof verdict));
+    if (verdict[VERDICT_RAN] != self->token)
+        return fail(FERRY_DRIVER_ERROR, "the kernel that checks the copy did not run");
+    *exact = verdict[VERDICT_DIFFERS] != self->token;
+    return FERRY_OK;
+}
+
+ferry_status checker_compare(checker *self, size_t shift, bool *exact)
+{
+    if (!self->lane) {
+        *exact = memcmp(self->target, self->payload + shift, self->size) == 0;
+        return FERRY_OK;
+    }
+    if (self->reference)
+        return compare_on_device(self, shift, exact);
+    bool same = true;
+    for (size_t at = 0; same && at < self->size; at += BOUNCE_SIZE) {
+        size_t size = min_size(BOUNCE_SIZE, self->size - at);
+        TRY(lane_read(self->lane, self->bounce, self->target, at, size));
+        same = memcmp(self->bounce, self->payload + shift + at, size) == 0;
+    }
+    *exact = same;
+    return FERRY_OK;
+}
+
+static ferry_status upload(checker *self, ferry_device *device, const void *bytes, size_t size,
+                           ferry_buffer **buffer)
+{
+    TRY(from_library(ferry_buffer_alloc(device, size, NULL, buffer)));
+    return lane_write(self->lane, ferry_buffer_native(*buffer), 0, bytes, size);
+}
+
+/* The kernels are trusted once they have noticed their own poison. */
+static bool start_kernels(checker *self, ferry_device *device)
+{
+    static const uint64_t no_verdict[VERDICT_WORDS];
+    bool exact = true;
+    return lane_has_kernel(self->lane, LANE_POISON) && lane_has_kernel(self->lane, LANE_COMPARE) &&
+           upload(self, device, no_verdict, sizeof no_verdict, &self->verdict) == FERRY_OK &&
+           upload(self, device, self->payload, self->size + PAYLOAD_SLACK, &self->reference) ==
+               FERRY_OK &&
+           checker_poison(self, 0) == FERRY_OK && checker_compare(self, 0, &exact) == FERRY_OK &&
+           !exact;
+}
+
+static void stop_kernels(checker *self)
+{
+    ferry_buffer_release(self->reference);
+    ferry_buffer_release(self->verdict);
+    self->reference = self->verdict = NULL;
+}
+
+ferry_status checker_open(checker *self, station *where, void *target, size_t size,
+                          const unsigned char *payload)
+{
+    *self = (checker){.target = target, .size = size, .payload = payload};
+    if (!where || station_is_host(where))
+        return FERRY_OK;
+    self->lane = &where->check;
+    if (start_kernels(self, where->device))
+        return FERRY_OK;
+    stop_kernels(self);
+    self->bounce = malloc(min_size(size, BOUNCE_SIZE));
+    return self->bounce ? FERRY_OK : fail(FERRY_NO_MEMORY, "no host memory to check copies in");
+}
+
+void checker_close(checker *self)
+{
+    stop_kernels(self);
+    free(self->bounce);
+    *self = (checker){0};
+}

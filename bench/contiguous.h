@@ -1,0 +1,21 @@
+/* Measures one contiguous copy: ferry_copy() against the baselines. */
+#ifndef FERRY_BENCH_CONTIGUOUS_H
+#define FERRY_BENCH_CONTIGUOUS_H
+
+#include "bench/course.h"
+#include "bench/result.h"
+
+typedef struct contiguous_spec {
+    ferry_copy_options copy; /* the route, routes to avoid and chunk size */
+    bool every_route;        /* beside `copy`, force each route that the pair has */
+    bool naive_only;         /* leave out the other baselines */
+    double seconds;          /* for the timed rounds */
+} contiguous_spec;
+
+/*
+ * Appends a result for each route measured on an open course. Wrong bytes are a result and no
+ * failure. FERRY_UNSUPPORTED if the pair lacks the route that `spec->copy` forces.
+ */
+ferry_status contiguous_measure(course *on, const contiguous_spec *spec, result_list *results);
+
+#endif

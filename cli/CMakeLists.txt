@@ -1,0 +1,20 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_executable(gpuferry_cli
+  benchmark/command.c
+  benchmark/job.c
+  benchmark/report_json.c
+  benchmark/report_matrix.c
+  benchmark/report_text.c
+  device_text.c
+  devices.c
+  input.c
+  json.c
+  main.c
+  options.c
+  session.c
+  terminal.c)
+target_link_libraries(gpuferry_cli PRIVATE ferry_bench gpuferry ferry_base PkgConfig::JANSSON)
+set_target_properties(gpuferry_cli PROPERTIES
+  OUTPUT_NAME gpuferry
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

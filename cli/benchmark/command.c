@@ -1,0 +1,154 @@
+/* gpuferry bench: its options, and the loop over pairs and sizes. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "bench/contiguous.h"
+#include "bench/library.h"
+#include "cli/benchmark/report.h"
+#include "cli/session.h"
+#include "cli/terminal.h"
+
+typedef enum layout { LAYOUT_LINES, LAYOUT_MATRIX, LAYOUT_JSON } layout;
+
+static ferry_status option_route(const char *text, void *field)
+{
+    route_choice *choice = field;
+    *choice = (route_choice){.given = true, .all = strcmp(text, "all") == 0};
+    return choice->all ? FERRY_OK : from_library(ferry_route_find(text, &choice->route));
+}
+
+static ferry_status option_host_memory(const char *text, void *field)
+{
+    bool is_pinned = strcmp(text, "pinned") == 0;
+    if (!is_pinned && strcmp(text, "pageable") != 0)
+        return fail(FERRY_INVALID, "\"%s\" is neither pageable nor pinned", text);
+    *(bool *)field = is_pinned;
+    return FERRY_OK;
+}
+
+#define FIELD(name) offsetof(bench_settings, name)
+
+static const option_spec options[] = {
+    {"from", "DEVICE", "source: host, cuda:N or opencl:N (default: every pair)", option_text,
+     FIELD(from)},
+    {"to", "DEVICE", "destination, which may be the source", option_text, FIELD(to)},
+    {"sizes", "LIST", "such as 4K,256M, or 4K..1G in steps of four times", option_sizes,
+     FIELD(sizes)},
+    {"route", "ROUTE", "force one, such as staged or peer; or auto; or all", option_route,
+     FIELD(route)},
+    {"chunk", "SIZE", "force the library's chunk size", option_size, FIELD(chunk)},
+    {"input", "FILE", "copy this file's bytes; - is standard input", option_text, FIELD(input)},
+    {"host-memory", "KIND", "pageable (default) or pinned, where an end is the host",
+     option_host_memory, FIELD(pinned_host)},
+    {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
+};
+
+static ferry_status measure(bench_job *job, station_pair pair, size_t size, layout form)
+{
+    contiguous_spec spec = {
+        .copy = bench_job_copy_options(job, pair),
+        .every_route = job->settings->route.all,
+        .naive_only = form == LAYOUT_MATRIX,
+        .seconds = job->seconds,
+    };
+    course on = {
+        .from = pair.from,
+        .to = pair.to,
+        .size = size,
+        .payload = job->payload,
+        .pinned_host = job->settings->pinned_host,
+    };
+    ferry_status status = course_open(&on);
+    if (status == FERRY_OK)
+        status = contiguous_measure(&on, &spec, &job->results);
+    course_close(&on);
+    return status;
+}
+
+static ferry_status measure_pair(bench_job *job, size_t index, layout form)
+{
+    station_pair pair = job->pairs[index];
+    size_t first_of_pair = job->results.count;
+    for (size_t i = 0; i < job->sizes.count; i++) {
+        char label[96];
+        snprintf(label, sizeof label, "%s -> %s, %s", pair.from->info.name, pair.to->info.name,
+                 text_of_size(job->sizes.values[i]).text);
+        progress_show(index * job->sizes.count + i, job->pair_count * job->sizes.count, label);
+        size_t first_new = job->results.count;
+        ferry_status status =
+            i == 0 ? from_library(ferry_warmup(pair.to->device, pair.from->device)) : FERRY_OK;
+        if (status == FERRY_OK)
+            status = measure(job, pair, job->sizes.values[i], form);
+        progress_clear();
+        if (status != FERRY_OK)
+            return fail(status, "%s: %s", label, error_text());
+        for (size_t row = first_new; form == LAYOUT_LINES && row < job->results.count; row++)
+            report_line(job, &job->results.rows[row], row == first_of_pair);
+    }
+    return FERRY_OK;
+}
+
+/* Among all pairs, one that fails does not cost the others' results. */
+static ferry_status measure_all(bench_job *job, layout form, invocation *call)
+{
+    ferry_status status = FERRY_OK;
+    for (size_t i = 0; i < job->pair_count; i++) {
+        status = measure_pair(job, i, form);
+        if (job->settings->from)
+            return status;
+        if (status != FERRY_OK && status != FERRY_UNSUPPORTED) {
+            terminal_complain(error_text());
+            call->exit_code = EXIT_FAULT;
+        }
+    }
+    return job->results.count || call->exit_code ? FERRY_OK : status;
+}
+
+static ferry_status measure_and_report(bench_job *job, invocation *call)
+{
+    layout form = job->settings->from || job->settings->route.all ? LAYOUT_LINES : LAYOUT_MATRIX;
+    if (call->json)
+        form = LAYOUT_JSON;
+    else
+        report_devices(job);
+    ferry_status status = measure_all(job, form, call);
+    if (report_faults(&job->results))
+        call->exit_code = EXIT_FAULT;
+    TRY(status);
+    if (form == LAYOUT_JSON)
+        return report_json(job);
+    if (form == LAYOUT_MATRIX)
+        report_matrices(job);
+    report_closing(job);
+    return FERRY_OK;
+}
+
+static ferry_status run_job(ferry_context *context, invocation *call)
+{
+    bench_job job;
+    ferry_status status = bench_job_open(&job, context, call->settings);
+    if (status == FERRY_OK)
+        status = measure_and_report(&job, call);
+    bench_job_close(&job);
+    return status;
+}
+
+static ferry_status run(invocation *call)
+{
+    const bench_settings *settings = call->settings;
+    if (!settings->from != !settings->to)
+        return fail(FERRY_INVALID, "--from and --to go together: give both, or neither for every "
+                                   "pair");
+    return with_context(call, run_job);
+}
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "Measure copies between devices against hand-written baselines",
+    .options = options,
+    .option_count = COUNT_OF(options),
+    .settings_size = sizeof(bench_settings),
+    .run = run,
+};

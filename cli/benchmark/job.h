@@ -1,0 +1,51 @@
+/* One run of `gpuferry bench`: what was asked, what that means on this machine, what was found. */
+#ifndef FERRY_CLI_BENCHMARK_JOB_H
+#define FERRY_CLI_BENCHMARK_JOB_H
+
+#include "bench/result.h"
+#include "cli/input.h"
+#include "cli/options.h"
+
+typedef struct route_choice {
+    bool given;
+    bool all;
+    ferry_route route;
+} route_choice;
+
+typedef struct bench_settings {
+    const char *from, *to; /* both or neither */
+    const char *input;
+    size_list sizes;
+    route_choice route;
+    size_t chunk;
+    double seconds;
+    bool pinned_host;
+} bench_settings;
+
+typedef struct station_pair {
+    station *from, *to;
+} station_pair;
+
+typedef struct bench_job {
+    const bench_settings *settings;
+    station *stations;
+    size_t station_count;
+    station_pair *pairs;
+    size_t pair_count;
+    size_list sizes;
+    double seconds; /* for each pair and size */
+    unsigned char *payload;
+    result_list results;
+} bench_job;
+
+/* Finds the devices, settles the defaults and makes the payload. Close it even after a failure. */
+ferry_status bench_job_open(bench_job *job, ferry_context *context, const bench_settings *settings);
+void bench_job_close(bench_job *job);
+
+/* The options of the pair's first or only row. */
+ferry_copy_options bench_job_copy_options(const bench_job *job, station_pair pair);
+
+/* Says how a device was measured against itself; NULL if none was, or the user chose the route. */
+const char *bench_job_self_note(const bench_job *job);
+
+#endif

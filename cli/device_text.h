@@ -1,0 +1,15 @@
+/* How every command names and labels a device. */
+#ifndef FERRY_CLI_DEVICE_TEXT_H
+#define FERRY_CLI_DEVICE_TEXT_H
+
+#include "cli/json.h"
+
+/* "gpu", "cpu" or "other". */
+const char *device_kind_name(const ferry_device_info *info);
+
+/* Why its rates are not a GPU's, as in "CPU device, not a GPU". NULL for a GPU and the host. */
+const char *device_caveat(const ferry_device_info *info);
+
+json_t *device_json(const ferry_device_info *info);
+
+#endif

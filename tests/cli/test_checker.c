@@ -1,0 +1,146 @@
+/* The bench's own safeguards: the checker notices any wrong byte, and the race any stale copy. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/util.h"
+#include "bench/course.h"
+#include "bench/payload.h"
+
+/* Odd, and more than the checker reads back at once. */
+#define SIZE (4 * MIB + 4099)
+
+typedef struct fixture {
+    ferry_context *context;
+    station station;
+    unsigned char *payload;
+    course course;
+} fixture;
+
+/* The initial state is the device's name. */
+static int open_fixture(void **state)
+{
+    fixture *f = calloc(1, sizeof *f);
+    ferry_device *device;
+    assert_non_null(f);
+    assert_int_equal(ferry_open(NULL, &f->context), FERRY_OK);
+    assert_int_equal(ferry_device_find(f->context, *state, &device), FERRY_OK);
+    assert_int_equal(station_open(&f->station, f->context, device), FERRY_OK);
+    assert_int_equal(payload_create(SIZE, NULL, 0, &f->payload), FERRY_OK);
+    f->course =
+        (course){.from = &f->station, .to = &f->station, .size = SIZE, .payload = f->payload};
+    assert_int_equal(course_open(&f->course), FERRY_OK);
+    *state = f;
+    return 0;
+}
+
+static int close_fixture(void **state)
+{
+    fixture *f = *state;
+    course_close(&f->course);
+    station_close(&f->station);
+    ferry_status status = ferry_close(f->context);
+    free(f->payload);
+    free(f);
+    return (int)status;
+}
+
+static ferry_status put(const course *on, size_t offset, const void *bytes, size_t size)
+{
+    return lane_write(&on->to->in, on->dst_native, offset, bytes, size);
+}
+
+static bool is_exact(course *on, size_t shift)
+{
+    bool exact = false;
+    assert_int_equal(checker_compare(&on->checker, shift, &exact), FERRY_OK);
+    return exact;
+}
+
+static void one_wrong_bit_is_noticed(void **state)
+{
+    course *on = &((fixture *)*state)->course;
+    const unsigned char *right = on->payload + PAYLOAD_SLACK;
+    assert_int_equal(on->checker.reference != NULL, on->to->info.api == FERRY_API_OPENCL);
+    assert_int_equal(put(on, 0, right, SIZE), FERRY_OK);
+    const size_t places[] = {0, 15, 4096, 4 * MIB, SIZE - 4, SIZE - 1};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        unsigned char flipped = right[places[i]] ^ 1;
+        assert_int_equal(put(on, places[i], &flipped, 1), FERRY_OK);
+        assert_false(is_exact(on, PAYLOAD_SLACK));
+        assert_int_equal(put(on, places[i], &right[places[i]], 1), FERRY_OK);
+        assert_true(is_exact(on, PAYLOAD_SLACK));
+    }
+}
+
+static ferry_status copy_right(const contender *entry, size_t shift)
+{
+    const course *on = *(course **)entry->state;
+    return put(on, 0, on->payload + shift, SIZE);
+}
+
+static ferry_status copy_short(const contender *entry, size_t shift)
+{
+    const course *on = *(course **)entry->state;
+    return put(on, 0, on->payload + shift, SIZE - 1);
+}
+
+static ferry_status copy_stale(const contender *entry, size_t shift)
+{
+    (void)shift;
+    return copy_right(entry, 0);
+}
+
+static void short_and_stale_copies_are_wrong(void **state)
+{
+    course *on = &((fixture *)*state)->course;
+    contender entries[] = {
+        course_contender("stale", copy_stale, &on),
+        course_contender("right", copy_right, &on),
+        course_contender("short", copy_short, &on),
+    };
+    race final = {0};
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        assert_int_equal(race_add(&final, &entries[i]), FERRY_OK);
+    assert_int_equal(race_run(&final, (race_limits){2, 2, 0}), FERRY_OK);
+    assert_false(race_best(&final, "right")->wrong);
+    assert_true(race_best(&final, "short")->wrong);
+    assert_true(race_best(&final, "stale")->wrong);
+}
+
+static void payloads_repeat_a_sample_or_have_no_zero(void **state)
+{
+    (void)state;
+    unsigned char *payload;
+    assert_int_equal(payload_create(101, "abc", 3, &payload), FERRY_OK);
+    for (size_t i = 0; i < 101 + PAYLOAD_SLACK; i++)
+        assert_int_equal(payload[i], "abc"[i % 3]);
+    free(payload);
+    assert_int_equal(payload_create(SIZE, NULL, 0, &payload), FERRY_OK);
+    assert_null(memchr(payload, 0, SIZE + PAYLOAD_SLACK));
+    free(payload);
+}
+
+#define ON_DEVICE(test, device)                                        \
+    {                                                                  \
+#test " on " device, test, open_fixture, close_fixture, device \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_DEVICE(one_wrong_bit_is_noticed, "host"),
+        ON_DEVICE(one_wrong_bit_is_noticed, "cuda:0"),
+        ON_DEVICE(one_wrong_bit_is_noticed, "opencl:0"),
+        ON_DEVICE(short_and_stale_copies_are_wrong, "host"),
+        ON_DEVICE(short_and_stale_copies_are_wrong, "cuda:0"),
+        ON_DEVICE(short_and_stale_copies_are_wrong, "opencl:0"),
+        cmocka_unit_test(payloads_repeat_a_sample_or_have_no_zero),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
