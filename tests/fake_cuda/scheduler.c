@@ -65,7 +65,7 @@ static void retire(operation *op)
     } else {
         stream->last = NULL;
         CUstream *place = &busy_streams;
-        while (*place != stream)
+        while (*place && *place != stream)
             place = &(*place)->next_busy;
         *place = stream->next_busy;
     }

@@ -1,0 +1,20 @@
+# Empty files shadow the real libraries, so that neither loads on any machine.
+set(unloadable ${CMAKE_CURRENT_BINARY_DIR}/unloadable)
+file(WRITE ${unloadable}/libcuda.so.1 "")
+file(WRITE ${unloadable}/libOpenCL.so.1 "")
+ferry_add_cmocka_test(no_driver SOURCES test_no_driver.c LIBRARIES ferry_test_support
+                      ENVIRONMENT LD_LIBRARY_PATH=${unloadable})
+ferry_add_test(no_device COMMAND test_no_driver
+               ENVIRONMENT FAKE_CUDA_DEVICES=0 OCL_ICD_VENDORS=${unloadable})
+
+# Older toolkits lack some of the functions.
+find_path(CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
+if(CUDA_INCLUDE_DIR)
+  file(STRINGS ${CUDA_INCLUDE_DIR}/cuda.h toolkit_is_recent REGEX "define CUDA_VERSION 1[2-9]")
+endif()
+if(toolkit_is_recent)
+  ferry_add_cmocka_test(cuda_abi SOURCES test_cuda_abi.c cuda_abi_toolkit.c)
+  target_include_directories(test_cuda_abi SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+else()
+  ferry_add_test(cuda_abi COMMAND sh -c "exit 77")
+endif()

@@ -1,0 +1,166 @@
+/* A copy takes its place in the caller's streams and queues, with no synchronising by the caller.
+ */
+#include "conformance/suite.h"
+
+enum { HOLD_MS = 4, PAYLOAD = 1, STALE = 2 };
+
+/* One end of the copy. A host buffer borrows a stream from the device at the other end. */
+typedef struct end {
+    block buffer;
+    block payload, stale; /* on the stream's device */
+    lane work;
+} end;
+
+static void end_open(end *side, const site *place, const site *other, size_t size)
+{
+    const site *device = place->api == FERRY_API_HOST ? other : place;
+    side->buffer = block_alloc(place, size);
+    side->payload = block_alloc(device, size);
+    side->stale = block_alloc(device, size);
+    block_fill(&side->stale, STALE);
+}
+
+static void end_close(end *side)
+{
+    block_release(&side->stale);
+    block_release(&side->payload);
+    block_release(&side->buffer);
+}
+
+/* A host buffer's default stream is that of the current context, so only then is one current. */
+static ferry_status start_copy(end *dst, end *src, ferry_route route, ferry_request **request)
+{
+    bool with_host =
+        dst->buffer.place->api == FERRY_API_HOST || src->buffer.place->api == FERRY_API_HOST;
+    CUcontext current = with_host ? dst->work.place->cuda : NULL;
+    ferry_copy_options options = {.size = sizeof options,
+                                  .src_stream = src->work.stream,
+                                  .dst_stream = dst->work.stream,
+                                  .route = route};
+    if (current)
+        assert_driver(cu.CtxPushCurrent(current));
+    ferry_status status = ferry_copy_async(dst->buffer.buffer, 0, src->buffer.buffer, 0,
+                                           src->buffer.size, &options, request);
+    if (current)
+        assert_driver(cu.CtxPopCurrent(&current));
+    return status;
+}
+
+/* Every one of the four orderings, if lost, leaves stale bytes with the consumer. */
+static void check_order(end *dst, end *src, ferry_route route, lane_kind kind, end *slow)
+{
+    block_fill(&src->buffer, STALE);
+    block_fill(&dst->buffer, STALE);
+    block_fill(&dst->payload, STALE);
+    lane_open(&src->work, src->payload.place, kind);
+    lane_open(&dst->work, dst->payload.place, kind);
+
+    lane_hold(&slow->work, HOLD_MS);
+    lane_copy(&src->work, &src->buffer, &src->payload);
+    lane_copy(&dst->work, &dst->buffer, &dst->stale);
+    ferry_request *request = NULL;
+    ferry_status status = start_copy(dst, src, route, &request);
+    lane_copy(&src->work, &src->buffer, &src->stale);
+    lane_copy(&dst->work, &dst->payload, &dst->buffer);
+    lane_close(&dst->work);
+    lane_close(&src->work);
+
+    if (status == FERRY_OK)
+        status = ferry_request_wait(request, PATIENCE_MS);
+    ferry_request_release(request);
+    if (status != FERRY_OK || !block_holds(&dst->payload, PAYLOAD))
+        fail_test("%zu bytes from %s to %s, route %s, stream kind %d, slow %s: %s",
+                  src->buffer.size, src->buffer.place->name, dst->buffer.place->name,
+                  ferry_route_name(route), kind, slow == src ? "source" : "destination",
+                  status == FERRY_OK ? "the consumer saw wrong bytes" : ferry_last_error());
+}
+
+static void check_pair(const site *to, const site *from, size_t size, lane_kind kind)
+{
+    end dst;
+    end src;
+    end_open(&dst, to, from, size);
+    end_open(&src, from, to, size);
+    block_fill(&src.payload, PAYLOAD);
+    FOR_EACH_ROUTE (route) {
+        /* It also proves the route, which would otherwise outlast the hold. */
+        if (!route || !check_copy(to, from, size, route))
+            continue;
+        check_order(&dst, &src, route, kind, &src);
+        check_order(&dst, &src, route, kind, &dst);
+    }
+    end_close(&src);
+    end_close(&dst);
+}
+
+static void check_all_pairs(const rig *shared, size_t size, lane_kind kind)
+{
+    size_t checked = 0;
+    FOR_EACH_PAIR (shared, dst, src) {
+        bool has_device = dst->api != FERRY_API_HOST || src->api != FERRY_API_HOST;
+        if (kind == LANE_PER_THREAD ? dst->cuda || src->cuda : has_device) {
+            check_pair(dst, src, size, kind);
+            checked++;
+        }
+    }
+    if (!checked)
+        skip_test();
+}
+
+TEST(small_copies_on_created_streams)
+{
+    check_all_pairs(usual_rig(), 4 * KIB + 1, LANE_CREATED);
+}
+
+TEST(copies_that_lap_the_ring_on_created_streams)
+{
+    check_all_pairs(tight_rig(), 2 * LEAST_STAGING + 3, LANE_CREATED);
+}
+
+TEST(legacy_streams_and_queues_out_of_order)
+{
+    check_all_pairs(usual_rig(), 300 * KIB, LANE_LEGACY);
+}
+
+TEST(per_thread_streams)
+{
+    check_all_pairs(usual_rig(), 300 * KIB, LANE_PER_THREAD);
+}
+
+TEST(a_capturing_stream_is_refused)
+{
+    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    block device = block_alloc(gpu, MIB);
+    block pageable = block_alloc(&usual_rig()->sites[0], MIB);
+    block_fill(&device, PAYLOAD);
+    block_fill(&pageable, STALE);
+    lane captured;
+    lane_open(&captured, gpu, LANE_CREATED);
+    CUgraph graph = NULL;
+    ferry_copy_options options = {.size = sizeof options, .src_stream = captured.stream};
+
+    assert_driver(cu.CtxPushCurrent(gpu->cuda));
+    assert_driver(cu.StreamBeginCapture(captured.stream.handle, CU_STREAM_CAPTURE_MODE_RELAXED));
+    ferry_status status = ferry_copy(pageable.buffer, 0, device.buffer, 0, MIB, &options);
+    assert_driver(cu.StreamEndCapture(captured.stream.handle, &graph));
+    assert_driver(cu.GraphDestroy(graph));
+    assert_driver(cu.CtxPopCurrent(&(CUcontext){NULL}));
+
+    assert_refused(status, status == FERRY_INVALID ? FERRY_INVALID : FERRY_UNSUPPORTED, "captur");
+    require(block_holds(&pageable, STALE));
+    lane_close(&captured);
+    block_release(&pageable);
+    block_release(&device);
+}
+
+int run_ordering(void)
+{
+    const struct CMUnitTest ordering[] = {
+        cmocka_unit_test(small_copies_on_created_streams),
+        cmocka_unit_test(copies_that_lap_the_ring_on_created_streams),
+        cmocka_unit_test(legacy_streams_and_queues_out_of_order),
+        cmocka_unit_test(per_thread_streams),
+        cmocka_unit_test(a_capturing_stream_is_refused),
+    };
+    return cmocka_run_group_tests(ordering, NULL, NULL);
+}

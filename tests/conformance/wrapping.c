@@ -1,0 +1,277 @@
+/* The caller's own memory, from each allocator and context, is used in place. */
+#include "conformance/suite.h"
+#include "support/notice.h"
+
+#define SIZE (300 * KIB)
+
+static notice released;
+
+static void exchange_with(const block *wrapped, const site *other)
+{
+    block partner = block_alloc(other, SIZE);
+    FOR_EACH_ROUTE (route) {
+        trial out = {&partner, wrapped, 5, 1, SIZE - 9, .route = route};
+        trial in = {wrapped, &partner, 3, 0, SIZE - 3, .route = route};
+        require(trial_passes(&out) && trial_passes(&in));
+    }
+    block_release(&partner);
+}
+
+/* Copies to and from every site, then releases the buffer and waits until its memory is free. */
+static void exercise(const site *place, ferry_buffer *buffer, void *native, ferry_memory kind)
+{
+    block wrapped = block_of(place, buffer);
+    assert_ptr_equal(wrapped.native, native);
+    assert_ptr_equal(ferry_buffer_device(buffer), place->device);
+    assert_int_equal(ferry_buffer_memory(buffer), kind);
+    FOR_EACH_SITE (usual_rig(), other)
+        exchange_with(&wrapped, other);
+    assert_int_equal(atomic_load(&released), 0);
+    block_release(&wrapped);
+    notice_await(&released);
+}
+
+static void exercise_cuda(const site *place, CUdeviceptr address, ferry_memory kind)
+{
+    ferry_buffer_options options = notice_options(&released);
+    ferry_buffer *buffer = NULL;
+    void *pointer = (void *)(uintptr_t)address;
+    assert_ok(ferry_buffer_wrap_cuda(usual_rig()->context, pointer, SIZE, &options, &buffer));
+    exercise(place, buffer, pointer, kind);
+}
+
+static void exercise_host(void *bytes, ferry_device *pinned_for, ferry_memory kind)
+{
+    ferry_buffer_options options = notice_options(&released);
+    options.pinned_for = pinned_for;
+    ferry_buffer *buffer = NULL;
+    assert_ok(ferry_buffer_wrap_host(usual_rig()->context, bytes, SIZE, &options, &buffer));
+    exercise(&usual_rig()->sites[0], buffer, bytes, kind);
+}
+
+/* Makes the first CUDA device's primary context current. */
+static const site *enter_gpu(CUdevice *device)
+{
+    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    assert_driver(cu.CtxSetCurrent(gpu->cuda));
+    assert_driver(cu.CtxGetDevice(device));
+    return gpu;
+}
+
+static int leave_gpu(void **state __attribute__((unused)))
+{
+    if (cu.CtxSetCurrent)
+        cu.CtxSetCurrent(NULL);
+    return 0;
+}
+
+TEST(pageable_memory_at_an_odd_address)
+{
+    unsigned char *bytes = pattern_create(SIZE + 1, 1);
+    exercise_host(bytes + 1, NULL, FERRY_MEMORY_DEFAULT);
+    free(bytes);
+}
+
+TEST(memory_that_cuda_has_pinned)
+{
+    enter_gpu(&(CUdevice){0});
+    void *bytes = NULL;
+    assert_driver(cu.MemHostAlloc(&bytes, SIZE + 1, 0));
+    exercise_host((char *)bytes + 1, NULL, FERRY_MEMORY_PINNED);
+    exercise_cuda(&usual_rig()->sites[0], (uintptr_t)bytes, FERRY_MEMORY_PINNED);
+    assert_driver(cu.MemFreeHost(bytes));
+}
+
+TEST(memory_that_is_registered_only_in_part)
+{
+    const site *gpu = enter_gpu(&(CUdevice){0});
+    void *bytes = aligned_alloc(64 * KIB, round_up(SIZE, 64 * KIB));
+    assert_driver(cu.MemHostRegister(bytes, 64 * KIB, 0));
+    ferry_buffer *buffer = NULL;
+    assert_ok(ferry_buffer_wrap_host(usual_rig()->context, bytes, SIZE, NULL, &buffer));
+    block wrapped = block_of(&usual_rig()->sites[0], buffer);
+    exchange_with(&wrapped, gpu);
+    block_release(&wrapped);
+    assert_driver(cu.MemHostUnregister(bytes));
+    free(bytes);
+}
+
+/* The second context may get the first one's handle, and must not get its stale streams. */
+TEST(memory_in_the_callers_cuda_contexts)
+{
+    CUdevice device = 0;
+    site own = *enter_gpu(&device);
+    for (int round = 0; round < 2; round++) {
+        CUdeviceptr address = 0;
+        assert_driver(cu.CtxCreate(&own.cuda, 0, device));
+        assert_driver(cu.MemAlloc(&address, SIZE + 13));
+        exercise_cuda(&own, address + 13, FERRY_MEMORY_DEFAULT);
+        assert_driver(cu.CtxDestroy(own.cuda));
+    }
+    check_copy(&usual_rig()->sites[0], enter_gpu(&device), MIB, FERRY_ROUTE_STAGED);
+}
+
+static void need_attribute(CUdevice device, CUdevice_attribute attribute)
+{
+    int present = 0;
+    if (cu.DeviceGetAttribute(&present, attribute, device) != CUDA_SUCCESS || !present)
+        skip_test();
+}
+
+TEST(pool_memory)
+{
+    CUdevice device = 0;
+    const site *gpu = enter_gpu(&device);
+    need_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+    CUdeviceptr address = 0;
+    assert_driver(cu.MemAllocAsync(&address, SIZE, NULL));
+    assert_driver(cu.StreamSynchronize(NULL));
+    exercise_cuda(gpu, address, FERRY_MEMORY_POOL);
+    assert_driver(cu.MemFreeAsync(address, NULL));
+    assert_driver(cu.StreamSynchronize(NULL));
+}
+
+TEST(virtual_memory_across_two_mappings)
+{
+    CUdevice device = 0;
+    const site *gpu = enter_gpu(&device);
+    need_attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+    CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
+    CUmemAccessDesc access = {location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    size_t unit = 0;
+    CUdeviceptr base = 0;
+    assert_driver(
+        cu.MemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    assert_driver(cu.MemAddressReserve(&base, 3 * unit, 0, 0, 0));
+    for (size_t i = 0; i < 2; i++) {
+        CUmemGenericAllocationHandle handle = 0;
+        assert_driver(cu.MemCreate(&handle, unit, &properties, 0));
+        assert_driver(cu.MemMap(base + i * unit, unit, 0, handle, 0));
+        assert_driver(cu.MemRelease(handle));
+    }
+    assert_driver(cu.MemSetAccess(base, 2 * unit, &access, 1));
+    exercise_cuda(gpu, base + unit - SIZE / 2, FERRY_MEMORY_VIRTUAL);
+    assert_driver(cu.MemUnmap(base, unit));
+    assert_driver(cu.MemUnmap(base + unit, unit));
+    assert_driver(cu.MemAddressFree(base, 3 * unit));
+}
+
+TEST(managed_memory)
+{
+    const site *gpu = enter_gpu(&(CUdevice){0});
+    CUdeviceptr address = 0;
+    assert_driver(cu.MemAllocManaged(&address, SIZE, CU_MEM_ATTACH_GLOBAL));
+    exercise_cuda(gpu, address, FERRY_MEMORY_MANAGED);
+    assert_driver(cu.MemFree(address));
+}
+
+TEST(each_cuda_allocator_through_gpuferry)
+{
+    site place = *rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    for (ferry_memory kind = FERRY_MEMORY_POOL; kind <= FERRY_MEMORY_MANAGED; kind++) {
+        place.allocation = notice_options(&released);
+        place.allocation.memory = kind;
+        block made = block_alloc(&place, SIZE);
+        exercise(&place, made.buffer, made.native, kind);
+    }
+}
+
+static cl_mem create_memory(const site *place, cl_mem_flags flags, size_t size)
+{
+    cl_int error = CL_SUCCESS;
+    cl_mem memory = cl.CreateBuffer(place->opencl, flags, size, NULL, &error);
+    assert_driver(error);
+    return memory;
+}
+
+/* The caller's reference goes at once, since the buffer holds its own. */
+static void exercise_opencl(const site *place, cl_mem memory)
+{
+    ferry_buffer_options options = notice_options(&released);
+    ferry_buffer *buffer = NULL;
+    assert_ok(
+        ferry_buffer_wrap_opencl(usual_rig()->context, memory, place->queue, &options, &buffer));
+    assert_driver(cl.ReleaseMemObject(memory));
+    exercise(place, buffer, memory, FERRY_MEMORY_DEFAULT);
+}
+
+static void exercise_own_context(site own)
+{
+    cl_int error = CL_SUCCESS;
+    own.opencl = cl.CreateContext(NULL, 1, &own.id, NULL, NULL, &error);
+    assert_driver(error);
+    site_open_queue(&own);
+    exercise_opencl(&own, create_memory(&own, CL_MEM_READ_WRITE, SIZE));
+
+    cl_mem whole = create_memory(&own, CL_MEM_READ_WRITE, SIZE + 64 * KIB);
+    cl_mem part = cl.CreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION,
+                                     &(cl_buffer_region){64 * KIB, SIZE}, &error);
+    assert_driver(error);
+    exercise_opencl(&own, part);
+    assert_driver(cl.ReleaseMemObject(whole));
+    assert_driver(cl.ReleaseCommandQueue(own.queue));
+    assert_driver(cl.ReleaseContext(own.opencl));
+}
+
+TEST(buffers_and_sub_buffers_in_the_callers_opencl_context)
+{
+    rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    FOR_EACH_SITE (usual_rig(), place)
+        if (place->api == FERRY_API_OPENCL)
+            exercise_own_context(*place);
+}
+
+TEST(memory_that_opencl_has_pinned)
+{
+    const site *place = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    cl_mem memory = create_memory(place, CL_MEM_ALLOC_HOST_PTR, SIZE);
+    cl_int error = CL_SUCCESS;
+    void *bytes = cl.EnqueueMapBuffer(place->queue, memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                      SIZE, 0, NULL, NULL, &error);
+    assert_driver(error);
+    exercise_host(bytes, place->device, FERRY_MEMORY_PINNED);
+    assert_driver(cl.EnqueueUnmapMemObject(place->queue, memory, bytes, 0, NULL, NULL));
+    assert_driver(cl.Finish(place->queue));
+    assert_driver(cl.ReleaseMemObject(memory));
+}
+
+TEST(a_device_is_found_by_name_and_by_native_handle)
+{
+    ferry_context *context = usual_rig()->context;
+    FOR_EACH_SITE (usual_rig(), place) {
+        ferry_device_info info = {.size = sizeof info};
+        ferry_device *by_name = NULL;
+        ferry_device *by_handle = NULL;
+        assert_ok(ferry_device_describe(place->device, &info));
+        assert_ok(ferry_device_find(context, info.name, &by_name));
+        assert_ok(ferry_api_check(context, info.api));
+        if (place->api == FERRY_API_CUDA)
+            assert_ok(ferry_device_from_cuda(context, (int)info.index, &by_handle));
+        else if (place->api == FERRY_API_OPENCL)
+            assert_ok(ferry_device_from_opencl(context, place->id, &by_handle));
+        else
+            assert_ok(ferry_device_at(context, 0, &by_handle));
+        assert_ptr_equal(by_name, place->device);
+        assert_ptr_equal(by_handle, place->device);
+    }
+}
+
+int run_wrapping(void)
+{
+#define CASE(name) cmocka_unit_test_teardown(name, leave_gpu)
+    const struct CMUnitTest wrapping[] = {
+        CASE(pageable_memory_at_an_odd_address),
+        CASE(memory_that_cuda_has_pinned),
+        CASE(memory_that_is_registered_only_in_part),
+        CASE(memory_in_the_callers_cuda_contexts),
+        CASE(pool_memory),
+        CASE(virtual_memory_across_two_mappings),
+        CASE(managed_memory),
+        CASE(each_cuda_allocator_through_gpuferry),
+        CASE(buffers_and_sub_buffers_in_the_callers_opencl_context),
+        CASE(memory_that_opencl_has_pinned),
+        CASE(a_device_is_found_by_name_and_by_native_handle),
+    };
+    return cmocka_run_group_tests(wrapping, NULL, NULL);
+}

@@ -1,0 +1,162 @@
+/* A direct route carries data only where it exists and works. */
+#include "stand_in/suite.h"
+
+#define SIZE (2 * MIB)
+
+static void assert_forcing_fails(const site *dst, const site *src, ferry_route route,
+                                 ferry_status expected)
+{
+    block to = block_alloc(dst, SIZE);
+    block from = block_alloc(src, SIZE);
+    block_fill(&to, 1);
+    block_fill(&from, 2);
+    trial attempt = {&to, &from, .size = SIZE, .route = route};
+    assert_refused(trial_copy(&attempt), expected, ferry_route_name(route));
+    require(block_holds(&to, 1));
+    block_release(&from);
+    block_release(&to);
+}
+
+static void assert_peer_copy_is_direct(const site *dst, const site *src)
+{
+    assert_int_equal(check_copy(dst, src, SIZE, FERRY_ROUTE_PEER), FERRY_ROUTE_PEER);
+    fake_cuda_counters before = counters();
+    check_copy(dst, src, SIZE, FERRY_ROUTE_PEER);
+    assert_true(counters().peer_copies > before.peer_copies);
+    assert_int_equal(counters().staged_copies, before.staged_copies);
+}
+
+TEST(a_sound_fast_link_is_chosen)
+{
+    machine_open("slow:0-host=400,ptx", NULL, NULL);
+    assert_ok(ferry_warmup(gpu1->device, gpu0->device));
+    assert_int_equal(check_copy(gpu1, gpu0, 4 * SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    assert_peer_copy_is_direct(gpu1, gpu0);
+    machine_close();
+}
+
+TEST(ten_devices_copy_all_to_all)
+{
+    machine_open("", NULL, "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7,cuda:8,cuda:9");
+    size_t direct = 0;
+    FOR_EACH_PAIR (&machine, dst, src) {
+        if (!dst->cuda || !src->cuda || dst == src)
+            continue;
+        direct += check_copy(dst, src, 100 * KIB, FERRY_ROUTE_PEER) == FERRY_ROUTE_PEER;
+        check_copy(dst, src, 100 * KIB, FERRY_ROUTE_AUTO);
+    }
+    assert_in_range(direct, 8, 10 * 8);
+    machine_close();
+}
+
+TEST(a_pair_whose_peer_writes_vanish)
+{
+    machine_open("drop:0-1", NULL, NULL);
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    assert_ok(ferry_warmup(gpu1->device, gpu0->device));
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_BROKEN_ROUTE);
+    assert_peer_copy_is_direct(gpu0, gpu1);
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    machine_close();
+}
+
+TEST(a_pair_that_corrupts_past_an_offset)
+{
+    machine_open("corrupt:0-1=1M", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_BROKEN_ROUTE);
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    machine_close();
+}
+
+TEST(a_pair_that_loses_writes_to_pool_memory_alone)
+{
+    machine_open("drop-pool:0-1", NULL, NULL);
+    site pool = *gpu1;
+    pool.allocation.memory = FERRY_MEMORY_POOL;
+    assert_peer_copy_is_direct(gpu1, gpu0);
+    assert_ok(ferry_warmup(gpu1->device, gpu0->device));
+    assert_int_not_equal(check_copy(&pool, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+
+    block to = block_alloc(&pool, SIZE);
+    block from = block_alloc(gpu0, SIZE);
+    ferry_status status = trial_copy(&(trial){&to, &from, .size = SIZE, .route = FERRY_ROUTE_PEER});
+    assert_refused(status, status == FERRY_UNSUPPORTED ? status : FERRY_BROKEN_ROUTE, "peer");
+    block_release(&from);
+    block_release(&to);
+    machine_close();
+}
+
+TEST(a_pair_without_peer_access)
+{
+    machine_open("no-peer", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_UNSUPPORTED);
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    machine_close();
+}
+
+TEST(a_slow_link_is_passed_over)
+{
+    machine_open("slow:0-1=40", NULL, NULL);
+    assert_ok(ferry_warmup(gpu1->device, gpu0->device));
+    assert_int_not_equal(check_copy(gpu1, gpu0, 4 * SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    machine_close();
+}
+
+TEST(the_callers_peer_access_stays_on)
+{
+    CUcontext contexts[2];
+    require(cuda_driver_load() == FERRY_OK);
+    set_faults("");
+    assert_driver(cu.Init(0));
+    for (CUdevice i = 0; i < 2; i++)
+        assert_driver(cu.DevicePrimaryCtxRetain(&contexts[i], i));
+    assert_driver(cu.CtxPushCurrent(contexts[0]));
+    assert_driver(cu.CtxEnablePeerAccess(contexts[1], 0));
+
+    machine_open("drop:0-1", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_BROKEN_ROUTE);
+    assert_peer_copy_is_direct(gpu0, gpu1);
+    machine_close();
+
+    assert_driver(cu.CtxDisablePeerAccess(contexts[1]));
+    assert_driver(cu.CtxPopCurrent(&contexts[0]));
+    for (CUdevice i = 0; i < 2; i++)
+        assert_driver(cu.DevicePrimaryCtxRelease(i));
+}
+
+TEST(kernels_that_will_not_load_leave_the_copy_engines)
+{
+    machine_open("ptx,no-peer", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_ZERO_COPY, FERRY_UNSUPPORTED);
+    assert_ok(ferry_warmup(gpu1->device, gpu0->device));
+    assert_int_equal(check_copy(gpu1, gpu0, 4 * KIB, FERRY_ROUTE_AUTO), FERRY_ROUTE_STAGED);
+    machine_close();
+}
+
+TEST(devices_in_exclusive_mode)
+{
+    const char *folder = getenv("XDG_CACHE_HOME");
+    require(folder && setenv("FAKE_CUDA_LOCKS", folder, 1) == 0);
+    machine_open("exclusive,drop:0-1", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_BROKEN_ROUTE);
+    assert_peer_copy_is_direct(gpu0, gpu1);
+    machine_close();
+}
+
+int run_peers(void)
+{
+    const struct CMUnitTest peers[] = {
+        cmocka_unit_test(a_sound_fast_link_is_chosen),
+        cmocka_unit_test(ten_devices_copy_all_to_all),
+        cmocka_unit_test(a_pair_whose_peer_writes_vanish),
+        cmocka_unit_test(a_pair_that_corrupts_past_an_offset),
+        cmocka_unit_test(a_pair_that_loses_writes_to_pool_memory_alone),
+        cmocka_unit_test(a_pair_without_peer_access),
+        cmocka_unit_test(a_slow_link_is_passed_over),
+        cmocka_unit_test(the_callers_peer_access_stays_on),
+        cmocka_unit_test(kernels_that_will_not_load_leave_the_copy_engines),
+        cmocka_unit_test(devices_in_exclusive_mode),
+    };
+    return cmocka_run_group_tests(peers, NULL, NULL);
+}

@@ -1,0 +1,26 @@
+/* What only the stand-in driver can show: many devices, broken links and failing drivers. */
+#ifndef FERRY_TESTS_STAND_IN_SUITE_H
+#define FERRY_TESTS_STAND_IN_SUITE_H
+
+#include "fake_cuda/control.h"
+#include "support/trial.h"
+
+#define STAND_IN_GROUPS(X) X(peers) X(failures) X(settings)
+
+#define DECLARE_GROUP(name) int run_##name(void);
+STAND_IN_GROUPS(DECLARE_GROUP)
+
+/* Set by machine_open(). */
+extern rig machine;
+extern const site *gpu0, *gpu1;
+
+/* Opens a context that remembers no proof, on a machine with these faults. NULL: two devices. */
+void machine_open(const char *faults, const ferry_options *options, const char *devices);
+
+/* Closes it, and fails the test if anything of gpuferry's is left in the driver. */
+void machine_close(void);
+
+void set_faults(const char *faults);
+fake_cuda_counters counters(void);
+
+#endif
