@@ -77,6 +77,12 @@ ferry_status ferry_route_find(const char *name, ferry_route *route);
 
 /* ---- Contexts ---- */
 
+/*
+ * Where no helper process can prove a route, prove it in this one, which a faulty driver can then
+ * crash or hang. Without this flag such a pair stays staged.
+ */
+#define FERRY_OPEN_PROVE_IN_PROCESS 1U
+
 typedef struct ferry_options {
     size_t size;
     /* The most pinned memory for staging, in bytes. Default 256 MiB, least 512 KiB. */
@@ -268,7 +274,8 @@ void ferry_request_release(ferry_request *request);
 
 /*
  * Proves and times the routes from `src` to `dst`, which may be one device, and waits for the
- * result. Optional: it makes the first copy as fast as later ones.
+ * result. Optional: without it that happens in the background, and copies are staged meanwhile.
+ * It succeeds whatever the proofs show. gpuferry/explain.h has more.
  */
 ferry_status ferry_warmup(ferry_device *dst, ferry_device *src);
 

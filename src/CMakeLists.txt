@@ -1,5 +1,6 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
-add_library(ferry_base STATIC base/clock.c base/error.c base/text.c)
+add_library(ferry_base STATIC base/clock.c base/error.c base/log.c base/numa.c base/route_name.c
+            base/settings.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_base PUBLIC Threads::Threads m)
 
@@ -10,3 +11,38 @@ target_include_directories(ferry_drivers SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR})
 target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
 
 add_subdirectory(kernel)
+
+add_library(ferry_plan STATIC plan/plan.c)
+target_link_libraries(ferry_plan PUBLIC ferry_base)
+
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+
+# Everything below the public functions, shared by the library and its helper.
+add_library(ferry_core STATIC
+  backend/device.c
+  backend/cuda/cuda.c backend/cuda/launch.c backend/cuda/memory.c backend/cuda/peer.c
+  backend/cuda/queue.c
+  backend/host/host.c backend/host/workers.c
+  backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
+  backend/opencl/opencl.c backend/opencl/queue.c
+  engine/endpoints.c engine/engine.c engine/memory.c engine/pool.c engine/progress.c
+  engine/transfer.c
+  route/local.c route/migrate.c route/peer.c route/route.c route/staged.c route/zero_copy.c
+  probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
+  probe/trial.c)
+target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels PkgConfig::JANSSON)
+
+add_library(gpuferry SHARED
+  api/buffer.c api/choose.c api/context.c api/copy.c api/device.c api/explain.c api/handles.c
+  api/names.c api/request.c api/summary.c)
+target_include_directories(gpuferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(gpuferry PRIVATE ferry_core)
+target_link_options(gpuferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)
+set_target_properties(gpuferry PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)
+
+add_executable(gpuferry-probe probe/helper_main.c)
+target_link_libraries(gpuferry-probe PRIVATE ferry_core)
+set_target_properties(gpuferry-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_dependencies(gpuferry gpuferry-probe)

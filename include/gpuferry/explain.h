@@ -1,0 +1,56 @@
+/* Which route a copy would take, how long it should last, and why the others lose. */
+#ifndef GPUFERRY_EXPLAIN_H
+#define GPUFERRY_EXPLAIN_H
+
+#include <gpuferry.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum ferry_verdict {
+    FERRY_VERDICT_UNTRIED = 0, /* no proof yet, or none could run */
+    FERRY_VERDICT_OK = 1,
+    FERRY_VERDICT_UNAVAILABLE = 2, /* the pair lacks the route, or it is disabled */
+    FERRY_VERDICT_CORRUPT = 3,
+    FERRY_VERDICT_HANG = 4,
+    FERRY_VERDICT_CRASH = 5 /* the driver crashed, or failed in mid-copy */
+} ferry_verdict;
+
+/* "untried", "ok", "unavailable", "corrupt", "hang" or "crash". */
+const char *ferry_verdict_name(ferry_verdict verdict);
+
+typedef struct ferry_explanation {
+    size_t size;
+    ferry_route route;
+    ferry_verdict verdict;
+    double seconds;      /* predicted from this machine's timings; 0 without any */
+    uint64_t chunk_size; /* 0 for a route that cannot be taken */
+    uint32_t chosen;     /* 1 if the copy would take this route */
+    uint32_t reserved;
+    char reason[512]; /* why it is chosen or not, in plain words */
+} ferry_explanation;
+
+/*
+ * Explains `route` for a copy of `size` bytes between memory like `src` and `dst`, with `options`
+ * as for ferry_copy(). FERRY_ROUTE_AUTO explains whichever route is chosen. `size` may exceed the
+ * buffers. It tells what is known now, and neither starts a proof nor waits for one.
+ */
+ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
+                           const ferry_copy_options *options, ferry_route route,
+                           ferry_explanation *explanation);
+
+/* Set aside what is known of the pair, also in the cache, and try every route again. */
+#define FERRY_PROVE_AGAIN 1U
+
+/*
+ * As ferry_warmup(), for the contexts and kinds of memory of these buffers, which it does not
+ * touch. `flags` is 0 or FERRY_PROVE_AGAIN.
+ */
+ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,226 @@
+#include <stdlib.h>
+
+#include <gpuferry/cuda.h>
+#include <gpuferry/opencl.h>
+
+#include "api/handles.h"
+#include "engine/endpoints.h"
+
+void buffer_hold(ferry_buffer *buffer)
+{
+    buffer->holders++;
+}
+
+void buffer_drop(ferry_buffer *buffer)
+{
+    if (--buffer->holders > 0)
+        return;
+    ferry_context *context = buffer->header.context;
+    endpoint *at = buffer->memory.view.endpoint;
+    if (buffer->holds_memory)
+        memory_free(&buffer->memory);
+    endpoint_release(context->engine, at);
+    if (buffer->on_release)
+        buffer->on_release(buffer->on_release_argument);
+    free(buffer);
+    context_drop(context);
+}
+
+static ferry_status check_arguments(ferry_context *context, const ferry_buffer_options *options,
+                                    ferry_buffer_options *known, ferry_buffer **output)
+{
+    TRY(handle_check_open(context, HANDLE_CONTEXT, "the context"));
+    TRY(check_given(output, "the place for the buffer"));
+    TRY(read_options(options, known, sizeof *known, "ferry_buffer_options"));
+    if (known->reserved || (unsigned)known->memory > FERRY_MEMORY_MANAGED)
+        return fail(FERRY_INVALID, "ferry_buffer_options has an unknown value in %s",
+                    known->reserved ? "reserved" : "memory");
+    if (!known->pinned_for)
+        return FERRY_OK;
+    TRY(handle_check(known->pinned_for, HANDLE_DEVICE, "pinned_for"));
+    if (known->pinned_for->header.context != context)
+        return fail(FERRY_INVALID, "pinned_for is a device of another context");
+    return FERRY_OK;
+}
+
+/* Takes over the memory and its hold on the endpoint, also when it fails. */
+static ferry_status publish(ferry_context *context, owned_memory *memory, bool holds_memory,
+                            const ferry_buffer_options *options, ferry_buffer **out)
+{
+    endpoint *at = memory->view.endpoint;
+    ferry_buffer *buffer = calloc(1, sizeof *buffer);
+    ferry_status status = buffer ? context_device(context, at->device, &buffer->device)
+                                 : fail(FERRY_NO_MEMORY, "no memory for a buffer's handle");
+    if (status != FERRY_OK) {
+        if (holds_memory)
+            memory_free(memory);
+        endpoint_release(context->engine, at);
+        free(buffer);
+        return status;
+    }
+    buffer->header = handle_new(HANDLE_BUFFER, context);
+    buffer->memory = *memory;
+    buffer->holds_memory = holds_memory;
+    buffer->holders = 1;
+    buffer->size = memory->view.size;
+    buffer->on_release = options->on_release;
+    buffer->on_release_argument = options->on_release_argument;
+    context_hold(context);
+    *out = buffer;
+    return FERRY_OK;
+}
+
+/* NULL without `pinned_for`. A default endpoint lasts as long as the context, so it is not held. */
+static ferry_status find_pinner(engine *e, const ferry_buffer_options *options, endpoint **pinner)
+{
+    *pinner = NULL;
+    if (!options->pinned_for)
+        return FERRY_OK;
+    TRY(endpoint_acquire(e, options->pinned_for->device, NULL, pinner));
+    endpoint_release(e, *pinner);
+    return FERRY_OK;
+}
+
+ferry_status ferry_buffer_alloc(ferry_device *on, size_t size, const ferry_buffer_options *options,
+                                ferry_buffer **buffer)
+{
+    ferry_buffer_options known;
+    TRY(handle_check(on, HANDLE_DEVICE, "the device"));
+    ferry_context *context = on->header.context;
+    TRY(check_arguments(context, options, &known, buffer));
+    if (known.pinned_for &&
+        (on->device->backend != &host_backend || known.memory > FERRY_MEMORY_PINNED))
+        return fail(FERRY_INVALID, "pinned_for applies to host memory only");
+    if (known.memory == FERRY_MEMORY_PINNED && !known.pinned_for)
+        return fail(FERRY_INVALID, "pinned memory needs pinned_for, the device to pin it for");
+
+    endpoint *at, *pinner;
+    owned_memory memory;
+    TRY(find_pinner(context->engine, &known, &pinner));
+    TRY(endpoint_acquire(context->engine, on->device, NULL, &at));
+    ferry_status status =
+        memory_allocate(at, pinner ? FERRY_MEMORY_PINNED : known.memory, pinner, size, &memory);
+    if (status != FERRY_OK) {
+        endpoint_release(context->engine, at);
+        return status;
+    }
+    TRY(publish(context, &memory, true, &known, buffer));
+    (*buffer)->size = size;
+    return FERRY_OK;
+}
+
+static ferry_status check_pointer(const void *data, size_t size)
+{
+    if (!data && size > 0)
+        return fail(FERRY_INVALID, "the pointer to wrap is NULL");
+    if (size > UINTPTR_MAX - (uintptr_t)data)
+        return fail(FERRY_INVALID, "%zu bytes at %p overflow the address space", size, data);
+    return FERRY_OK;
+}
+
+static ferry_status publish_on_host(ferry_context *context, owned_memory *memory,
+                                    const ferry_buffer_options *options, ferry_buffer **buffer)
+{
+    endpoint *pinner;
+    TRY(find_pinner(context->engine, options, &pinner));
+    /* A driver that can tell has been asked, and its answer stands. */
+    if (pinner && !endpoint_can(pinner, CAN_PIN_ANY_MEMORY) && !memory->view.pinned_for) {
+        memory->view.kind = FERRY_MEMORY_PINNED;
+        memory->view.pinned_for = pinner->pin_domain;
+    }
+    memory->view.endpoint = context->engine->host;
+    endpoint_hold(memory->view.endpoint);
+    return publish(context, memory, false, options, buffer);
+}
+
+ferry_status ferry_buffer_wrap_host(ferry_context *context, void *data, size_t size,
+                                    const ferry_buffer_options *options, ferry_buffer **buffer)
+{
+    ferry_buffer_options known;
+    TRY(check_arguments(context, options, &known, buffer));
+    TRY(check_pointer(data, size));
+
+    allocation plain = {.base = data, .size = size, .address = (uintptr_t)data};
+    owned_memory memory = {.view = plain};
+    owner whose = {.host = true};
+    ferry_status asked = data ? cuda_backend.inspect(&memory.view, NULL, &whose) : FERRY_NOT_FOUND;
+    if (!whose.host && memory.view.kind != FERRY_MEMORY_MANAGED)
+        return fail(FERRY_INVALID, "%p is CUDA device memory: use ferry_buffer_wrap_cuda", data);
+    if (asked != FERRY_OK || !whose.host)
+        memory.view = plain;
+    return publish_on_host(context, &memory, &known, buffer);
+}
+
+ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_t size,
+                                    const ferry_buffer_options *options, ferry_buffer **buffer)
+{
+    ferry_buffer_options known;
+    TRY(check_arguments(context, options, &known, buffer));
+    TRY(check_pointer(pointer, size));
+    owned_memory memory = {.view = {.base = pointer, .size = size}};
+    if (!pointer) /* an empty array, which belongs to no device */
+        return publish_on_host(context, &memory, &known, buffer);
+
+    owner whose;
+    TRY(ferry_api_check(context, FERRY_API_CUDA));
+    ferry_status status = cuda_backend.inspect(&memory.view, NULL, &whose);
+    if (status != FERRY_OK)
+        return status == FERRY_NOT_FOUND ? FERRY_INVALID : status;
+    if (whose.host)
+        return publish_on_host(context, &memory, &known, buffer);
+    TRY(endpoint_acquire_for(context->engine, FERRY_API_CUDA, &whose, &memory.view.endpoint));
+    return publish(context, &memory, false, &known, buffer);
+}
+
+ferry_status ferry_buffer_wrap_opencl(ferry_context *context, struct _cl_mem *object,
+                                      struct _cl_command_queue *native_queue,
+                                      const ferry_buffer_options *options, ferry_buffer **buffer)
+{
+    ferry_buffer_options known;
+    TRY(check_arguments(context, options, &known, buffer));
+    TRY(check_given(object, "the cl_mem to wrap"));
+
+    owned_memory memory = {.view.base = object};
+    owner whose;
+    TRY(opencl_backend.inspect(&memory.view, native_queue, &whose));
+    TRY(endpoint_acquire_for(context->engine, FERRY_API_OPENCL, &whose, &memory.view.endpoint));
+    ferry_status status = opencl_backend.retain(&memory.view);
+    if (status != FERRY_OK) {
+        endpoint_release(context->engine, memory.view.endpoint);
+        return status;
+    }
+    return publish(context, &memory, true, &known, buffer);
+}
+
+static bool is_buffer(const ferry_buffer *buffer)
+{
+    return handle_check(buffer, HANDLE_BUFFER, "the buffer") == FERRY_OK;
+}
+
+void ferry_buffer_release(ferry_buffer *buffer)
+{
+    if (!buffer || !is_buffer(buffer))
+        return;
+    buffer->header.kind = 0;
+    buffer_drop(buffer);
+}
+
+void *ferry_buffer_native(ferry_buffer *buffer)
+{
+    return is_buffer(buffer) ? buffer->memory.view.base : NULL;
+}
+
+size_t ferry_buffer_size(ferry_buffer *buffer)
+{
+    return is_buffer(buffer) ? buffer->size : 0;
+}
+
+ferry_device *ferry_buffer_device(ferry_buffer *buffer)
+{
+    return is_buffer(buffer) ? buffer->device : NULL;
+}
+
+ferry_memory ferry_buffer_memory(ferry_buffer *buffer)
+{
+    return is_buffer(buffer) ? buffer->memory.view.kind : FERRY_MEMORY_DEFAULT;
+}

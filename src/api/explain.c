@@ -1,0 +1,158 @@
+/* Proving a pair's routes on request, and putting the planner's choice into words. */
+#include <stdio.h>
+
+#include "api/choose.h"
+#include "base/route_name.h"
+#include "base/text.h"
+#include "route/route.h"
+
+static ferry_status prove(ferry_context *context, const allocation *dst, const allocation *src,
+                          bool again)
+{
+    survey s;
+    TRY(survey_pair(context, dst, src, &(ferry_copy_options){0}, &s));
+    if (again)
+        pair_request_again(context->pairs, s.which, s.possible);
+    else
+        pair_request(context->pairs, s.which, s.possible);
+    pair_await(context->pairs, s.which, s.possible);
+
+    /* Loading kernels takes milliseconds. Peer access waits for a copy, as a device has few. */
+    if (s.possible & METHOD_BIT(METHOD_ZERO_COPY) &&
+        pair_known(s.which)->methods[METHOD_ZERO_COPY].result == FERRY_VERDICT_OK)
+        route_open(METHOD_ZERO_COPY, dst, src);
+    return FERRY_OK;
+}
+
+static ferry_status prove_as_call(ferry_context *context, const allocation *dst,
+                                  const allocation *src, bool again)
+{
+    TRY(context_begin_call(context));
+    ferry_status status = prove(context, dst, src, again);
+    context_end_call(context);
+    return status;
+}
+
+ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags)
+{
+    TRY(check_buffers(dst, src));
+    if (flags & ~FERRY_PROVE_AGAIN)
+        return fail(FERRY_INVALID, "ferry_prove was given an unknown flag (0x%x)", flags);
+    return prove_as_call(dst->header.context, &dst->memory.view, &src->memory.view,
+                         flags & FERRY_PROVE_AGAIN);
+}
+
+ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
+{
+    TRY(handle_check_open(dst, HANDLE_DEVICE, "the destination device"));
+    TRY(handle_check_open(src, HANDLE_DEVICE, "the source device"));
+    ferry_context *context = dst->header.context;
+    if (src->header.context != context)
+        return fail(FERRY_INVALID, "the two devices belong to different contexts");
+
+    allocation to = {0}, from = {0};
+    TRY(endpoint_acquire(context->engine, dst->device, NULL, &to.endpoint));
+    ferry_status status = endpoint_acquire(context->engine, src->device, NULL, &from.endpoint);
+    if (status == FERRY_OK) {
+        status = prove_as_call(context, &to, &from, false);
+        endpoint_release(context->engine, from.endpoint);
+    }
+    endpoint_release(context->engine, to.endpoint);
+    return status;
+}
+
+/* The way that stands for a route: its fastest open one, or else its first. */
+static plan plan_within(const survey *s, ferry_route wanted, size_t size, bool *open)
+{
+    candidate within[METHOD_COUNT];
+    plan best = {.way = METHOD_COUNT};
+    for (method way = METHOD_COUNT; way-- > 0;) {
+        within[way] = s->candidates[way];
+        if (method_route(way) == wanted)
+            best.way = way;
+        else
+            within[way].obstacle = "";
+    }
+    *open = plan_choose(within, size, &best);
+    return best;
+}
+
+static void explain_choice(const survey *s, const plan *chosen, size_t size, char *text,
+                           size_t room)
+{
+    size_t rivals = 0;
+    for (method way = 0; way < METHOD_COUNT; way++)
+        rivals += !s->candidates[way].obstacle && method_route(way) != method_route(chosen->way);
+    const char *rings =
+        chosen->way == METHOD_STAGED_TWO_RINGS ? ", through a ring for each side" : "";
+    if (chosen->way == METHOD_LOCAL)
+        snprintf(text, room, "one copy needs no trip through a staging buffer");
+    else if (rivals > 0 && chosen->seconds > 0)
+        snprintf(text, room, "it timed fastest for %s among the proven routes%s",
+                 text_of_size(size).text, rings);
+    else if (rivals > 0)
+        snprintf(text, room, "it is the most direct proven route%s", rings);
+    else
+        snprintf(text, room, "no other route is open to this copy%s%s",
+                 s->unproven ? " until a proof has run" : "", rings);
+}
+
+static void explain_loss(const plan *loser, const plan *chosen, char *text, size_t room)
+{
+    if (loser->seconds > chosen->seconds && chosen->seconds > 0)
+        snprintf(text, room, "it would take %.2f times as long as %s",
+                 loser->seconds / chosen->seconds, route_name(method_route(chosen->way)));
+    else
+        snprintf(text, room, "%s is more direct", route_name(method_route(chosen->way)));
+}
+
+static void explain_route(const survey *s, const plan *chosen, size_t size, ferry_explanation *out)
+{
+    bool open;
+    plan own = plan_within(s, out->route, size, &open);
+    const finding *found = &s->known->methods[own.way];
+    out->verdict = s->possible & METHOD_BIT(own.way) ? found->result : FERRY_VERDICT_UNAVAILABLE;
+    out->chosen = chosen->way == own.way;
+    if (!open) {
+        snprintf(out->reason, sizeof out->reason, "%s", s->candidates[own.way].obstacle);
+        return;
+    }
+    out->seconds = own.seconds;
+    out->chunk_size = min_size(out->chosen ? chosen->tuned.chunk : own.tuned.chunk, size);
+
+    const finding *one_ring = &s->known->methods[METHOD_STAGED];
+    if (own.way == METHOD_STAGED_TWO_RINGS && verdict_is_fault(one_ring->result)) {
+        out->verdict = one_ring->result;
+        snprintf(out->reason, sizeof out->reason,
+                 "with one ring pinned for both sides, %s; it runs with a ring for each",
+                 one_ring->detail);
+    } else if (verdict_is_fault(found->result)) {
+        snprintf(out->reason, sizeof out->reason, "%s", found->detail);
+    } else if (out->chosen) {
+        explain_choice(s, chosen, size, out->reason, sizeof out->reason);
+    } else {
+        explain_loss(&own, chosen, out->reason, sizeof out->reason);
+    }
+}
+
+ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
+                           const ferry_copy_options *options, ferry_route asked,
+                           ferry_explanation *explanation)
+{
+    ferry_copy_options known;
+    survey s;
+    TRY(check_buffers(dst, src));
+    TRY(read_copy_options(options, &known));
+    if (!route_name(asked))
+        return fail(FERRY_INVALID, "%d names no route", (int)asked);
+    TRY(survey_pair(dst->header.context, &dst->memory.view, &src->memory.view, &known, &s));
+
+    plan chosen = {.way = METHOD_COUNT};
+    ferry_status status = survey_plan(&s, size, &known, &chosen);
+    if (status != FERRY_OK && asked == FERRY_ROUTE_AUTO)
+        return status;
+    ferry_explanation result = {.route =
+                                    asked == FERRY_ROUTE_AUTO ? method_route(chosen.way) : asked};
+    explain_route(&s, &chosen, size, &result);
+    return write_result(explanation, &result, sizeof result, "ferry_explanation");
+}

@@ -1,0 +1,28 @@
+/* A request: a transfer together with the handles that it keeps alive. */
+#ifndef FERRY_API_REQUEST_H
+#define FERRY_API_REQUEST_H
+
+#include "api/handles.h"
+#include "engine/transfer.h"
+
+struct ferry_request {
+    handle header;
+    atomic_size_t holders;
+    ferry_buffer *dst, *src; /* held until the transfer has drained */
+    int64_t started_at;
+    ferry_report report;
+    transfer transfer;
+};
+
+/* Plans a checked job. On success the caller holds the request, and must run it. */
+ferry_status request_create(ferry_buffer *dst, ferry_buffer *src, const job *work,
+                            const ferry_copy_options *options, ferry_request **out);
+void request_drop(ferry_request *request);
+
+/* Runs it on this thread, to its end. */
+ferry_status request_run(ferry_request *request);
+
+/* Runs it until the caller's streams are ordered, and leaves the rest to the progress thread. */
+void request_launch(ferry_request *request);
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * What every kind of device can do. Nothing above this interface asks which vendor it has.
+ *
+ * Endpoints and allocations may be used from many threads. A queue or fence has one user at a time.
+ */
+#ifndef FERRY_BACKEND_BACKEND_H
+#define FERRY_BACKEND_BACKEND_H
+
+#include <gpuferry.h>
+
+#include "base/settings.h"
+#include "kernel/kernels.h"
+
+typedef struct backend backend;
+typedef struct queue queue; /* runs its commands in order, apart from other queues */
+typedef struct fence fence; /* a point in a queue; each new signal moves it */
+
+typedef struct device {
+    const backend *backend;
+    void *native;
+    /* Devices whose default endpoints share a native context have the same value here. */
+    const void *context_group;
+    char name[24];
+    char model[128];
+    char pci[24];
+    char uuid[48];
+    char driver[160];
+    uint64_t memory_bytes;
+    ferry_device_kind kind;
+    int numa_node;
+    uint32_t index;
+    bool exclusive; /* one process at a time may use it */
+} device;
+
+typedef enum capability {
+    CAN_BE_DEREFERENCED = 1 << 0,  /* its memory is host memory */
+    CAN_SKIP_PINNING = 1 << 1,     /* it copies pageable memory at full speed */
+    CAN_PIN_ANY_MEMORY = 1 << 2,   /* pin_adopt() is a documented feature of its API */
+    CAN_REACH_HOST_MEMORY = 1 << 3 /* kernels may touch pinned memory, with system-scope fences */
+} capability;
+
+typedef enum endpoint_life {
+    ENDPOINT_DEFAULT,  /* the device's default context */
+    ENDPOINT_RETAINED, /* another context, which lives as long as the endpoint holds it */
+    ENDPOINT_BORROWED  /* a context that may be destroyed once its last buffer is released */
+} endpoint_life;
+
+/* A device within one native context. Back ends extend it with their own fields. */
+typedef struct endpoint {
+    const backend *backend;
+    const device *device;
+    void *native;
+    /* Queues can wait for the fences of endpoints with the same value. NULL: of none. */
+    const void *link_domain;
+    /* Memory pinned through one endpoint is pinned for all with the same value. */
+    const void *pin_domain;
+    uint32_t capabilities;
+    endpoint_life life;
+    struct endpoint_use *use; /* the engine's */
+} endpoint;
+
+typedef struct allocation {
+    endpoint *endpoint;
+    void *base; /* pointer or cl_mem */
+    size_t size;
+    ferry_memory kind;
+    const void *pinned_for; /* host memory: its pin domain */
+    /* Two ranges overlap only if their spaces are equal. `address` is where `base` starts in it. */
+    const void *space;
+    uintptr_t address;
+    void *allocator; /* the back end's own note */
+} allocation;
+
+/* Where a command reads or writes. Host memory has a NULL or host endpoint. */
+typedef struct place {
+    const endpoint *endpoint;
+    void *base;
+    size_t offset;
+} place;
+
+typedef struct pinning {
+    endpoint *endpoint;
+    void *data; /* page-aligned */
+    size_t size;
+    void *handle;
+    void *mapping;
+} pinning;
+
+typedef struct launch {
+    kernel_id kernel;
+    uint32_t groups;
+    place dst, src, aux;
+    kernel_args args; /* the back end fills in the offsets */
+} launch;
+
+/* Whose a caller's pointer, buffer or stream is. */
+typedef struct owner {
+    void *native_device;
+    void *native_context; /* NULL: the device's default */
+    bool host;            /* the memory is pinned host memory */
+} owner;
+
+/* For endpoint_open(): a new native context that nothing else uses. */
+#define PRIVATE_CONTEXT ((void *)1)
+
+struct backend {
+    ferry_api api;
+    const char *prefix; /* of its devices' names */
+
+    /* A malloc'ed array. No device at all is a failure that says why. */
+    ferry_status (*discover)(device **devices, size_t *count);
+    /* Optional: the listed device that a native one is, or is a part of. */
+    void *(*root_device)(void *native);
+    /* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
+    ferry_status (*endpoint_open)(const device *on, void *native_context, const settings *config,
+                                  endpoint **out);
+    void (*endpoint_close)(endpoint *at);
+    /* Optional: device memory not in use. */
+    ferry_status (*free_bytes)(endpoint *at, size_t *bytes);
+
+    /* Fills in `out`, whose endpoint, size and kind are set. */
+    ferry_status (*allocate)(allocation *out);
+    void (*release)(allocation *memory);
+    /* Describes the caller's memory in `out`, whose base and, for a pointer, size are set. */
+    ferry_status (*inspect)(allocation *out, void *native_queue, owner *whose);
+    /* Optional: keeps the caller's memory alive, until release(). */
+    ferry_status (*retain)(allocation *memory);
+
+    /* Both fill in `out`, whose endpoint and size (and, to adopt, data) are set. */
+    ferry_status (*pin_new)(pinning *out);
+    ferry_status (*pin_adopt)(pinning *out);
+    void (*unpin)(pinning *pinned);
+
+    ferry_status (*queue_create)(endpoint *at, queue **out);
+    void (*queue_destroy)(queue *q);
+    /* Fails if a command has failed, and even then says whether any may still be running. */
+    ferry_status (*queue_poll)(queue *q, bool *idle);
+    ferry_status (*queue_signal)(queue *q, fence *f);
+    /* The queue's next command runs after the fence's latest signal. Needs one link domain. */
+    ferry_status (*queue_wait)(queue *q, fence *f);
+    ferry_status (*fence_create)(endpoint *at, fence **out);
+    void (*fence_destroy)(fence *f);
+    ferry_status (*fence_poll)(fence *f, bool *reached);
+
+    /* A caller's stream. A default stream is `near`'s if that is given, else the thread's. */
+    ferry_status (*stream_inspect)(void *stream, const endpoint *near, owner *whose,
+                                   bool *capturing);
+    ferry_status (*stream_signal)(endpoint *at, void *stream, fence *f);
+    ferry_status (*stream_wait)(endpoint *at, void *stream, fence *f);
+
+    /* Between the queue's endpoint and the host, or endpoints that share memory or a context. */
+    ferry_status (*copy)(queue *q, place dst, place src, size_t size);
+    /* Whether copy() between the two is one copy within one memory. */
+    bool (*shares_memory)(const endpoint *a, const endpoint *b);
+
+    /* Optional, as a group. Why `src` cannot write straight into `dst`, or NULL. */
+    const char *(*peer_obstacle)(const endpoint *src, const allocation *dst);
+    /* Cheap after the first call. The access lasts until peer_disconnect() or either's close. */
+    ferry_status (*peer_connect)(endpoint *src, const allocation *dst);
+    void (*peer_disconnect)(endpoint *src, endpoint *dst);
+    ferry_status (*peer_copy)(queue *q, place dst, place src, size_t size);
+
+    /* Optional: moves a whole allocation of the queue's context to the queue's device. */
+    ferry_status (*migrate)(queue *q, const allocation *memory, bool keep_contents);
+
+    /* Cheap after the first call, also when that failed. Must precede launch(). */
+    ferry_status (*module_load)(endpoint *at, module_id module);
+    ferry_status (*launch)(queue *q, const launch *call);
+};
+
+extern const backend host_backend, cuda_backend, opencl_backend;
+
+static inline bool endpoint_can(const endpoint *at, capability what)
+{
+    return (at->capabilities & what) != 0;
+}
+
+static inline bool endpoints_link(const endpoint *a, const endpoint *b)
+{
+    return a->link_domain && a->link_domain == b->link_domain;
+}
+
+static inline place place_in(const allocation *memory, size_t offset)
+{
+    return (place){memory->endpoint, memory->base, offset};
+}
+
+static inline place place_on_host(void *data)
+{
+    return (place){NULL, data, 0};
+}
+
+static inline bool place_is_host(place where)
+{
+    return !where.endpoint || endpoint_can(where.endpoint, CAN_BE_DEREFERENCED);
+}
+
+static inline void *place_pointer(place where)
+{
+    return (char *)where.base + where.offset;
+}
+
+/* A launch's arguments with the offsets of its three places. */
+static inline kernel_args launch_arguments(const launch *call)
+{
+    kernel_args args = call->args;
+    args.dst_offset = call->dst.offset;
+    args.src_offset = call->src.offset;
+    args.aux_offset = call->aux.offset;
+    return args;
+}
+
+/* Writes 16 bytes as a UUID in its usual form. */
+void device_set_uuid(device *to, const unsigned char bytes[16]);
+
+#endif

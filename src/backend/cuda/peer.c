@@ -1,0 +1,101 @@
+/* Peer access: turned on for a pair when a copy first needs it, since a device has few peers. */
+#include <stdlib.h>
+
+#include "backend/cuda/internal.h"
+
+typedef struct connection {
+    endpoint *src, *dst;
+    CUresult result; /* a refusal is remembered too, so that it costs nothing the next time */
+    bool turned_on_here;
+    struct connection *next;
+} connection;
+
+/* Access belongs to the CUDA contexts, which several gpuferry contexts may share. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static connection *connections;
+
+const char *cuda_peer_obstacle(const endpoint *src, const allocation *dst)
+{
+    int possible = 0;
+    if (src->device == dst->endpoint->device)
+        return "both buffers are on one device";
+    if (cu.DeviceCanAccessPeer(&possible, cuda_ordinal(src), cuda_ordinal(dst->endpoint)) !=
+            CUDA_SUCCESS ||
+        !possible)
+        return "the driver reports no peer access in this direction";
+    if (dst->kind == FERRY_MEMORY_MANAGED)
+        return "the driver moves managed memory by itself";
+    if (!cuda_access_granted(dst, cuda_ordinal(src)) && !cuda_allocated_here(dst))
+        return "the destination's allocator has not granted the source access "
+               "(cuMemPoolSetAccess or cuMemSetAccess)";
+    return NULL;
+}
+
+static ferry_status connect_contexts(endpoint *src, endpoint *dst)
+{
+    connection *link = connections;
+    while (link && (link->src != src || link->dst != dst))
+        link = link->next;
+    if (!link) {
+        cuda_scope scope;
+        TRY(cuda_enter(src->native, &scope));
+        link = malloc(sizeof *link);
+        if (!link)
+            return cuda_leave(&scope, fail(FERRY_NO_MEMORY, "no memory to record peer access"));
+        CUresult result = cu.CtxEnablePeerAccess(dst->native, 0);
+        cuda_leave(&scope, FERRY_OK);
+        *link = (connection){src, dst, result, result == CUDA_SUCCESS, connections};
+        connections = link;
+    }
+    if (link->result == CUDA_ERROR_TOO_MANY_PEERS)
+        return fail(FERRY_UNSUPPORTED, "%s or %s has as many peers as the driver allows",
+                    src->device->name, dst->device->name);
+    if (link->result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+        return FERRY_OK;
+    return cuda_check(link->result, "cuCtxEnablePeerAccess");
+}
+
+ferry_status cuda_peer_connect(endpoint *src, const allocation *dst)
+{
+    if (dst->kind == FERRY_MEMORY_POOL || dst->kind == FERRY_MEMORY_VIRTUAL) {
+        if (cuda_access_granted(dst, cuda_ordinal(src)))
+            return FERRY_OK;
+        return cuda_grant_access(dst, cuda_ordinal(src));
+    }
+    pthread_mutex_lock(&lock);
+    ferry_status status = connect_contexts(src, dst->endpoint);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static void turn_off(const connection *gone)
+{
+    for (connection *other = connections; other; other = other->next) {
+        if (other->src->native == gone->src->native && other->dst->native == gone->dst->native) {
+            other->turned_on_here = true;
+            return;
+        }
+    }
+    cuda_scope scope;
+    if (cuda_enter(gone->src->native, &scope) == FERRY_OK) {
+        cu.CtxDisablePeerAccess(gone->dst->native);
+        cuda_leave(&scope, FERRY_OK);
+    }
+}
+
+void cuda_peer_disconnect(endpoint *src, endpoint *dst)
+{
+    pthread_mutex_lock(&lock);
+    for (connection **at = &connections; *at;) {
+        connection *link = *at;
+        if (dst ? link->src != src || link->dst != dst : link->src != src && link->dst != src) {
+            at = &link->next;
+            continue;
+        }
+        *at = link->next;
+        if (link->turned_on_here)
+            turn_off(link);
+        free(link);
+    }
+    pthread_mutex_unlock(&lock);
+}

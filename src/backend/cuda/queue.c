@@ -1,0 +1,166 @@
+/* CUDA streams, events and copies. */
+#include <stdlib.h>
+
+#include "backend/cuda/internal.h"
+
+typedef struct cuda_fence {
+    endpoint *endpoint;
+    CUevent event;
+} cuda_fence;
+
+static ferry_status create_stream(endpoint *at, CUstream *stream)
+{
+    RETURN_CUDA_CALL(at, StreamCreate, stream, CU_STREAM_NON_BLOCKING);
+}
+
+static ferry_status destroy_stream(endpoint *at, CUstream stream)
+{
+    RETURN_CUDA_CALL(at, StreamDestroy, stream);
+}
+
+ferry_status cuda_queue_create(endpoint *at, queue **out)
+{
+    cuda_queue *q = malloc(sizeof *q);
+    if (!q)
+        return fail(FERRY_NO_MEMORY, "no memory for a CUDA stream");
+    q->endpoint = (cuda_endpoint *)at;
+    ferry_status status = create_stream(at, &q->stream);
+    if (status != FERRY_OK) {
+        free(q);
+        return status;
+    }
+    *out = (queue *)q;
+    return FERRY_OK;
+}
+
+void cuda_queue_destroy(queue *handle)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    destroy_stream(&q->endpoint->base, q->stream);
+    free(q);
+}
+
+static ferry_status read_query(CUresult result, const char *call, bool *done)
+{
+    *done = result != CUDA_ERROR_NOT_READY; /* after an error the context runs nothing more */
+    return result == CUDA_ERROR_NOT_READY ? FERRY_OK : cuda_check(result, call);
+}
+
+ferry_status cuda_queue_poll(queue *handle, bool *idle)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    cuda_scope scope;
+    *idle = true;
+    TRY(cuda_enter(q->endpoint->base.native, &scope));
+    return cuda_leave(&scope, read_query(cu.StreamQuery(q->stream), "cuStreamQuery", idle));
+}
+
+ferry_status cuda_queue_signal(queue *handle, fence *f)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    return cuda_stream_signal(&q->endpoint->base, q->stream, f);
+}
+
+ferry_status cuda_queue_wait(queue *handle, fence *f)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    return cuda_stream_wait(&q->endpoint->base, q->stream, f);
+}
+
+static ferry_status create_event(endpoint *at, CUevent *event)
+{
+    RETURN_CUDA_CALL(at, EventCreate, event, CU_EVENT_DISABLE_TIMING);
+}
+
+static ferry_status destroy_event(endpoint *at, CUevent event)
+{
+    RETURN_CUDA_CALL(at, EventDestroy, event);
+}
+
+ferry_status cuda_fence_create(endpoint *at, fence **out)
+{
+    cuda_fence *f = malloc(sizeof *f);
+    if (!f)
+        return fail(FERRY_NO_MEMORY, "no memory for a CUDA event");
+    f->endpoint = at;
+    ferry_status status = create_event(at, &f->event);
+    if (status != FERRY_OK) {
+        free(f);
+        return status;
+    }
+    *out = (fence *)f;
+    return FERRY_OK;
+}
+
+void cuda_fence_destroy(fence *handle)
+{
+    cuda_fence *f = (cuda_fence *)handle;
+    destroy_event(f->endpoint, f->event);
+    free(f);
+}
+
+ferry_status cuda_fence_poll(fence *handle, bool *reached)
+{
+    cuda_fence *f = (cuda_fence *)handle;
+    cuda_scope scope;
+    TRY(cuda_enter(f->endpoint->native, &scope));
+    return cuda_leave(&scope, read_query(cu.EventQuery(f->event), "cuEventQuery", reached));
+}
+
+static ferry_status describe_stream(CUstream stream, owner *whose, bool *capturing)
+{
+    CUdevice ordinal;
+    CUstreamCaptureStatus capture;
+    TRY(CUDA_CALL(CtxGetDevice, &ordinal));
+    TRY(CUDA_CALL(StreamIsCapturing, stream, &capture));
+    whose->native_device = cuda_native_device(ordinal);
+    *capturing = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    return FERRY_OK;
+}
+
+ferry_status cuda_stream_inspect(void *stream, const endpoint *near, owner *whose, bool *capturing)
+{
+    TRY(cuda_driver_load());
+    CUcontext context = NULL;
+    if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD)
+        TRY(CUDA_CALL(StreamGetCtx, stream, &context));
+    else if (near)
+        context = near->native;
+    else
+        cu.CtxGetCurrent(&context);
+    if (!context)
+        return fail(FERRY_INVALID,
+                    "a default CUDA stream was named for host memory, but no context is current");
+
+    cuda_scope scope;
+    TRY(cuda_enter(context, &scope));
+    *whose = (owner){.native_context = context};
+    return cuda_leave(&scope, describe_stream(stream, whose, capturing));
+}
+
+ferry_status cuda_stream_signal(endpoint *at, void *stream, fence *f)
+{
+    RETURN_CUDA_CALL(at, EventRecord, ((cuda_fence *)f)->event, stream);
+}
+
+ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f)
+{
+    RETURN_CUDA_CALL(at, StreamWaitEvent, stream, ((cuda_fence *)f)->event, 0);
+}
+
+ferry_status cuda_copy(queue *handle, place dst, place src, size_t size)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    const endpoint *at = &q->endpoint->base;
+    if (place_is_host(dst))
+        RETURN_CUDA_CALL(at, MemcpyDtoHAsync, place_pointer(dst), cuda_address(src), size,
+                         q->stream);
+    if (place_is_host(src))
+        RETURN_CUDA_CALL(at, MemcpyHtoDAsync, cuda_address(dst), place_pointer(src), size,
+                         q->stream);
+    if (dst.endpoint == src.endpoint)
+        RETURN_CUDA_CALL(at, MemcpyDtoDAsync, cuda_address(dst), cuda_address(src), size,
+                         q->stream);
+    RETURN_CUDA_CALL(at, MemcpyPeerAsync, cuda_address(dst), dst.endpoint->native,
+                     cuda_address(src), src.endpoint->native, size, q->stream);
+}

@@ -1,0 +1,260 @@
+/* The host as a device. Its queues may run commands side by side: the engine never links them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "backend/backend.h"
+#include "backend/host/workers.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#define PIECE_SIZE (256 * KIB)
+#define INLINE_LIMIT (256 * KIB) /* below this, waking a thread costs more than it saves */
+enum { QUEUE_LENGTH = 16 };
+
+typedef struct host_endpoint {
+    endpoint base;
+    workers *team;
+} host_endpoint;
+
+typedef struct command {
+    task work;
+    launch call; /* a copy uses its places and size */
+} command;
+
+typedef struct host_queue {
+    workers *team;
+    uint64_t submitted, retired;
+    command commands[QUEUE_LENGTH];
+} host_queue;
+
+typedef struct host_fence {
+    host_queue *queue;
+    uint64_t position;
+} host_fence;
+
+static ferry_status discover(device **devices, size_t *count)
+{
+    device *host = calloc(1, sizeof *host);
+    if (!host)
+        return fail(FERRY_NO_MEMORY, "no memory for the list of devices");
+    struct utsname system;
+    if (uname(&system) == 0)
+        snprintf(host->driver, sizeof host->driver, "%s %s", system.sysname, system.machine);
+    snprintf(host->model, sizeof host->model, "host memory");
+    host->memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    host->kind = FERRY_DEVICE_CPU;
+    host->context_group = &host_backend;
+    *devices = host;
+    *count = 1;
+    return FERRY_OK;
+}
+
+static ferry_status endpoint_open(const device *on, void *native_context, const settings *config,
+                                  endpoint **out)
+{
+    (void)native_context;
+    host_endpoint *at = calloc(1, sizeof *at);
+    if (!at)
+        return fail(FERRY_NO_MEMORY, "no memory for the host's endpoint");
+    ferry_status status = workers_create(config->host_threads, &at->team);
+    if (status != FERRY_OK) {
+        free(at);
+        return status;
+    }
+    at->base =
+        (endpoint){.backend = &host_backend,
+                   .device = on,
+                   .capabilities = CAN_BE_DEREFERENCED | CAN_SKIP_PINNING | CAN_PIN_ANY_MEMORY};
+    *out = &at->base;
+    return FERRY_OK;
+}
+
+static void endpoint_close(endpoint *at)
+{
+    workers_destroy(((host_endpoint *)at)->team);
+    free(at);
+}
+
+static ferry_status map_pages(size_t size, void **out)
+{
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return fail(FERRY_NO_MEMORY, "no host memory for %s", text_of_size(size).text);
+    madvise(data, size, MADV_HUGEPAGE);
+    *out = data;
+    return FERRY_OK;
+}
+
+static ferry_status allocate(allocation *out)
+{
+    if (out->kind != FERRY_MEMORY_DEFAULT)
+        return fail(FERRY_UNSUPPORTED, "the host has only pageable and pinned memory");
+    TRY(map_pages(out->size, &out->base));
+    out->address = (uintptr_t)out->base;
+    return FERRY_OK;
+}
+
+static void release(allocation *memory)
+{
+    munmap(memory->base, memory->size);
+}
+
+static ferry_status pin_new(pinning *out)
+{
+    return map_pages(out->size, &out->data);
+}
+
+static void unpin(pinning *pinned)
+{
+    munmap(pinned->data, pinned->size);
+}
+
+static ferry_status queue_create(endpoint *at, queue **out)
+{
+    host_queue *q = calloc(1, sizeof *q);
+    if (!q)
+        return fail(FERRY_NO_MEMORY, "no memory for a host queue");
+    q->team = ((host_endpoint *)at)->team;
+    *out = (queue *)q;
+    return FERRY_OK;
+}
+
+/* Whoever polls also works, a piece at a time. */
+static bool reached(host_queue *q, uint64_t position)
+{
+    for (; q->retired < position; q->retired++) {
+        task *work = &q->commands[q->retired % QUEUE_LENGTH].work;
+        if (!task_done(work)) {
+            workers_help(q->team, work);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void queue_destroy(queue *handle)
+{
+    host_queue *q = (host_queue *)handle;
+    while (!reached(q, q->submitted)) {
+    }
+    free(q);
+}
+
+static ferry_status queue_poll(queue *handle, bool *idle)
+{
+    host_queue *q = (host_queue *)handle;
+    *idle = reached(q, q->submitted);
+    return FERRY_OK;
+}
+
+static ferry_status queue_signal(queue *handle, fence *f)
+{
+    host_queue *q = (host_queue *)handle;
+    *(host_fence *)f = (host_fence){q, q->submitted};
+    return FERRY_OK;
+}
+
+static ferry_status fence_create(endpoint *at, fence **out)
+{
+    (void)at;
+    *out = calloc(1, sizeof(host_fence));
+    return *out ? FERRY_OK : fail(FERRY_NO_MEMORY, "no memory for a host fence");
+}
+
+static void fence_destroy(fence *f)
+{
+    free(f);
+}
+
+static ferry_status fence_poll(fence *handle, bool *done)
+{
+    host_fence *f = (host_fence *)handle;
+    *done = reached(f->queue, f->position);
+    return FERRY_OK;
+}
+
+static void submit(host_queue *q, const launch *call, size_t pieces,
+                   void (*run)(const task *, size_t))
+{
+    if (call->args.size <= INLINE_LIMIT) {
+        command now = {.call = *call};
+        for (size_t piece = 0; piece < pieces; piece++)
+            run(&now.work, piece);
+        return;
+    }
+    while (q->submitted - q->retired == QUEUE_LENGTH)
+        reached(q, q->retired + 1);
+    command *next = &q->commands[q->submitted++ % QUEUE_LENGTH];
+    next->call = *call;
+    next->work.run = run;
+    next->work.pieces = pieces;
+    workers_submit(q->team, &next->work);
+}
+
+static void copy_piece(const task *work, size_t piece)
+{
+    const launch *call = &((const command *)work)->call;
+    size_t at = piece * PIECE_SIZE;
+    memcpy((char *)place_pointer(call->dst) + at, (char *)place_pointer(call->src) + at,
+           min_size(PIECE_SIZE, call->args.size - at));
+}
+
+static ferry_status copy(queue *q, place dst, place src, size_t size)
+{
+    launch call = {.dst = dst, .src = src, .args.size = size};
+    submit((host_queue *)q, &call, divide_up(size, PIECE_SIZE), copy_piece);
+    return FERRY_OK;
+}
+
+static bool shares_memory(const endpoint *a, const endpoint *b)
+{
+    return a == b;
+}
+
+static ferry_status module_load(endpoint *at, module_id module)
+{
+    (void)at;
+    (void)module;
+    return FERRY_OK;
+}
+
+static void run_group(const task *work, size_t piece)
+{
+    const launch *call = &((const command *)work)->call;
+    host_group group = {.index = (u32)piece, .count = call->groups};
+    kernel_table[call->kernel].on_host(call->dst.base, call->src.base, call->aux.base,
+                                       launch_arguments(call), &group);
+}
+
+static ferry_status launch_kernel(queue *q, const launch *call)
+{
+    submit((host_queue *)q, call, call->groups, run_group);
+    return FERRY_OK;
+}
+
+const backend host_backend = {
+    .api = FERRY_API_HOST,
+    .prefix = "host",
+    .discover = discover,
+    .endpoint_open = endpoint_open,
+    .endpoint_close = endpoint_close,
+    .allocate = allocate,
+    .release = release,
+    .pin_new = pin_new,
+    .unpin = unpin,
+    .queue_create = queue_create,
+    .queue_destroy = queue_destroy,
+    .queue_poll = queue_poll,
+    .queue_signal = queue_signal,
+    .fence_create = fence_create,
+    .fence_destroy = fence_destroy,
+    .fence_poll = fence_poll,
+    .copy = copy,
+    .shares_memory = shares_memory,
+    .module_load = module_load,
+    .launch = launch_kernel,
+};

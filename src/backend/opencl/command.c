@@ -1,0 +1,109 @@
+/* What an OpenCL queue runs: copies, migrations and the library's kernels. */
+#include "backend/opencl/internal.h"
+
+static ferry_status enqueue_copy(opencl_queue *q, place dst, place src, size_t size)
+{
+    if (place_is_host(dst))
+        return OPENCL_CALL(EnqueueReadBuffer, q->native, src.base, CL_FALSE, src.offset, size,
+                           place_pointer(dst), COMMAND_EVENTS(q));
+    if (place_is_host(src))
+        return OPENCL_CALL(EnqueueWriteBuffer, q->native, dst.base, CL_FALSE, dst.offset, size,
+                           place_pointer(src), COMMAND_EVENTS(q));
+    return OPENCL_CALL(EnqueueCopyBuffer, q->native, src.base, dst.base, src.offset, dst.offset,
+                       size, COMMAND_EVENTS(q));
+}
+
+ferry_status opencl_copy(queue *handle, place dst, place src, size_t size)
+{
+    opencl_queue *q = (opencl_queue *)handle;
+    TRY(opencl_begin(q));
+    return opencl_end(q, enqueue_copy(q, dst, src, size));
+}
+
+ferry_status opencl_peer_copy(queue *handle, place dst, place src, size_t size)
+{
+    opencl_queue *q = (opencl_queue *)handle;
+    TRY(opencl_begin(q));
+    cl_int result = q->endpoint->peer_copy(q->native, src.base, dst.base, src.offset, dst.offset,
+                                           size, COMMAND_EVENTS(q));
+    return opencl_end(q, opencl_check(result, "clEnqueueCopyBufferP2PAMD"));
+}
+
+ferry_status opencl_migrate(queue *handle, const allocation *memory, bool keep_contents)
+{
+    opencl_queue *q = (opencl_queue *)handle;
+    cl_mem object = memory->base;
+    cl_mem_migration_flags flags = keep_contents ? 0 : CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+    TRY(opencl_begin(q));
+    return opencl_end(
+        q, OPENCL_CALL(EnqueueMigrateMemObjects, q->native, 1, &object, flags, COMMAND_EVENTS(q)));
+}
+
+static cl_int create_kernel(opencl_endpoint *at, kernel_id k)
+{
+    cl_int error;
+    at->kernels[k] =
+        cl.CreateKernel(at->programs[kernel_table[k].module], kernel_table[k].name, &error);
+    if (error != CL_SUCCESS)
+        return error;
+    size_t most = 1;
+    error = cl.GetKernelWorkGroupInfo(at->kernels[k], at->base.device->native,
+                                      CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+    /* A CPU gains nothing from work-items, and its compiler takes seconds over their barriers. */
+    size_t wanted = at->base.device->kind == FERRY_DEVICE_CPU ? 1 : KERNEL_GROUP_SIZE;
+    at->group_sizes[k] = min_size(most, wanted);
+    return error;
+}
+
+static cl_int build(opencl_endpoint *at, module_id module)
+{
+    const char *source = kernel_modules[module].opencl_c;
+    cl_device_id id = at->base.device->native;
+    cl_int error;
+    at->programs[module] = cl.CreateProgramWithSource(at->base.native, 1, &source, NULL, &error);
+    if (error == CL_SUCCESS) /* without -w, some compilers write to the application's stderr */
+        error = cl.BuildProgram(at->programs[module], 1, &id, "-w", NULL, NULL);
+    for (size_t k = 0; k < KERNEL_COUNT && error == CL_SUCCESS; k++) {
+        if (kernel_table[k].module == module)
+            error = create_kernel(at, (kernel_id)k);
+    }
+    return error;
+}
+
+ferry_status opencl_module_load(endpoint *base, module_id module)
+{
+    opencl_endpoint *at = (opencl_endpoint *)base;
+    pthread_mutex_lock(&at->lock);
+    if (!at->programs[module] && !at->program_errors[module])
+        at->program_errors[module] = build(at, module);
+    cl_int error = at->program_errors[module];
+    pthread_mutex_unlock(&at->lock);
+    if (opencl_check(error, "clBuildProgram") != FERRY_OK)
+        return fail(FERRY_UNSUPPORTED, "the kernels do not build on %s: %s", base->device->name,
+                    error_text());
+    return FERRY_OK;
+}
+
+static ferry_status enqueue_kernel(opencl_queue *q, const launch *call)
+{
+    cl_kernel kernel = q->endpoint->kernels[call->kernel];
+    cl_mem buffers[] = {call->dst.base, call->src.base, call->aux.base};
+    kernel_args args = launch_arguments(call);
+    for (cl_uint i = 0; i < COUNT_OF(buffers); i++)
+        TRY(OPENCL_CALL(SetKernelArg, kernel, i, sizeof(cl_mem), &buffers[i]));
+    TRY(OPENCL_CALL(SetKernelArg, kernel, COUNT_OF(buffers), sizeof args, &args));
+    size_t local = q->endpoint->group_sizes[call->kernel];
+    size_t global = local * call->groups;
+    return OPENCL_CALL(EnqueueNDRangeKernel, q->native, kernel, 1, NULL, &global, &local,
+                       COMMAND_EVENTS(q));
+}
+
+ferry_status opencl_launch(queue *handle, const launch *call)
+{
+    opencl_queue *q = (opencl_queue *)handle;
+    TRY(opencl_begin(q));
+    pthread_mutex_lock(&q->endpoint->lock);
+    ferry_status status = enqueue_kernel(q, call);
+    pthread_mutex_unlock(&q->endpoint->lock);
+    return opencl_end(q, status);
+}

@@ -1,0 +1,89 @@
+/* What the files of the OpenCL back end share. */
+#ifndef FERRY_BACKEND_OPENCL_INTERNAL_H
+#define FERRY_BACKEND_OPENCL_INTERNAL_H
+
+#include <pthread.h>
+
+#include "backend/backend.h"
+#include "backend/opencl/driver.h"
+#include "base/error.h"
+
+typedef cl_int(CL_API_CALL *amd_peer_copy)(cl_command_queue queue, cl_mem src, cl_mem dst,
+                                           size_t src_offset, size_t dst_offset, size_t size,
+                                           cl_uint wait_count, const cl_event *waits,
+                                           cl_event *event);
+
+enum { MOST_AMD_PEERS = 64, MOST_WAITS = 4 };
+
+typedef struct opencl_endpoint {
+    endpoint base;
+    cl_command_queue service; /* maps and unmaps pinned memory */
+    bool unified_memory;
+    bool uses_shared_context;
+    amd_peer_copy peer_copy;
+    cl_device_id peers[MOST_AMD_PEERS];
+    size_t peer_count;
+
+    pthread_mutex_t lock; /* of the members below; a kernel's arguments are shared state */
+    cl_program programs[MODULE_COUNT];
+    cl_int program_errors[MODULE_COUNT];
+    cl_kernel kernels[KERNEL_COUNT];
+    size_t group_sizes[KERNEL_COUNT];
+} opencl_endpoint;
+
+typedef struct opencl_queue {
+    opencl_endpoint *endpoint;
+    cl_command_queue native;
+    cl_event waits[MOST_WAITS]; /* for the next command */
+    cl_uint wait_count;
+    /* Every command's event is checked, since a later success says nothing about an earlier one. */
+    cl_event *events;
+    size_t capacity;
+    uint64_t submitted, retired;
+} opencl_queue;
+
+/* The last three arguments of an enqueue call, between opencl_begin() and opencl_end(). */
+#define COMMAND_EVENTS(q)                                 \
+    (q)->wait_count, (q)->wait_count ? (q)->waits : NULL, \
+        &(q)->events[(q)->submitted % (q)->capacity]
+
+ferry_status opencl_begin(opencl_queue *q);
+/* Takes the enqueue call's status, and sends the command on its way. */
+ferry_status opencl_end(opencl_queue *q, ferry_status status);
+
+/* discover.c */
+ferry_status opencl_discover(device **devices, size_t *count);
+bool opencl_has_extension(cl_device_id id, const char *name);
+void *opencl_root_device(void *id);
+
+/* memory.c */
+ferry_status opencl_allocate(allocation *out);
+void opencl_release(allocation *memory);
+ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose);
+ferry_status opencl_retain(allocation *memory);
+ferry_status opencl_pin_new(pinning *out);
+ferry_status opencl_pin_adopt(pinning *out);
+void opencl_unpin(pinning *pinned);
+
+/* queue.c */
+ferry_status opencl_queue_create(endpoint *at, queue **out);
+void opencl_queue_destroy(queue *q);
+ferry_status opencl_queue_poll(queue *q, bool *idle);
+ferry_status opencl_queue_signal(queue *q, fence *f);
+ferry_status opencl_queue_wait(queue *q, fence *f);
+ferry_status opencl_fence_create(endpoint *at, fence **out);
+void opencl_fence_destroy(fence *f);
+ferry_status opencl_fence_poll(fence *f, bool *reached);
+ferry_status opencl_stream_inspect(void *stream, const endpoint *near, owner *whose,
+                                   bool *capturing);
+ferry_status opencl_stream_signal(endpoint *at, void *stream, fence *f);
+ferry_status opencl_stream_wait(endpoint *at, void *stream, fence *f);
+
+/* command.c */
+ferry_status opencl_copy(queue *q, place dst, place src, size_t size);
+ferry_status opencl_peer_copy(queue *q, place dst, place src, size_t size);
+ferry_status opencl_migrate(queue *q, const allocation *memory, bool keep_contents);
+ferry_status opencl_module_load(endpoint *at, module_id module);
+ferry_status opencl_launch(queue *q, const launch *call);
+
+#endif

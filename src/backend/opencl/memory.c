@@ -1,0 +1,99 @@
+/* OpenCL buffers, and pinned memory, which OpenCL offers only as a buffer that stays mapped. */
+#include <unistd.h>
+
+#include "backend/opencl/internal.h"
+
+static ferry_status create_buffer(const endpoint *at, cl_mem_flags flags, size_t size, void *data,
+                                  void **out)
+{
+    cl_int error;
+    *out = cl.CreateBuffer(at->native, CL_MEM_READ_WRITE | flags, size, data, &error);
+    return opencl_check(error, "clCreateBuffer");
+}
+
+ferry_status opencl_allocate(allocation *out)
+{
+    if (out->kind != FERRY_MEMORY_DEFAULT)
+        return fail(FERRY_UNSUPPORTED, "an OpenCL device has only the default kind of memory");
+    TRY(create_buffer(out->endpoint, 0, out->size, NULL, &out->base));
+    out->space = out->base;
+    return FERRY_OK;
+}
+
+void opencl_release(allocation *memory)
+{
+    cl.ReleaseMemObject(memory->base);
+}
+
+ferry_status opencl_retain(allocation *memory)
+{
+    return OPENCL_CALL(RetainMemObject, memory->base);
+}
+
+ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
+{
+    bool capturing;
+    TRY(opencl_stream_inspect(native_queue, NULL, whose, &capturing));
+
+    cl_mem memory = out->base, parent = NULL;
+    cl_mem_object_type type;
+    cl_mem_flags flags;
+    cl_context context;
+    size_t origin = 0;
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_TYPE, sizeof type, &type, NULL));
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_FLAGS, sizeof flags, &flags, NULL));
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_SIZE, sizeof out->size, &out->size, NULL));
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_CONTEXT, sizeof(cl_context), &context, NULL));
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_OFFSET, sizeof origin, &origin, NULL));
+    TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof(cl_mem), &parent,
+                    NULL));
+    if (type != CL_MEM_OBJECT_BUFFER)
+        return fail(FERRY_INVALID, "the cl_mem is an image or a pipe, not a buffer");
+    if (context != whose->native_context)
+        return fail(FERRY_INVALID, "the cl_mem and the queue belong to different contexts");
+
+    out->space = parent ? parent : memory;
+    out->address = origin;
+    if (flags & CL_MEM_USE_HOST_PTR) { /* it may overlap a host buffer */
+        void *data = NULL;
+        TRY(OPENCL_CALL(GetMemObjectInfo, memory, CL_MEM_HOST_PTR, sizeof data, &data, NULL));
+        out->space = NULL;
+        out->address = (uintptr_t)data;
+    }
+    return FERRY_OK;
+}
+
+static ferry_status create_mapped(pinning *out, cl_mem_flags flags, size_t size, void *data)
+{
+    TRY(create_buffer(out->endpoint, flags, size, data, &out->handle));
+    cl_int error;
+    out->mapping =
+        cl.EnqueueMapBuffer(((opencl_endpoint *)out->endpoint)->service, out->handle, CL_TRUE,
+                            CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &error);
+    if (error != CL_SUCCESS)
+        cl.ReleaseMemObject(out->handle);
+    return opencl_check(error, "clEnqueueMapBuffer");
+}
+
+ferry_status opencl_pin_new(pinning *out)
+{
+    /* Whole pages of its own, so that a second driver can pin them too. */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    TRY(create_mapped(out, CL_MEM_ALLOC_HOST_PTR, round_up(out->size, page) + page, NULL));
+    out->data = (char *)out->mapping + (page - (uintptr_t)out->mapping % page) % page;
+    return FERRY_OK;
+}
+
+/* The specification does not say that this pins. Where it does not, the route's timing shows it. */
+ferry_status opencl_pin_adopt(pinning *out)
+{
+    return create_mapped(out, CL_MEM_USE_HOST_PTR, out->size, out->data);
+}
+
+void opencl_unpin(pinning *pinned)
+{
+    cl_command_queue service = ((opencl_endpoint *)pinned->endpoint)->service;
+    cl.EnqueueUnmapMemObject(service, pinned->handle, pinned->mapping, 0, NULL, NULL);
+    cl.Finish(service);
+    cl.ReleaseMemObject(pinned->handle);
+}

@@ -1,0 +1,251 @@
+/* OpenCL contexts and what their devices can do, and the back end's table. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/opencl/internal.h"
+
+enum { DEVICE_NUM_P2P_DEVICES_AMD = 0x4088, DEVICE_P2P_DEVICES_AMD = 0x4089 };
+enum { MOST_CONTEXT_DEVICES = 256 };
+
+/* The default endpoints of a platform share one context, since migration needs that. */
+typedef struct shared_context {
+    cl_platform_id platform;
+    cl_context context;
+    size_t users;
+    struct shared_context *next;
+} shared_context;
+
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static shared_context *shared_contexts;
+
+static cl_platform_id platform_of(const device *on)
+{
+    return (cl_platform_id)on->context_group;
+}
+
+static ferry_status create_context(cl_platform_id platform, cl_uint count, const cl_device_id *ids,
+                                   cl_context *out)
+{
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
+    cl_int error;
+    *out = cl.CreateContext(properties, count, ids, NULL, NULL, &error);
+    return opencl_check(error, "clCreateContext");
+}
+
+static shared_context *create_shared_context(cl_platform_id platform)
+{
+    cl_device_id ids[MOST_CONTEXT_DEVICES];
+    cl_uint count = 0;
+    shared_context *shared = calloc(1, sizeof *shared);
+    if (!shared ||
+        cl.GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, COUNT_OF(ids), ids, &count) != CL_SUCCESS ||
+        count > COUNT_OF(ids) ||
+        create_context(platform, count, ids, &shared->context) != FERRY_OK) {
+        free(shared);
+        return NULL;
+    }
+    shared->platform = platform;
+    shared->next = shared_contexts;
+    shared_contexts = shared;
+    return shared;
+}
+
+/* NULL if `wanted` is another context, or the platform refuses a context of all its devices. */
+static cl_context join_shared_context(cl_platform_id platform, const void *wanted)
+{
+    pthread_mutex_lock(&shared_lock);
+    shared_context *shared = shared_contexts;
+    while (shared && shared->platform != platform)
+        shared = shared->next;
+    if (!wanted && !shared)
+        shared = create_shared_context(platform);
+    else if (wanted && shared && shared->context != wanted)
+        shared = NULL;
+    if (shared)
+        shared->users++;
+    pthread_mutex_unlock(&shared_lock);
+    return shared ? shared->context : NULL;
+}
+
+static void leave_shared_context(cl_context context)
+{
+    pthread_mutex_lock(&shared_lock);
+    shared_context **at = &shared_contexts;
+    while ((*at)->context != context)
+        at = &(*at)->next;
+    shared_context *shared = *at;
+    if (--shared->users == 0) {
+        *at = shared->next;
+        cl.ReleaseContext(context);
+        free(shared);
+    }
+    pthread_mutex_unlock(&shared_lock);
+}
+
+static ferry_status acquire_context(opencl_endpoint *at, void *wanted)
+{
+    const device *on = at->base.device;
+    cl_context context = join_shared_context(platform_of(on), wanted);
+    at->uses_shared_context = context != NULL;
+    if (!context && wanted && wanted != PRIVATE_CONTEXT) {
+        context = wanted;
+        at->base.life = ENDPOINT_RETAINED;
+        TRY(OPENCL_CALL(RetainContext, context));
+    } else if (!context) {
+        cl_device_id id = on->native;
+        TRY(create_context(platform_of(on), 1, &id, &context));
+    }
+    at->base.native = context;
+    at->base.link_domain = at->base.pin_domain = context;
+    if (wanted == PRIVATE_CONTEXT)
+        at->base.life = ENDPOINT_BORROWED;
+    return FERRY_OK;
+}
+
+static void release_context(opencl_endpoint *at)
+{
+    if (at->uses_shared_context)
+        leave_shared_context(at->base.native);
+    else
+        cl.ReleaseContext(at->base.native);
+}
+
+static void find_amd_peers(opencl_endpoint *at)
+{
+    cl_device_id id = at->base.device->native;
+    if (!opencl_has_extension(id, "cl_amd_copy_buffer_p2p"))
+        return;
+    void *entry = cl.GetExtensionFunctionAddressForPlatform(platform_of(at->base.device),
+                                                            "clEnqueueCopyBufferP2PAMD");
+    memcpy(&at->peer_copy, &entry, sizeof entry);
+    cl_uint count = 0;
+    if (cl.GetDeviceInfo(id, DEVICE_NUM_P2P_DEVICES_AMD, sizeof count, &count, NULL) ==
+            CL_SUCCESS &&
+        count > 0 && count <= MOST_AMD_PEERS &&
+        cl.GetDeviceInfo(id, DEVICE_P2P_DEVICES_AMD, count * sizeof(cl_device_id), at->peers,
+                         NULL) == CL_SUCCESS)
+        at->peer_count = count;
+}
+
+static void find_capabilities(opencl_endpoint *at)
+{
+    cl_bool unified = CL_FALSE;
+    cl.GetDeviceInfo(at->base.device->native, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified,
+                     &unified, NULL);
+    at->unified_memory = unified || at->base.device->kind == FERRY_DEVICE_CPU;
+    if (at->unified_memory)
+        at->base.capabilities |= CAN_SKIP_PINNING;
+    find_amd_peers(at);
+}
+
+static ferry_status endpoint_open(const device *on, void *native_context, const settings *config,
+                                  endpoint **out)
+{
+    (void)config;
+    opencl_endpoint *at = calloc(1, sizeof *at);
+    if (!at)
+        return fail(FERRY_NO_MEMORY, "no memory for an OpenCL endpoint");
+    at->base = (endpoint){.backend = &opencl_backend, .device = on};
+    ferry_status status = acquire_context(at, native_context);
+    if (status == FERRY_OK) {
+        cl_int error;
+        at->service = cl.CreateCommandQueue(at->base.native, on->native, 0, &error);
+        status = opencl_check(error, "clCreateCommandQueue");
+        if (status != FERRY_OK)
+            release_context(at);
+    }
+    if (status != FERRY_OK) {
+        free(at);
+        return status;
+    }
+    find_capabilities(at);
+    pthread_mutex_init(&at->lock, NULL);
+    *out = &at->base;
+    return FERRY_OK;
+}
+
+static void endpoint_close(endpoint *base)
+{
+    opencl_endpoint *at = (opencl_endpoint *)base;
+    for (size_t k = 0; k < KERNEL_COUNT; k++) {
+        if (at->kernels[k])
+            cl.ReleaseKernel(at->kernels[k]);
+    }
+    for (size_t m = 0; m < MODULE_COUNT; m++) {
+        if (at->programs[m])
+            cl.ReleaseProgram(at->programs[m]);
+    }
+    cl.ReleaseCommandQueue(at->service);
+    release_context(at);
+    pthread_mutex_destroy(&at->lock);
+    free(at);
+}
+
+static bool shares_memory(const endpoint *a, const endpoint *b)
+{
+    return a->native == b->native &&
+           (a->device == b->device || (((const opencl_endpoint *)a)->unified_memory &&
+                                       ((const opencl_endpoint *)b)->unified_memory));
+}
+
+/* The extension is advertised even on a device without peers. */
+static const char *peer_obstacle(const endpoint *src, const allocation *dst)
+{
+    const opencl_endpoint *at = (const opencl_endpoint *)src;
+    if (!at->peer_copy)
+        return "this OpenCL driver has no direct copy (cl_amd_copy_buffer_p2p)";
+    for (size_t i = 0; i < at->peer_count; i++) {
+        if (at->peers[i] == dst->endpoint->device->native)
+            return NULL;
+    }
+    return "the driver does not list the destination among the source's peers";
+}
+
+static ferry_status peer_connect(endpoint *src, const allocation *dst)
+{
+    (void)src;
+    (void)dst;
+    return FERRY_OK; /* OpenCL has nothing to turn on */
+}
+
+static void peer_disconnect(endpoint *src, endpoint *dst)
+{
+    (void)src;
+    (void)dst;
+}
+
+const backend opencl_backend = {
+    .api = FERRY_API_OPENCL,
+    .prefix = "opencl",
+    .discover = opencl_discover,
+    .root_device = opencl_root_device,
+    .endpoint_open = endpoint_open,
+    .endpoint_close = endpoint_close,
+    .allocate = opencl_allocate,
+    .release = opencl_release,
+    .inspect = opencl_inspect,
+    .retain = opencl_retain,
+    .pin_new = opencl_pin_new,
+    .pin_adopt = opencl_pin_adopt,
+    .unpin = opencl_unpin,
+    .queue_create = opencl_queue_create,
+    .queue_destroy = opencl_queue_destroy,
+    .queue_poll = opencl_queue_poll,
+    .queue_signal = opencl_queue_signal,
+    .queue_wait = opencl_queue_wait,
+    .fence_create = opencl_fence_create,
+    .fence_destroy = opencl_fence_destroy,
+    .fence_poll = opencl_fence_poll,
+    .stream_inspect = opencl_stream_inspect,
+    .stream_signal = opencl_stream_signal,
+    .stream_wait = opencl_stream_wait,
+    .copy = opencl_copy,
+    .shares_memory = shares_memory,
+    .peer_obstacle = peer_obstacle,
+    .peer_connect = peer_connect,
+    .peer_disconnect = peer_disconnect,
+    .peer_copy = opencl_peer_copy,
+    .migrate = opencl_migrate,
+    .module_load = opencl_module_load,
+    .launch = opencl_launch,
+};

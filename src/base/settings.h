@@ -1,0 +1,40 @@
+/* Every setting, read from the environment in one place. */
+#ifndef FERRY_BASE_SETTINGS_H
+#define FERRY_BASE_SETTINGS_H
+
+#include <limits.h>
+
+#include <gpuferry.h>
+
+#include "base/log.h"
+#include "base/util.h"
+
+#define LEAST_STAGING_LIMIT (512 * KIB)
+enum { MOST_HOST_THREADS = 64 };
+
+typedef enum proof_mode {
+    PROOF_HELPER,     /* in a helper process, or not at all */
+    PROOF_FALLBACK,   /* in this process where no helper can run */
+    PROOF_IN_PROCESS, /* always in this process */
+    PROOF_NEVER       /* only what the files hold */
+} proof_mode;
+
+typedef struct settings {
+    log_level log;
+    size_t staging_limit;
+    uint32_t host_threads;
+    uint32_t disabled_routes;
+    uint32_t close_timeout_ms;
+    uint32_t proof_timeout_ms;
+    proof_mode proofs;
+    char cache_directory[PATH_MAX]; /* empty: keep no proofs */
+    char site_proofs[PATH_MAX];     /* an administrator's file, or empty */
+} settings;
+
+/*
+ * The defaults, overridden by the environment, overridden by the non-zero fields of `options`.
+ * Routes disabled by either stay disabled. A value that makes no sense is refused by name.
+ */
+ferry_status settings_load(const ferry_options *options, settings *out);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * The staging pool: pinned rings, reused, under one cap. A transfer gets all its rings at once or
+ * none, and needs no more to finish, so transfers never deadlock over them.
+ */
+#ifndef FERRY_ENGINE_POOL_H
+#define FERRY_ENGINE_POOL_H
+
+#include <stdatomic.h>
+
+#include "backend/backend.h"
+
+enum { MOST_RINGS = 2 };
+#define RING_CONTROL_SIZE (8 * KIB)
+
+typedef struct pool pool;
+
+typedef struct ring {
+    char *data;
+    size_t size;
+    char *control;      /* RING_CONTROL_SIZE pinned bytes for flags, zero at first */
+    uint64_t flag_base; /* no flag in `control` has ever been higher */
+    pinning pins[2];    /* the first made the memory, and the second, if any, adopted it */
+    int numa_node;
+    struct ring *next;
+} ring;
+
+/* Who must see the ring as pinned. The second may be NULL. */
+typedef struct ring_need {
+    endpoint *users[2];
+} ring_need;
+
+ferry_status pool_create(size_t limit, _Atomic uint64_t *allocation_count, pool **out);
+void pool_destroy(pool *p);
+
+/*
+ * Takes a ring for each need, of `size` bytes if it can and otherwise smaller. If others hold too
+ * much for now, it succeeds with `out[0]` NULL.
+ */
+ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t size, ring **out);
+
+/* No device may still be using the ring. */
+void pool_give_back(pool *p, ring *taken);
+
+/* Frees the idle rings pinned through `at`, or all of them if that is NULL. */
+void pool_forget(pool *p, const endpoint *at);
+
+void pool_usage(pool *p, uint64_t *bytes, uint64_t *peak_bytes);
+
+/* Whether one ring for both takes two drivers, or contexts, pinning the same pages. */
+bool needs_double_pinning(const endpoint *a, const endpoint *b);
+
+#endif

@@ -1,0 +1,150 @@
+#include "engine/progress.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+/* How often to look at transfers that only have to end. */
+#define LAZY_POLL_NS (200 * NS_PER_US)
+#define STUCK_POLL_NS (50 * NS_PER_MS)
+/* Polling on for a while after the last transfer saves the next caller a wake-up call. */
+#define LINGER_NS (20 * NS_PER_MS)
+
+struct progress {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    transfer *arrivals, **last_arrival;
+    atomic_bool running;
+    bool parked, stopping;
+    pthread_t thread;
+    transfer *active; /* the thread's own; oldest first */
+};
+
+typedef struct pass {
+    bool moved;
+    bool urgent; /* some transfer's next chunk waits for the host */
+    bool live;   /* some transfer is not stuck */
+} pass;
+
+ferry_status progress_create(progress **out)
+{
+    progress *p = calloc(1, sizeof *p);
+    if (!p)
+        return fail(FERRY_NO_MEMORY, "no memory for the progress thread");
+    pthread_mutex_init(&p->lock, NULL);
+    condition_init(&p->wake);
+    p->last_arrival = &p->arrivals;
+    *out = p;
+    return FERRY_OK;
+}
+
+/* Returns the link at the end of the list. */
+static transfer **advance_all(progress *p, pass *result)
+{
+    bool pool_full = false;
+    transfer **at = &p->active;
+    while (*at) {
+        transfer *t = *at;
+        if (t->waiters == 0 && !(pool_full && t->state == TRANSFER_WAITING)) {
+            result->moved |= transfer_advance(t);
+            pool_full |= t->state == TRANSFER_WAITING;
+            result->urgent |= t->state <= TRANSFER_RUNNING;
+        }
+        result->live |= t->state != TRANSFER_STUCK;
+        if (t->state == TRANSFER_DRAINED) {
+            *at = t->next;
+            t->on_forgotten(t);
+        } else {
+            at = &t->next;
+        }
+    }
+    return at;
+}
+
+static void sleep_until_needed(progress *p, const pass *last, int64_t idle_ns)
+{
+    p->parked = !last->live && idle_ns > LINGER_NS;
+    if (p->parked && !p->active)
+        pthread_cond_wait(&p->wake, &p->lock);
+    else
+        condition_wait_until(&p->wake, &p->lock,
+                             clock_ns() + (p->parked ? STUCK_POLL_NS : LAZY_POLL_NS));
+    p->parked = false;
+}
+
+static void *run(void *argument)
+{
+    progress *p = argument;
+    backoff pause = {0};
+    int64_t last_live = clock_ns();
+    for (bool stopping = false; !stopping;) {
+        pass last = {0};
+        transfer **end = advance_all(p, &last);
+        if (last.live)
+            last_live = clock_ns();
+        if (last.moved)
+            pause = (backoff){0};
+        else if (last.urgent)
+            backoff_pause(&pause);
+
+        pthread_mutex_lock(&p->lock);
+        stopping = p->stopping && !p->arrivals && !last.live;
+        if (p->arrivals) {
+            *end = p->arrivals;
+            p->arrivals = NULL;
+            p->last_arrival = &p->arrivals;
+            pause = (backoff){0};
+        } else if (!last.urgent && !p->stopping) {
+            sleep_until_needed(p, &last, clock_ns() - last_live);
+        }
+        pthread_mutex_unlock(&p->lock);
+    }
+    return NULL;
+}
+
+ferry_status progress_start(progress *p)
+{
+    if (p->running)
+        return FERRY_OK;
+    pthread_mutex_lock(&p->lock);
+    ferry_status status =
+        p->running ? FERRY_OK : thread_start("ferry-progress", run, p, &p->thread);
+    p->running = status == FERRY_OK;
+    pthread_mutex_unlock(&p->lock);
+    return status;
+}
+
+void progress_adopt(progress *p, transfer *t, void (*on_forgotten)(transfer *t))
+{
+    t->on_forgotten = on_forgotten;
+    t->next = NULL;
+    bool urgent = t->state != TRANSFER_ENQUEUED;
+    pthread_mutex_lock(&p->lock);
+    *p->last_arrival = t;
+    p->last_arrival = &t->next;
+    if (urgent || p->parked)
+        pthread_cond_signal(&p->wake);
+    pthread_mutex_unlock(&p->lock);
+}
+
+void progress_stop(progress *p)
+{
+    pthread_mutex_lock(&p->lock);
+    p->stopping = true;
+    pthread_cond_signal(&p->wake);
+    pthread_mutex_unlock(&p->lock);
+    if (p->running)
+        pthread_join(p->thread, NULL);
+    p->running = false;
+}
+
+void progress_destroy(progress *p)
+{
+    if (!p)
+        return;
+    progress_stop(p);
+    pthread_cond_destroy(&p->wake);
+    pthread_mutex_destroy(&p->lock);
+    free(p);
+}

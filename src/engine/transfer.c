@@ -1,0 +1,403 @@
+#include "engine/transfer.h"
+
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "kernel/relay.h"
+
+/* More would only add queues: the copy engines are few. */
+enum { MOST_ADMITTED = 256 };
+#define SLOT_ALIGNMENT ((size_t)256)
+#define DRAIN_GRACE_NS (2 * NS_PER_S)
+
+_Static_assert(RELAY_AUX_SIZE <= RING_CONTROL_SIZE, "a ring holds the relay's flags");
+
+void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen)
+{
+    *t = (transfer){.engine = e, .work = *work, .chosen = *chosen};
+    pthread_mutex_init(&t->lock, NULL);
+}
+
+stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start *start)
+{
+    stage *added = &t->stages[t->stage_count++];
+    *added = (stage){.endpoint = at, .role = role, .start = start};
+    return added;
+}
+
+void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user)
+{
+    t->ring_needs[t->ring_count++] = (ring_need){{user, other_user}};
+}
+
+static stage *last_stage(transfer *t)
+{
+    return &t->stages[t->stage_count - 1];
+}
+
+static void set_abort_flag(transfer *t, uint64_t value)
+{
+    if (t->rings[0])
+        __atomic_store_n((uint64_t *)(t->rings[0]->control + RELAY_ABORT_OFFSET), value,
+                         __ATOMIC_RELEASE);
+}
+
+/* Takes its sentence from this thread's last error. */
+static void begin_failing(transfer *t, ferry_status status)
+{
+    t->status = status;
+    snprintf(t->message, sizeof t->message, "the %s copy from %s to %s failed: %s",
+             method_name(t->chosen.way), t->work.src->endpoint->device->name,
+             t->work.dst->endpoint->device->name, error_text());
+    t->failed_at = clock_ns();
+    t->state = TRANSFER_FAILING;
+    set_abort_flag(t, 1);
+}
+
+static void give_back_all(transfer *t)
+{
+    bool clean = t->status == FERRY_OK;
+    for (size_t i = 0; i < t->stage_count; i++) {
+        if (t->stages[i].lane)
+            lane_give_back(t->stages[i].lane, clean);
+    }
+    if (!clean)
+        set_abort_flag(t, 0);
+    for (size_t i = 0; i < t->ring_count && t->rings[i]; i++)
+        pool_give_back(t->engine->staging, t->rings[i]);
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        if (t->orders[each].lane)
+            lane_give_back(t->orders[each].lane, clean);
+        if (t->orders[each].endpoint)
+            endpoint_release(t->engine, t->orders[each].endpoint);
+    }
+    if (t->admitted)
+        t->engine->admitted--;
+}
+
+void transfer_abandon(transfer *t)
+{
+    give_back_all(t);
+}
+
+void transfer_destroy(transfer *t)
+{
+    /* Whoever ended it may not have unlocked it yet. */
+    pthread_mutex_lock(&t->lock);
+    pthread_mutex_unlock(&t->lock);
+    pthread_mutex_destroy(&t->lock);
+}
+
+/* Moves on to TRANSFER_STUCK or TRANSFER_DRAINED. */
+static void conclude(transfer *t, transfer_state state)
+{
+    bool ends_now = t->state != TRANSFER_STUCK;
+    if (state == TRANSFER_DRAINED)
+        give_back_all(t);
+    if (ends_now && t->on_end)
+        t->on_end(t);
+    if (state == TRANSFER_DRAINED && t->on_drained)
+        t->on_drained(t);
+    t->state = state;
+    if (ends_now && t->in_flight)
+        (*t->in_flight)--;
+}
+
+static ferry_status mark_stream(transfer *t, stream_order *order)
+{
+    TRY(lane_take(t->engine, order->endpoint, LANE_STREAM, &order->lane));
+    return order->endpoint->backend->stream_signal(order->endpoint, order->stream,
+                                                   order->lane->edge);
+}
+
+static bool has_one_stream(const transfer *t)
+{
+    return t->orders[SIDE_SRC].endpoint == t->orders[SIDE_DST].endpoint &&
+           t->orders[SIDE_SRC].stream == t->orders[SIDE_DST].stream;
+}
+
+void transfer_begin(transfer *t)
+{
+    if (t->work.size == 0) {
+        conclude(t, TRANSFER_DRAINED);
+        return;
+    }
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        if (!t->orders[each].endpoint || (each == SIDE_DST && has_one_stream(t)))
+            continue;
+        ferry_status status = mark_stream(t, &t->orders[each]);
+        if (status != FERRY_OK) {
+            begin_failing(t, status);
+            return;
+        }
+    }
+}
+
+/* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
+static void cut(transfer *t, size_t room)
+{
+    size_t size = t->work.size;
+    t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
+    if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
+        t->chunk_size = room / 4 / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
+    t->chunk_count = divide_up(size, t->chunk_size);
+    t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
+    t->slot_count = min_size(min_size(t->chunk_count, MOST_SLOTS), room / t->slot_stride);
+}
+
+static ferry_status take_rings(transfer *t, bool *taken)
+{
+    cut(t, SIZE_MAX);
+    *taken = t->ring_count == 0;
+    if (*taken)
+        return FERRY_OK;
+    size_t wanted = min_size(t->slot_count, 4) * min_size(t->slot_stride, GIB);
+    TRY(pool_take(t->engine->staging, t->ring_needs, t->ring_count, wanted, t->rings));
+    *taken = t->rings[0] != NULL;
+    if (*taken)
+        cut(t, min_size(t->rings[0]->size, t->rings[t->ring_count - 1]->size));
+    return FERRY_OK;
+}
+
+static ferry_status admit(transfer *t)
+{
+    bool taken = false;
+    if (t->engine->admitted < MOST_ADMITTED)
+        TRY(take_rings(t, &taken));
+    if (!taken)
+        return FERRY_OK;
+    t->engine->admitted++;
+    t->admitted = true;
+    for (size_t i = 0; i < t->stage_count; i++) {
+        stage *each = &t->stages[i];
+        TRY(lane_take(t->engine, each->endpoint, each->role, &each->lane));
+        if (each->uses_scratch)
+            TRY(lane_reserve_scratch(t->engine, each->lane, t->slot_count, t->slot_stride));
+    }
+    t->state = TRANSFER_RUNNING;
+    return FERRY_OK;
+}
+
+/* Orders the stage's next command after a fence of `from`, or tells whether it has been reached. */
+static ferry_status await(stage *self, const endpoint *from, fence *f, bool *ready)
+{
+    *ready = true;
+    if (endpoints_link(self->endpoint, from))
+        return self->endpoint->backend->queue_wait(self->lane->queue, f);
+    return from->backend->fence_poll(f, ready);
+}
+
+static ferry_status await_streams(transfer *t, stage *self, bool *ready)
+{
+    /* A kernel that follows flags must not spin for as long as the producer runs. */
+    const bool waits[2] = {
+        [SIDE_SRC] = self == t->stages || self->follows_flags, [SIDE_DST] = self == last_stage(t)};
+    *ready = true;
+    for (side each = SIDE_SRC; each <= SIDE_DST && *ready; each++) {
+        const stream_order *order = &t->orders[each];
+        if (waits[each] && order->lane && !self->passed[each]) {
+            TRY(await(self, order->endpoint, order->lane->edge, ready));
+            self->passed[each] = *ready;
+        }
+    }
+    return FERRY_OK;
+}
+
+static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
+{
+    bool first = self == t->stages;
+    if (first && self->started < t->slot_count) {
+        *ready = true;
+        return FERRY_OK;
+    }
+    stage *from = first ? last_stage(t) : self - 1;
+    size_t index = first ? self->started - t->slot_count : self->started;
+    *ready = index < from->started;
+    if (!*ready || self->follows_flags)
+        return FERRY_OK;
+    return await(self, from->endpoint, from->lane->fences[index % t->slot_count], ready);
+}
+
+/* An event that nobody waits for would add a microsecond or two to a small copy. */
+static bool is_awaited(transfer *t, const stage *self, size_t index)
+{
+    if (self == last_stage(t))
+        return index + t->slot_count < t->chunk_count;
+    return !self[1].follows_flags;
+}
+
+static ferry_status start_next_chunk(transfer *t, stage *self, bool *moved)
+{
+    bool ready = self->started < t->chunk_count;
+    if (ready && self->started == 0)
+        TRY(await_streams(t, self, &ready));
+    if (ready)
+        TRY(await_chunk(t, self, &ready));
+    if (!ready)
+        return FERRY_OK;
+
+    chunk piece = {.index = self->started, .slot = self->started % t->slot_count};
+    piece.offset = piece.index * t->chunk_size;
+    piece.size = min_size(t->chunk_size, t->work.size - piece.offset);
+    TRY(self->start(t, self, &piece));
+    if (is_awaited(t, self, piece.index))
+        TRY(self->endpoint->backend->queue_signal(self->lane->queue,
+                                                  self->lane->fences[piece.slot]));
+    self->started++;
+    *moved = true;
+    return FERRY_OK;
+}
+
+static ferry_status enqueue(transfer *t, bool *moved)
+{
+    for (size_t i = 0; i < t->stage_count; i++)
+        TRY(start_next_chunk(t, &t->stages[i], moved));
+    if (last_stage(t)->started == t->chunk_count)
+        t->state = TRANSFER_ENQUEUED;
+    return FERRY_OK;
+}
+
+/* Every queue is asked, in order: the last can run to its end after an earlier one has failed. */
+static ferry_status poll_for_end(transfer *t, bool *moved)
+{
+    for (size_t i = 0; i < t->stage_count; i++) {
+        stage *each = &t->stages[i];
+        if (!each->idle)
+            TRY(each->endpoint->backend->queue_poll(each->lane->queue, &each->idle));
+        if (!each->idle)
+            return FERRY_OK;
+    }
+    conclude(t, TRANSFER_DRAINED);
+    *moved = true;
+    return FERRY_OK;
+}
+
+static bool drain(transfer *t)
+{
+    bool drained = true;
+    for (size_t i = 0; i < t->stage_count; i++) {
+        stage *each = &t->stages[i];
+        if (each->lane && !each->idle)
+            each->endpoint->backend->queue_poll(each->lane->queue, &each->idle);
+        drained = drained && (!each->lane || each->idle);
+    }
+    if (drained)
+        conclude(t, TRANSFER_DRAINED);
+    else if (t->state == TRANSFER_FAILING && clock_ns() - t->failed_at > DRAIN_GRACE_NS)
+        conclude(t, TRANSFER_STUCK);
+    return drained;
+}
+
+/*
+ * A queue can be left waiting for ever on one that has failed. So while nothing moves, the queues
+ * that no poll is looking at are asked for errors now and then.
+ */
+static ferry_status check_for_errors(transfer *t)
+{
+    enum { IDLE_PASSES_BETWEEN_CHECKS = 1024 };
+    if (++t->idle_passes % IDLE_PASSES_BETWEEN_CHECKS != 0)
+        return FERRY_OK;
+    bool unused;
+    for (size_t i = 0; i < t->stage_count; i++)
+        TRY(t->stages[i].endpoint->backend->queue_poll(t->stages[i].lane->queue, &unused));
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        if (t->orders[each].lane)
+            TRY(t->orders[each].endpoint->backend->fence_poll(t->orders[each].lane->edge, &unused));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status step(transfer *t, bool *moved)
+{
+    if (t->state == TRANSFER_WAITING)
+        TRY(admit(t));
+    switch (t->state) {
+    case TRANSFER_RUNNING:
+        TRY(enqueue(t, moved));
+        break;
+    case TRANSFER_ENQUEUED:
+        TRY(poll_for_end(t, moved));
+        break;
+    case TRANSFER_FAILING:
+    case TRANSFER_STUCK:
+        *moved = drain(t);
+        return FERRY_OK;
+    default:
+        return FERRY_OK;
+    }
+    if (!*moved)
+        return check_for_errors(t);
+    t->idle_passes = 0;
+    return FERRY_OK;
+}
+
+bool transfer_advance(transfer *t)
+{
+    if (pthread_mutex_trylock(&t->lock) != 0)
+        return false;
+    bool moved = false;
+    ferry_status status = step(t, &moved);
+    if (status != FERRY_OK) {
+        begin_failing(t, status);
+        moved = true;
+    }
+    pthread_mutex_unlock(&t->lock);
+    return moved;
+}
+
+static stage *stage_on(transfer *t, side which)
+{
+    return which == SIDE_SRC && !has_one_stream(t) ? t->stages : last_stage(t);
+}
+
+static ferry_status order_stream(transfer *t, side which)
+{
+    const stream_order *order = &t->orders[which];
+    lane *from = stage_on(t, which)->lane;
+    TRY(from->endpoint->backend->queue_signal(from->queue, from->edge));
+    return order->endpoint->backend->stream_wait(order->endpoint, order->stream, from->edge);
+}
+
+bool transfer_try_ordering(transfer *t)
+{
+    if (transfer_ended(t))
+        return true;
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        const endpoint *at = t->orders[each].endpoint;
+        if (at &&
+            (t->state != TRANSFER_ENQUEUED || !endpoints_link(at, stage_on(t, each)->endpoint)))
+            return false;
+    }
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        ferry_status status = t->orders[each].lane ? order_stream(t, each) : FERRY_OK;
+        if (status != FERRY_OK) {
+            begin_failing(t, status);
+            return false;
+        }
+    }
+    return true;
+}
+
+ferry_status transfer_result(const transfer *t)
+{
+    return t->status == FERRY_OK ? FERRY_OK : fail(t->status, "%s", t->message);
+}
+
+ferry_status transfer_wait(transfer *t, int64_t deadline)
+{
+    t->waiters++;
+    for (backoff pause = {0}; !transfer_ended(t);) {
+        if (transfer_advance(t))
+            pause = (backoff){0};
+        else
+            backoff_pause(&pause);
+        if (deadline != NO_DEADLINE && clock_ns() >= deadline)
+            break;
+    }
+    t->waiters--;
+    if (!transfer_ended(t))
+        return fail(FERRY_TIMEOUT, "the copy has not ended yet, and goes on");
+    return transfer_result(t);
+}

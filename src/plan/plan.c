@@ -1,0 +1,130 @@
+#include "plan/plan.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/route_name.h"
+
+/* What a link carries in the time that one more chunk costs: about 5 us at 50 GB/s. */
+#define CHUNK_OVERHEAD_BYTES 262144.0
+#define SMALLEST_PIPELINED_CHUNK (256 * KIB)
+#define DEFAULT_TILE (16 * KIB)
+
+ferry_route method_route(method way)
+{
+    static const ferry_route routes[METHOD_COUNT] = {
+        [METHOD_LOCAL] = FERRY_ROUTE_LOCAL,
+        [METHOD_PEER] = FERRY_ROUTE_PEER,
+        [METHOD_STAGED] = FERRY_ROUTE_STAGED,
+        [METHOD_STAGED_TWO_RINGS] = FERRY_ROUTE_STAGED,
+        [METHOD_ZERO_COPY] = FERRY_ROUTE_ZERO_COPY,
+        [METHOD_MIGRATE] = FERRY_ROUTE_MIGRATE,
+        [METHOD_MIGRATE_IMPLICIT] = FERRY_ROUTE_MIGRATE_IMPLICIT,
+    };
+    return routes[way];
+}
+
+const char *method_name(method way)
+{
+    return way == METHOD_STAGED_TWO_RINGS ? "staged-two-rings" : route_name(method_route(way));
+}
+
+bool method_from_name(const char *name, method *way)
+{
+    for (method each = 0; each < METHOD_COUNT; each++) {
+        if (strcmp(name, method_name(each)) == 0) {
+            *way = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The index of the first sample of at least `bytes`, or of the last. */
+static size_t sample_above(const curve *timings, size_t bytes)
+{
+    size_t i = 0;
+    while (i + 1 < timings->count && timings->samples[i].bytes < bytes)
+        i++;
+    return i;
+}
+
+double curve_seconds(const curve *timings, size_t bytes)
+{
+    size_t i = sample_above(timings, bytes);
+    const sample *high = &timings->samples[i];
+    double beyond = (double)bytes - (double)high->bytes;
+    double mean_slope = high->seconds / (double)high->bytes;
+    if (i == 0)
+        return high->seconds + fmax(beyond, 0) * mean_slope;
+
+    const sample *low = high - 1;
+    double slope = (high->seconds - low->seconds) / (double)(high->bytes - low->bytes);
+    /* Noise between the last two samples must not grow into a wild rate for large sizes. */
+    if (beyond > 0)
+        slope = fmin(fmax(slope, 0.85 * mean_slope), mean_slope);
+    return high->seconds + beyond * slope;
+}
+
+static size_t nearest_power_of_two(double value)
+{
+    size_t power = 1;
+    while ((double)power * M_SQRT2 < value && power < LARGEST_CHUNK)
+        power *= 2;
+    return power;
+}
+
+static const sample *nearest_sample(const curve *timings, size_t bytes)
+{
+    size_t i = sample_above(timings, bytes);
+    const sample *high = &timings->samples[i];
+    if (i > 0 && (double)bytes * (double)bytes < (double)high->bytes * (double)high[-1].bytes)
+        return high - 1;
+    return high;
+}
+
+/* Filling the pipeline costs one chunk and each chunk an overhead: the best size is a root. */
+static size_t model_chunk(size_t bytes)
+{
+    return max_size(nearest_power_of_two(sqrt((double)bytes * CHUNK_OVERHEAD_BYTES)),
+                    SMALLEST_PIPELINED_CHUNK);
+}
+
+tuning plan_tuning(method way, const curve *timings, size_t bytes)
+{
+    if (way == METHOD_LOCAL || way == METHOD_PEER)
+        return (tuning){.chunk = bytes};
+    if (!timings) {
+        if (way == METHOD_ZERO_COPY)
+            return (tuning){LARGEST_CHUNK, DEFAULT_TILE};
+        return (tuning){.chunk = model_chunk(bytes)};
+    }
+    const sample *near = nearest_sample(timings, bytes);
+    tuning tuned = near->tuned;
+    if (tuned.chunk >= near->bytes)
+        tuned.chunk = min_size(bytes, LARGEST_CHUNK);
+    else if (bytes > 2 * near->bytes && !tuned.tile)
+        tuned.chunk =
+            nearest_power_of_two((double)tuned.chunk * sqrt((double)bytes / (double)near->bytes));
+    return tuned;
+}
+
+bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *out)
+{
+    plan best = {.way = METHOD_COUNT};
+    for (method way = 0; way < METHOD_COUNT; way++) {
+        const candidate *each = &candidates[way];
+        if (each->obstacle)
+            continue;
+        double seconds = each->timings ? curve_seconds(each->timings, bytes) : 0;
+        if (best.way == METHOD_COUNT || (seconds > 0 && seconds < best.seconds))
+            best = (plan){.way = way, .seconds = seconds};
+        if (way == METHOD_LOCAL) /* nothing beats one copy within one memory */
+            break;
+    }
+    if (best.way == METHOD_COUNT)
+        return false;
+    best.tuned = plan_tuning(best.way, candidates[best.way].timings, bytes);
+    *out = best;
+    return true;
+}

@@ -1,0 +1,150 @@
+#include "probe/child.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/util.h"
+
+enum { STOP_CHECK_MS = 20, REAP_WAIT_MS = 2000 };
+
+static char library_directory[PATH_MAX];
+
+/* At load time, since the library's path may be relative and the program may change directory. */
+__attribute__((constructor)) static void find_library(void)
+{
+    Dl_info info;
+    if (!dladdr(library_directory, &info) || !realpath(info.dli_fname, library_directory))
+        *library_directory = '\0';
+    char *slash = strrchr(library_directory, '/');
+    if (slash)
+        *slash = '\0';
+}
+
+static ferry_status locate(const char *name, char path[PATH_MAX])
+{
+    static const char *const folders[] = {"", "/gpuferry"};
+    for (size_t i = 0; *library_directory && i < COUNT_OF(folders); i++) {
+        if (snprintf(path, PATH_MAX, "%s%s/%s", library_directory, folders[i], name) < PATH_MAX &&
+            access(path, X_OK) == 0)
+            return FERRY_OK;
+    }
+    return fail(FERRY_NOT_FOUND, "%s is missing beside the library in %s", name, library_directory);
+}
+
+/* A profiler injected into the application must not record the child as a part of it. */
+static char **child_environment(void)
+{
+    static const char injection[] = "CUDA_INJECTION64_PATH=";
+    size_t count = 0, kept = 0;
+    while (environ && environ[count])
+        count++;
+    char **variables = calloc(count + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < count; i++) {
+        if (strncmp(environ[i], injection, sizeof injection - 1) != 0)
+            variables[kept++] = environ[i];
+    }
+    return variables;
+}
+
+static int spawn(const char *path, char *const arguments[], int pipe_end, int answer_fd, pid_t *pid)
+{
+    char **variables = child_environment();
+    if (!variables)
+        return ENOMEM;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, pipe_end, answer_fd);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+
+    /* In a group of its own, so that Ctrl-C in the application does not look like a crash. */
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETPGROUP);
+
+    int error = posix_spawn(pid, path, &actions, &attributes, arguments, variables);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    free(variables);
+    return error;
+}
+
+ferry_status child_start(char *const arguments[], int answer_fd, child *out)
+{
+    char path[PATH_MAX];
+    int ends[2];
+    pid_t pid = 0;
+    TRY(locate(arguments[0], path));
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return fail(FERRY_SYSTEM_ERROR, "no pipe for %s: %s", arguments[0], strerror(errno));
+    int error = spawn(path, arguments, ends[1], answer_fd, &pid);
+    close(ends[1]);
+    if (error) {
+        close(ends[0]);
+        return fail(FERRY_SYSTEM_ERROR, "cannot start %s: %s", path, strerror(error));
+    }
+    *out = (child){.pid = pid, .fd = ends[0]};
+    return FERRY_OK;
+}
+
+const char *child_read_line(child *from, int64_t deadline, const atomic_bool *stop)
+{
+    from->filled -= from->consumed;
+    memmove(from->buffer, from->buffer + from->consumed, from->filled);
+    from->consumed = 0;
+    for (;;) {
+        char *end = memchr(from->buffer, '\n', from->filled);
+        if (end) {
+            *end = '\0';
+            from->consumed = (size_t)(end - from->buffer) + 1;
+            return from->buffer;
+        }
+        if (from->closed || *stop || from->filled == sizeof from->buffer)
+            return NULL;
+        /* Looking comes before the deadline: this process may have been stopped meanwhile. */
+        struct pollfd readable = {.fd = from->fd, .events = POLLIN};
+        if (poll(&readable, 1, STOP_CHECK_MS) <= 0) {
+            if (clock_ns() > deadline)
+                return NULL;
+            continue;
+        }
+        ssize_t got =
+            read(from->fd, from->buffer + from->filled, sizeof from->buffer - from->filled);
+        if (got > 0)
+            from->filled += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            from->closed = true;
+    }
+}
+
+int child_finish(child *ended)
+{
+    /* After the pipe has closed, the application may have reaped it and its id be another's. */
+    if (!ended->closed)
+        kill(ended->pid, SIGKILL);
+    close(ended->fd);
+    /* A process that is stuck inside a driver does not even die. */
+    int status = 0;
+    int64_t deadline = clock_deadline(REAP_WAIT_MS);
+    while (waitpid(ended->pid, &status, WNOHANG) == 0 && clock_ns() < deadline)
+        clock_sleep(NS_PER_MS);
+    return ended->closed && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}

@@ -1,0 +1,34 @@
+/* What a context knows of each pair, and the thread that finds out more, one pair at a time. */
+#ifndef FERRY_PROBE_PAIRS_H
+#define FERRY_PROBE_PAIRS_H
+
+#include "probe/record.h"
+
+typedef struct pairs pairs;
+typedef struct pair pair;
+
+/* `config` must outlive it. */
+ferry_status pairs_create(const settings *config, pairs **out);
+
+/* Ends a proof in progress, and wakes those who wait for it. */
+void pairs_stop(pairs *all);
+void pairs_destroy(pairs *all);
+
+pair_key pair_key_of(const allocation *dst, const allocation *src);
+
+/* The first call for a key reads the cache. The pair lives as long as `all`. */
+ferry_status pair_find(pairs *all, const pair_key *key, pair **out);
+
+/* What is known now. It never changes, and lives as long as the pair: news comes as a new one. */
+const pair_record *pair_known(pair *which);
+
+/* Has these METHOD_BITs tried in the background, unless they are known or were tried in vain. */
+void pair_request(pairs *all, pair *which, uint32_t methods);
+
+/* Has them tried whatever is known. */
+void pair_request_again(pairs *all, pair *which, uint32_t methods);
+
+/* Returns when none of them is pending any more. */
+void pair_await(pairs *all, pair *which, uint32_t methods);
+
+#endif

@@ -1,0 +1,95 @@
+/* Timing a proven route at each size, and finding the tuning that suits this machine. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "probe/trial.h"
+
+enum { MOST_VARIANTS = 5, MOST_REPEATS = 15, LEAST_REPEATS = 3 };
+#define SIZE_BUDGET_NS (40 * NS_PER_MS)
+/* A route this slow at one size is not timed at larger ones: its rate is known by then. */
+#define SLOW_COPY_SECONDS 0.004
+
+typedef struct variant {
+    tuning tuned;
+    double seconds[MOST_REPEATS];
+} variant;
+
+static size_t add_variant(variant *variants, size_t count, size_t bytes, tuning tuned)
+{
+    tuned.chunk = min_size(min_size(tuned.chunk, LARGEST_CHUNK), bytes);
+    for (size_t i = 0; i < count; i++) {
+        if (variants[i].tuned.chunk == tuned.chunk && variants[i].tuned.tile == tuned.tile)
+            return count;
+    }
+    variants[count].tuned = tuned;
+    return count + 1;
+}
+
+static size_t list_variants(method way, size_t bytes, variant variants[MOST_VARIANTS])
+{
+    tuning model = plan_tuning(way, NULL, bytes);
+    size_t count = 0;
+    if (way == METHOD_LOCAL || way == METHOD_PEER) {
+        variants[count++].tuned = model;
+    } else if (way == METHOD_ZERO_COPY) {
+        for (size_t tile = 4 * KIB; tile <= min_size(bytes, 32 * KIB); tile *= 2)
+            count = add_variant(variants, count, bytes, (tuning){model.chunk, tile});
+        if (bytes <= MIB)
+            count = add_variant(variants, count, bytes, (tuning){.chunk = model.chunk});
+    } else {
+        for (size_t chunk = model.chunk / 4; chunk <= 2 * model.chunk; chunk *= 2)
+            count = add_variant(variants, count, bytes, (tuning){.chunk = chunk});
+    }
+    return count;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static ferry_status time_once(trial *t, method way, size_t bytes, tuning tuned, double *seconds)
+{
+    int64_t start = clock_ns();
+    TRY(trial_copy(t, &(plan){.way = way, .tuned = tuned}, 0, 0, bytes));
+    *seconds = (double)(clock_ns() - start) / NS_PER_S;
+    return FERRY_OK;
+}
+
+/* The variants take turns, so that a drift in the machine's speed favours none. */
+static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
+{
+    variant variants[MOST_VARIANTS];
+    size_t count = list_variants(way, bytes, variants), repeats = 0;
+    double warm_up;
+    trial_announce_copies(t);
+    TRY(time_once(t, way, bytes, variants[count - 1].tuned, &warm_up));
+
+    int64_t until = clock_ns() + SIZE_BUDGET_NS;
+    for (; repeats < LEAST_REPEATS || (repeats < MOST_REPEATS && clock_ns() < until); repeats++) {
+        if (warm_up > SLOW_COPY_SECONDS)
+            trial_announce_copies(t);
+        for (size_t i = 0; i < count; i++)
+            TRY(time_once(t, way, bytes, variants[i].tuned, &variants[i].seconds[repeats]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        qsort(variants[i].seconds, repeats, sizeof(double), by_value);
+        double median = variants[i].seconds[repeats / 2];
+        if (i == 0 || median < best->seconds)
+            *best = (sample){bytes, median, variants[i].tuned};
+    }
+    return FERRY_OK;
+}
+
+ferry_status trial_time(trial *t, method way, curve *out)
+{
+    out->count = 0;
+    for (size_t bytes = 4 * KIB;; bytes = min_size(4 * bytes, t->size)) {
+        sample *next = &out->samples[out->count];
+        TRY(time_size(t, way, bytes, next));
+        out->count++;
+        if (bytes == t->size || (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS))
+            return FERRY_OK;
+    }
+}

@@ -1,0 +1,47 @@
+/* `local`: one copy, within one memory or between a device and host memory pinned for it. */
+#include "route/route.h"
+
+static const char *host_obstacle(const allocation *host, const endpoint *other)
+{
+    if (endpoint_can(other, CAN_SKIP_PINNING) || host->pinned_for == other->pin_domain)
+        return NULL;
+    return "the host memory is not pinned for the device";
+}
+
+static const char *obstacle(const allocation *dst, const allocation *src)
+{
+    if (on_host(src))
+        return host_obstacle(src, dst->endpoint);
+    if (on_host(dst))
+        return host_obstacle(dst, src->endpoint);
+    const backend *ops = src->endpoint->backend;
+    if (ops != dst->endpoint->backend)
+        return "the buffers belong to different APIs";
+    if (!ops->shares_memory(src->endpoint, dst->endpoint))
+        return src->endpoint->device == dst->endpoint->device
+                   ? "the buffers are in different contexts"
+                   : "the devices do not share memory";
+    return NULL;
+}
+
+static bool is_plain(const allocation *dst, const allocation *src)
+{
+    (void)dst;
+    (void)src;
+    return true;
+}
+
+static ferry_status copy_once(transfer *t, stage *self, const chunk *piece)
+{
+    return stage_copy(self, chunk_destination(t, piece), chunk_source(t, piece), piece->size);
+}
+
+static void build(transfer *t)
+{
+    if (on_host(t->work.dst))
+        transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, copy_once);
+    else
+        transfer_add_stage(t, t->work.dst->endpoint, LANE_IN, copy_once);
+}
+
+const route local_route = {.obstacle = obstacle, .is_plain = is_plain, .build = build};

@@ -1,0 +1,40 @@
+/* Routes: each turns a job into the stages of a transfer. */
+#ifndef FERRY_ROUTE_ROUTE_H
+#define FERRY_ROUTE_ROUTE_H
+
+#include "engine/transfer.h"
+
+typedef struct route {
+    /* Why the pair cannot take it, or NULL. Cheap, and changes nothing. */
+    const char *(*obstacle)(const allocation *dst, const allocation *src);
+    /* Optional: whether it may carry user data unproven. */
+    bool (*is_plain)(const allocation *dst, const allocation *src);
+    /* Optional: gets what it needs of the drivers. Cheap after the first call. */
+    ferry_status (*open)(const allocation *dst, const allocation *src);
+    /* Optional: undoes open(), after a trial. */
+    void (*abandon)(const allocation *dst, const allocation *src);
+    void (*build)(transfer *t);
+} route;
+
+extern const route local_route, peer_route, staged_route, two_rings_route, zero_copy_route,
+    migrate_route, migrate_implicit_route;
+
+const route *route_of(method way);
+bool route_needs_proof(method way, const allocation *dst, const allocation *src);
+ferry_status route_open(method way, const allocation *dst, const allocation *src);
+
+/* Stages that several routes share. */
+stage_start copy_to_ring, copy_from_ring;
+
+/* A plain copy on the stage's queue. */
+static inline ferry_status stage_copy(stage *self, place dst, place src, size_t size)
+{
+    return self->endpoint->backend->copy(self->lane->queue, dst, src, size);
+}
+
+static inline bool on_host(const allocation *memory)
+{
+    return endpoint_can(memory->endpoint, CAN_BE_DEREFERENCED);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* `staged`: out to a pinned ring and in again. For pageable memory, the host's threads copy. */
+#include "route/route.h"
+
+ferry_status copy_to_ring(transfer *t, stage *self, const chunk *piece)
+{
+    return stage_copy(self, chunk_slot(t, 0, piece), chunk_source(t, piece), piece->size);
+}
+
+ferry_status copy_from_ring(transfer *t, stage *self, const chunk *piece)
+{
+    return stage_copy(self, chunk_destination(t, piece), chunk_slot(t, t->ring_count - 1, piece),
+                      piece->size);
+}
+
+static ferry_status copy_between_rings(transfer *t, stage *self, const chunk *piece)
+{
+    return stage_copy(self, chunk_slot(t, 1, piece), chunk_slot(t, 0, piece), piece->size);
+}
+
+static const char *one_ring_obstacle(const allocation *dst, const allocation *src)
+{
+    (void)dst;
+    (void)src;
+    return NULL;
+}
+
+static bool one_ring_is_plain(const allocation *dst, const allocation *src)
+{
+    return !needs_double_pinning(src->endpoint, dst->endpoint);
+}
+
+static void build_one_ring(transfer *t)
+{
+    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    transfer_add_ring(t, src, dst);
+    transfer_add_stage(t, src, LANE_OUT, copy_to_ring);
+    transfer_add_stage(t, dst, LANE_IN, copy_from_ring);
+}
+
+static const char *two_rings_obstacle(const allocation *dst, const allocation *src)
+{
+    return one_ring_is_plain(dst, src) ? "one ring serves both sides" : NULL;
+}
+
+static bool two_rings_are_plain(const allocation *dst, const allocation *src)
+{
+    return !one_ring_is_plain(dst, src);
+}
+
+static void build_two_rings(transfer *t)
+{
+    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    transfer_add_ring(t, src, NULL);
+    transfer_add_ring(t, dst, NULL);
+    transfer_add_stage(t, src, LANE_OUT, copy_to_ring);
+    transfer_add_stage(t, t->engine->host, LANE_OUT, copy_between_rings);
+    transfer_add_stage(t, dst, LANE_IN, copy_from_ring);
+}
+
+const route staged_route = {
+    .obstacle = one_ring_obstacle, .is_plain = one_ring_is_plain, .build = build_one_ring};
+const route two_rings_route = {
+    .obstacle = two_rings_obstacle, .is_plain = two_rings_are_plain, .build = build_two_rings};

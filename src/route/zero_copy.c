@@ -1,0 +1,82 @@
+/* `zero-copy`: a kernel writes the ring and another reads it, tile by tile or chunk by chunk. */
+#include "kernel/relay.h"
+#include "route/route.h"
+
+/* Without flags a tile is only the unit of work. */
+#define UNFLAGGED_TILE (4 * KIB)
+
+static const char *obstacle(const allocation *dst, const allocation *src)
+{
+    if (on_host(src) || on_host(dst))
+        return "one side is host memory";
+    if (!endpoint_can(src->endpoint, CAN_REACH_HOST_MEMORY) ||
+        !endpoint_can(dst->endpoint, CAN_REACH_HOST_MEMORY) ||
+        !endpoints_link(src->endpoint, dst->endpoint))
+        return "it needs kernels on both sides that can reach mapped host memory";
+    return NULL;
+}
+
+static ferry_status load_kernels(const allocation *dst, const allocation *src)
+{
+    TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_RELAY));
+    return dst->endpoint->backend->module_load(dst->endpoint, MODULE_RELAY);
+}
+
+static bool uses_flags(const transfer *t)
+{
+    return t->stages[1].follows_flags;
+}
+
+static size_t tile_size(const transfer *t)
+{
+    return uses_flags(t) ? t->chosen.tuned.tile : UNFLAGGED_TILE;
+}
+
+static ferry_status relay(transfer *t, stage *self, const chunk *piece, launch *call)
+{
+    size_t tile = tile_size(t);
+    call->groups = (uint32_t)min_size(divide_up(piece->size, tile), RELAY_MAX_GROUPS);
+    call->args.size = piece->size;
+    call->args.word[RELAY_TILE_SIZE] = tile;
+    if (uses_flags(t)) {
+        call->aux = place_on_host(t->rings[0]->control);
+        call->args.word[RELAY_FLAG_BASE] =
+            t->flag_base + piece->index * divide_up(t->chunk_size, tile);
+    }
+    return self->endpoint->backend->launch(self->lane->queue, call);
+}
+
+static ferry_status write_tiles(transfer *t, stage *self, const chunk *piece)
+{
+    /* Flags only ever rise, so that they need no clearing and a stale one can never pass. */
+    if (piece->index == 0) {
+        t->flag_base = t->rings[0]->flag_base + 1;
+        t->rings[0]->flag_base =
+            t->flag_base + t->chunk_count * divide_up(t->chunk_size, tile_size(t));
+    }
+    launch call = {.kernel = KERNEL_RELAY_WRITE,
+                   .dst = chunk_slot(t, 0, piece),
+                   .src = chunk_source(t, piece)};
+    return relay(t, self, piece, &call);
+}
+
+static ferry_status read_tiles(transfer *t, stage *self, const chunk *piece)
+{
+    launch call = {.kernel = KERNEL_RELAY_READ,
+                   .dst = chunk_destination(t, piece),
+                   .src = chunk_slot(t, 0, piece)};
+    return relay(t, self, piece, &call);
+}
+
+static void build(transfer *t)
+{
+    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    /* Two contexts take turns on one card, and a spinning reader would waste its whole turn. */
+    bool side_by_side = src == dst || src->device != dst->device;
+    transfer_add_ring(t, src, dst);
+    transfer_add_stage(t, src, LANE_OUT, write_tiles);
+    transfer_add_stage(t, dst, LANE_IN, read_tiles)->follows_flags =
+        side_by_side && t->chosen.tuned.tile > 0;
+}
+
+const route zero_copy_route = {.obstacle = obstacle, .open = load_kernels, .build = build};
