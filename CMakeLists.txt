@@ -32,10 +32,8 @@ find_package(PkgConfig REQUIRED)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(src)
-if(TARGET gpuferry)
-  add_subdirectory(bench)
-  add_subdirectory(cli)
-endif()
+add_subdirectory(bench)
+add_subdirectory(cli)
 
 if(FERRY_TESTS)
   enable_testing()

@@ -1,7 +1,3 @@
-if(NOT TARGET gpuferry_cli)
-  return()
-endif()
-
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 # These need an OpenCL device beside the stand-in's.
