@@ -25,10 +25,12 @@ typedef struct device {
     char pci[24];
     char uuid[48];
     char driver[160];
+    const char *library; /* the file of a driver that a loader found; may be NULL */
     uint64_t memory_bytes;
     ferry_device_kind kind;
     int numa_node;
     uint32_t index;
+    uint32_t index_in_driver;
     bool exclusive; /* one process at a time may use it */
 } device;
 
@@ -109,6 +111,8 @@ struct backend {
 
     /* A malloc'ed array. No device at all is a failure that says why. */
     ferry_status (*discover)(device **devices, size_t *count);
+    /* Optional, before discover(): has this process load a driver that another one found. */
+    void (*expect_driver)(const char *library);
     /* Optional: the listed device that a native one is, or is a part of. */
     void *(*root_device)(void *native);
     /* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
@@ -135,6 +139,8 @@ struct backend {
     void (*queue_destroy)(queue *q);
     /* Fails if a command has failed, and even then says whether any may still be running. */
     ferry_status (*queue_poll)(queue *q, bool *idle);
+    /* Optional: waits until it is idle, where that notices sooner than polling. */
+    ferry_status (*queue_finish)(queue *q);
     ferry_status (*queue_signal)(queue *q, fence *f);
     /* The queue's next command runs after the fence's latest signal. Needs one link domain. */
     ferry_status (*queue_wait)(queue *q, fence *f);

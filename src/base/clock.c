@@ -4,7 +4,7 @@
 #include <time.h>
 
 #define SPIN_NS (50 * NS_PER_US)
-#define YIELD_NS (3 * NS_PER_MS)
+#define YIELD_NS (4 * NS_PER_MS)
 #define LONGEST_SLEEP_NS (500 * NS_PER_US)
 
 int64_t clock_ns(void)

@@ -118,6 +118,11 @@ static bool has_one_stream(const transfer *t)
            t->orders[SIDE_SRC].stream == t->orders[SIDE_DST].stream;
 }
 
+static bool has_streams(const transfer *t)
+{
+    return t->orders[SIDE_SRC].endpoint || t->orders[SIDE_DST].endpoint;
+}
+
 void transfer_begin(transfer *t)
 {
     if (t->work.size == 0) {
@@ -260,12 +265,19 @@ static ferry_status enqueue(transfer *t, bool *moved)
 }
 
 /* Every queue is asked, in order: the last can run to its end after an earlier one has failed. */
-static ferry_status poll_for_end(transfer *t, bool *moved)
+static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
 {
     for (size_t i = 0; i < t->stage_count; i++) {
         stage *each = &t->stages[i];
-        if (!each->idle)
-            TRY(each->endpoint->backend->queue_poll(each->lane->queue, &each->idle));
+        const backend *ops = each->endpoint->backend;
+        /* With the others done and no stream to wait for, nothing can leave the last one hanging.
+         */
+        if (may_block && ops->queue_finish && each == last_stage(t) && !has_streams(t)) {
+            TRY(ops->queue_finish(each->lane->queue));
+            each->idle = true;
+        } else if (!each->idle) {
+            TRY(ops->queue_poll(each->lane->queue, &each->idle));
+        }
         if (!each->idle)
             return FERRY_OK;
     }
@@ -309,7 +321,7 @@ static ferry_status check_for_errors(transfer *t)
     return FERRY_OK;
 }
 
-static ferry_status step(transfer *t, bool *moved)
+static ferry_status step(transfer *t, bool may_block, bool *moved)
 {
     if (t->state == TRANSFER_WAITING)
         TRY(admit(t));
@@ -318,7 +330,7 @@ static ferry_status step(transfer *t, bool *moved)
         TRY(enqueue(t, moved));
         break;
     case TRANSFER_ENQUEUED:
-        TRY(poll_for_end(t, moved));
+        TRY(poll_for_end(t, may_block, moved));
         break;
     case TRANSFER_FAILING:
     case TRANSFER_STUCK:
@@ -333,18 +345,23 @@ static ferry_status step(transfer *t, bool *moved)
     return FERRY_OK;
 }
 
-bool transfer_advance(transfer *t)
+static bool advance(transfer *t, bool may_block)
 {
     if (pthread_mutex_trylock(&t->lock) != 0)
         return false;
     bool moved = false;
-    ferry_status status = step(t, &moved);
+    ferry_status status = step(t, may_block, &moved);
     if (status != FERRY_OK) {
         begin_failing(t, status);
         moved = true;
     }
     pthread_mutex_unlock(&t->lock);
     return moved;
+}
+
+bool transfer_advance(transfer *t)
+{
+    return advance(t, false);
 }
 
 static stage *stage_on(transfer *t, side which)
@@ -389,7 +406,7 @@ ferry_status transfer_wait(transfer *t, int64_t deadline)
 {
     t->waiters++;
     for (backoff pause = {0}; !transfer_ended(t);) {
-        if (transfer_advance(t))
+        if (advance(t, deadline == NO_DEADLINE))
             pause = (backoff){0};
         else
             backoff_pause(&pause);

@@ -103,7 +103,7 @@ tuning plan_tuning(method way, const curve *timings, size_t bytes)
     tuning tuned = near->tuned;
     if (tuned.chunk >= near->bytes)
         tuned.chunk = min_size(bytes, LARGEST_CHUNK);
-    else if (bytes > 2 * near->bytes && !tuned.tile)
+    else if (bytes >= 2 * near->bytes && !tuned.tile)
         tuned.chunk =
             nearest_power_of_two((double)tuned.chunk * sqrt((double)bytes / (double)near->bytes));
     return tuned;

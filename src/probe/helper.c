@@ -98,8 +98,8 @@ static ferry_status converse(child *helper, conversation *talk, const atomic_boo
 
 static json_t *side_to_json(const device *on, ferry_memory kind)
 {
-    return json_pack("{si ss si}", "api", (int)on->backend->api, "identity", identity_of(on).text,
-                     "memory", (int)kind);
+    return json_pack("{si ss ss* si}", "api", (int)on->backend->api, "identity",
+                     identity_of(on).text, "library", on->library, "memory", (int)kind);
 }
 
 static ferry_status start(const settings *config, const pair_key *key, uint32_t methods, child *out)

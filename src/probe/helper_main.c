@@ -47,6 +47,14 @@ static ferry_status read_side(engine *e, json_t *request, const device **on, fer
     return fail(FERRY_NOT_FOUND, "a new process does not see the device %s", identity);
 }
 
+static void expect_driver(const json_t *side)
+{
+    const backend *ops = backend_of((ferry_api)json_integer_value(json_object_get(side, "api")));
+    const char *library = json_string_value(json_object_get(side, "library"));
+    if (ops && ops->expect_driver && library)
+        ops->expect_driver(library);
+}
+
 static ferry_status open_trial(json_t *request, trial *out)
 {
     settings config;
@@ -55,6 +63,8 @@ static ferry_status open_trial(json_t *request, trial *out)
     /* Timings are shared with other programs, so this one's settings must not colour them. */
     TRY(settings_load(&(ferry_options){.staging_limit = 256 * MIB}, &config));
     config.proof_timeout_ms = (uint32_t)json_integer_value(json_object_get(request, "timeout_ms"));
+    expect_driver(json_object_get(request, "src"));
+    expect_driver(json_object_get(request, "dst"));
     TRY(engine_create(&config, &e));
     TRY(read_side(e, json_object_get(request, "src"), &key.src, &key.src_kind));
     TRY(read_side(e, json_object_get(request, "dst"), &key.dst, &key.dst_kind));

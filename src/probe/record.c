@@ -29,8 +29,8 @@ device_identity identity_of(const device *which)
         snprintf(id.text, sizeof id.text, "%s %s, %s", which->backend->prefix, which->uuid,
                  which->driver);
     else
-        snprintf(id.text, sizeof id.text, "%s %.64s %s, %s", which->name, which->model, which->pci,
-                 which->driver);
+        snprintf(id.text, sizeof id.text, "%s %u %.64s %s, %s", which->backend->prefix,
+                 which->index_in_driver, which->model, which->pci, which->driver);
     keep_printable(id.text);
     return id;
 }

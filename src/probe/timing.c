@@ -5,7 +5,7 @@
 #include "probe/trial.h"
 
 enum { MOST_VARIANTS = 5, MOST_REPEATS = 15, LEAST_REPEATS = 3 };
-#define SIZE_BUDGET_NS (40 * NS_PER_MS)
+#define SIZE_BUDGET_NS (60 * NS_PER_MS)
 /* A route this slow at one size is not timed at larger ones: its rate is known by then. */
 #define SLOW_COPY_SECONDS 0.004
 
@@ -57,6 +57,25 @@ static ferry_status time_once(trial *t, method way, size_t bytes, tuning tuned, 
     return FERRY_OK;
 }
 
+/* Disturbances only add time, so fast runs judge a tuning. The model's wins a near tie. */
+static sample best_of(variant *variants, size_t count, size_t repeats, method way, size_t bytes)
+{
+    size_t model_chunk = min_size(plan_tuning(way, NULL, bytes).chunk, bytes);
+    sample best = {0};
+    double best_score = 0;
+    for (size_t i = 0; i < count; i++) {
+        qsort(variants[i].seconds, repeats, sizeof(double), by_value);
+        double score = variants[i].seconds[repeats / 4];
+        if (variants[i].tuned.chunk != model_chunk)
+            score *= 1.01;
+        if (i == 0 || score < best_score) {
+            best = (sample){bytes, variants[i].seconds[repeats / 2], variants[i].tuned};
+            best_score = score;
+        }
+    }
+    return best;
+}
+
 /* The variants take turns, so that a drift in the machine's speed favours none. */
 static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
 {
@@ -73,12 +92,7 @@ static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
         for (size_t i = 0; i < count; i++)
             TRY(time_once(t, way, bytes, variants[i].tuned, &variants[i].seconds[repeats]));
     }
-    for (size_t i = 0; i < count; i++) {
-        qsort(variants[i].seconds, repeats, sizeof(double), by_value);
-        double median = variants[i].seconds[repeats / 2];
-        if (i == 0 || median < best->seconds)
-            *best = (sample){bytes, median, variants[i].tuned};
-    }
+    *best = best_of(variants, count, repeats, way, bytes);
     return FERRY_OK;
 }
 

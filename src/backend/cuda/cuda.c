@@ -64,6 +64,7 @@ static ferry_status describe(int index, device *out)
     describe_driver(out->driver, sizeof out->driver);
     out->native = cuda_native_device(ordinal);
     out->context_group = out;
+    out->index_in_driver = (uint32_t)index;
     out->memory_bytes = memory;
     out->kind = FERRY_DEVICE_GPU;
     out->exclusive = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
@@ -145,6 +146,8 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
                           .capabilities = CAN_PIN_ANY_MEMORY};
     if (attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
         at->base.capabilities |= CAN_REACH_HOST_MEMORY;
+    at->sees_host_addresses = attribute(
+        cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
     ferry_status status = acquire_context(at, native_context);
     if (status != FERRY_OK) {
         free(at);
@@ -198,6 +201,7 @@ const backend cuda_backend = {
     .queue_create = cuda_queue_create,
     .queue_destroy = cuda_queue_destroy,
     .queue_poll = cuda_queue_poll,
+    .queue_finish = cuda_queue_finish,
     .queue_signal = cuda_queue_signal,
     .queue_wait = cuda_queue_wait,
     .fence_create = cuda_fence_create,

@@ -13,8 +13,9 @@ typedef enum context_origin { CONTEXT_PRIMARY, CONTEXT_CALLERS, CONTEXT_PRIVATE 
 typedef struct cuda_endpoint {
     endpoint base;
     context_origin origin;
-    pthread_mutex_t lock; /* of the members below */
-    CUmemoryPool pool;    /* for FERRY_MEMORY_POOL, made on first use */
+    bool sees_host_addresses; /* registered memory has one address for it and the CPU */
+    pthread_mutex_t lock;     /* of the members below */
+    CUmemoryPool pool;        /* for FERRY_MEMORY_POOL, made on first use */
     CUmodule modules[MODULE_COUNT];
     CUresult module_errors[MODULE_COUNT];
     CUfunction functions[KERNEL_COUNT];
@@ -83,6 +84,7 @@ bool cuda_allocated_here(const allocation *memory);
 ferry_status cuda_queue_create(endpoint *at, queue **out);
 void cuda_queue_destroy(queue *q);
 ferry_status cuda_queue_poll(queue *q, bool *idle);
+ferry_status cuda_queue_finish(queue *q);
 ferry_status cuda_queue_signal(queue *q, fence *f);
 ferry_status cuda_queue_wait(queue *q, fence *f);
 ferry_status cuda_fence_create(endpoint *at, fence **out);

@@ -38,10 +38,10 @@ ferry_status cuda_module_load(endpoint *base, module_id module)
 }
 
 /* On some hosts a device sees registered memory at another address than the CPU does. */
-static ferry_status kernel_pointer(place where, CUdeviceptr *pointer)
+static ferry_status kernel_pointer(const cuda_endpoint *at, place where, CUdeviceptr *pointer)
 {
     *pointer = (CUdeviceptr)(uintptr_t)where.base;
-    if (!where.base || !place_is_host(where))
+    if (at->sees_host_addresses || !where.base || !place_is_host(where))
         return FERRY_OK;
     return CUDA_CALL(MemHostGetDevicePointer, pointer, where.base, 0);
 }
@@ -49,9 +49,9 @@ static ferry_status kernel_pointer(place where, CUdeviceptr *pointer)
 static ferry_status launch_in_context(cuda_queue *q, const launch *call)
 {
     CUdeviceptr dst, src, aux;
-    TRY(kernel_pointer(call->dst, &dst));
-    TRY(kernel_pointer(call->src, &src));
-    TRY(kernel_pointer(call->aux, &aux));
+    TRY(kernel_pointer(q->endpoint, call->dst, &dst));
+    TRY(kernel_pointer(q->endpoint, call->src, &src));
+    TRY(kernel_pointer(q->endpoint, call->aux, &aux));
     kernel_args args = launch_arguments(call);
     void *parameters[] = {&dst, &src, &aux, &args};
     return CUDA_CALL(LaunchKernel, q->endpoint->functions[call->kernel], call->groups, 1, 1,

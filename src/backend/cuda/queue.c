@@ -55,6 +55,12 @@ ferry_status cuda_queue_poll(queue *handle, bool *idle)
     return cuda_leave(&scope, read_query(cu.StreamQuery(q->stream), "cuStreamQuery", idle));
 }
 
+ferry_status cuda_queue_finish(queue *handle)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    RETURN_CUDA_CALL(&q->endpoint->base, StreamSynchronize, q->stream);
+}
+
 ferry_status cuda_queue_signal(queue *handle, fence *f)
 {
     cuda_queue *q = (cuda_queue *)handle;

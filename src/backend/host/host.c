@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define PIECE_SIZE (256 * KIB)
-#define INLINE_LIMIT (256 * KIB) /* below this, waking a thread costs more than it saves */
+#define PIECE_SIZE (128 * KIB)
+#define INLINE_LIMIT (128 * KIB) /* below this, waking a thread costs more than it saves */
 enum { QUEUE_LENGTH = 16 };
 
 typedef struct host_endpoint {

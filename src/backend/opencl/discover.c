@@ -1,4 +1,5 @@
 /* Listing OpenCL devices across platforms. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,26 @@ static void describe_pci(cl_device_id id, device *out)
              address[3]);
 }
 
+/* Every object of an installable driver starts with a pointer to the driver's functions. */
+static const char *driver_library(cl_platform_id platform)
+{
+    enum { GET_PLATFORM_INFO = 1 };
+    void *const *functions = *(void *const *const *)platform;
+    Dl_info info;
+    return dladdr(functions[GET_PLATFORM_INFO], &info) ? info.dli_fname : NULL;
+}
+
+/* The Khronos loader cuts OCL_ICD_FILENAMES at its first colon, so children inherit one entry. */
+void opencl_expect_driver(const char *library)
+{
+    const char *before = getenv("OCL_ICD_FILENAMES");
+    char *list;
+    if (before && asprintf(&list, "%s:%s", before, library) >= 0) {
+        setenv("OCL_ICD_FILENAMES", list, 1);
+        free(list);
+    }
+}
+
 static void describe(cl_platform_id platform, cl_device_id id, device *out)
 {
     char platform_name[96] = "";
@@ -121,11 +142,19 @@ static ferry_status list_devices(device *list, size_t *count)
     for (size_t p = 0; p < min_size(platform_count, MOST_PLATFORMS) && *count < MOST_DEVICES; p++) {
         cl_device_id ids[MOST_DEVICES];
         cl_uint found = 0;
+        char extensions[8192] = "";
+        cl.GetPlatformInfo(platforms[p], CL_PLATFORM_EXTENSIONS, sizeof extensions - 1, extensions,
+                           NULL);
         if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &found) !=
             CL_SUCCESS)
             continue;
-        for (size_t d = 0; d < found && *count < MOST_DEVICES; d++)
-            describe(platforms[p], ids[d], &list[(*count)++]);
+        for (size_t d = 0; d < found && *count < MOST_DEVICES; d++) {
+            device *next = &list[(*count)++];
+            describe(platforms[p], ids[d], next);
+            next->index_in_driver = (uint32_t)d;
+            if (strstr(extensions, "cl_khr_icd"))
+                next->library = driver_library(platforms[p]);
+        }
     }
     return *count ? FERRY_OK : fail(FERRY_NOT_FOUND, "no OpenCL platform has a device");
 }

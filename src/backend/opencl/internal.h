@@ -53,6 +53,7 @@ ferry_status opencl_end(opencl_queue *q, ferry_status status);
 
 /* discover.c */
 ferry_status opencl_discover(device **devices, size_t *count);
+void opencl_expect_driver(const char *library);
 bool opencl_has_extension(cl_device_id id, const char *name);
 void *opencl_root_device(void *id);
 

@@ -218,6 +218,7 @@ const backend opencl_backend = {
     .api = FERRY_API_OPENCL,
     .prefix = "opencl",
     .discover = opencl_discover,
+    .expect_driver = opencl_expect_driver,
     .root_device = opencl_root_device,
     .endpoint_open = endpoint_open,
     .endpoint_close = endpoint_close,
