@@ -4,30 +4,20 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 include(environment.cmake)
 
 add_subdirectory(fake_cuda)
-if(NOT TARGET gpuferry)
-  return()
-endif()
 
 add_library(ferry_test_support STATIC support/block.c support/groups.c support/lane.c support/rig.c
             support/trial.c)
 target_include_directories(ferry_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig::CMOCKA)
 
-# ferry_add_suite(FOLDER GROUPS name... [LIBRARIES target...] [ENVIRONMENT VARIABLE=value...])
-# Builds test_FOLDER from the folder's main.c and a file for each group, and adds each as a test.
-function(ferry_add_suite folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "GROUPS;LIBRARIES;ENVIRONMENT")
-  add_executable(test_${folder} ${folder}/main.c)
-  target_link_libraries(test_${folder} PRIVATE ferry_test_support ${arg_LIBRARIES})
-  foreach(group IN LISTS arg_GROUPS)
-    target_sources(test_${folder} PRIVATE ${folder}/${group}.c)
-    ferry_add_test(${folder}.${group} COMMAND test_${folder} ${group} ENVIRONMENT ${arg_ENVIRONMENT})
-  endforeach()
-endfunction()
-
-ferry_add_suite(conformance GROUPS copies requests ordering wrapping lifetime refusals)
-ferry_add_suite(stand_in GROUPS peers failures settings LIBRARIES fake_cuda
-                ENVIRONMENT FAKE_CUDA_DEVICES=10)
+# One process, so that each pair is proven once. Proofs are also quicker on small devices.
+ferry_add_cmocka_test(conformance
+  SOURCES conformance/main.c conformance/copies.c conformance/lifetime.c conformance/ordering.c
+          conformance/refusals.c conformance/requests.c conformance/wrapping.c
+  LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=64M)
+ferry_add_cmocka_test(stand_in
+  SOURCES stand_in/main.c stand_in/failures.c stand_in/peers.c stand_in/settings.c
+  LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 
 add_subdirectory(backend)
 

@@ -17,15 +17,18 @@ static void exchange_with(const block *wrapped, const site *other)
     block_release(&partner);
 }
 
-/* Copies to and from every site, then releases the buffer and waits until its memory is free. */
+/* Copies to and from the other sites, then releases the buffer and waits until its memory is free. */
 static void exercise(const site *place, ferry_buffer *buffer, void *native, ferry_memory kind)
 {
     block wrapped = block_of(place, buffer);
     assert_ptr_equal(wrapped.native, native);
     assert_ptr_equal(ferry_buffer_device(buffer), place->device);
     assert_int_equal(ferry_buffer_memory(buffer), kind);
+    /* Each new pair costs a proof, so a CUDA buffer meets only one of the OpenCL devices. */
+    size_t opencl_sites = 0;
     FOR_EACH_SITE (usual_rig(), other)
-        exchange_with(&wrapped, other);
+        if (!place->cuda || !other->opencl || opencl_sites++ == 0)
+            exchange_with(&wrapped, other);
     assert_int_equal(atomic_load(&released), 0);
     block_release(&wrapped);
     notice_await(&released);

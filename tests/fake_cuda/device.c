@@ -12,8 +12,8 @@ CUresult device_check(CUdevice device)
 
 size_t device_memory(CUdevice device)
 {
-    const fault *small = fault_find(FAULT_MEMORY, device, device);
-    return small ? small->value : 16 * GIB;
+    const fault *resized = fault_find(FAULT_MEMORY, device, device);
+    return resized ? resized->value : driver.memory_size;
 }
 
 CUresult cuDeviceGetCount(int *count)
@@ -61,7 +61,7 @@ CUresult cuDeviceTotalMem_v2(size_t *size, CUdevice device)
 {
     ENTER();
     CHECK(device_check(device));
-    *size = max_size(16 * GIB, device_memory(device));
+    *size = max_size(driver.memory_size, device_memory(device));
     return CUDA_SUCCESS;
 }
 

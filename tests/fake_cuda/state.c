@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "fake_cuda/faults.h"
 #include "fake_cuda/scheduler.h"
 
@@ -97,6 +98,8 @@ static CUresult initialize(void)
     REQUIRE(count > 0, CUDA_ERROR_NO_DEVICE);
     REQUIRE(count <= MAX_DEVICES, CUDA_ERROR_INVALID_VALUE);
     driver.device_count = (int)count;
+    const char *memory = getenv("FAKE_CUDA_MEMORY");
+    REQUIRE(text_to_size(memory ? memory : "16G", &driver.memory_size), CUDA_ERROR_INVALID_VALUE);
     CHECK(scheduler_start((uint64_t)number_setting("FAKE_CUDA_SEED", 1),
                           number_setting("FAKE_CUDA_LATE", 1) != 0));
     pthread_atfork(NULL, NULL, mark_forked);

@@ -34,6 +34,7 @@ typedef struct driver_state {
     pthread_mutex_t lock;
     pthread_cond_t progress; /* an operation has ended */
     int device_count;
+    size_t memory_size; /* of each device */
     CUcontext contexts;
     fake_cuda_counters counters;
 } driver_state;

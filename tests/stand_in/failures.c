@@ -148,7 +148,7 @@ TEST(a_warm_copy_asks_the_driver_for_nothing)
 
 TEST(one_pair_pins_at_most_64_mib)
 {
-    machine_open("", NULL, NULL);
+    machine_open("memory=80M", NULL, NULL);
     check_copy(gpu1, gpu0, 70 * MIB, FERRY_ROUTE_STAGED);
     assert_in_range(usage_of(machine.context).peak_pinned_bytes, 1, 64 * MIB);
     assert_int_equal(usage_of(machine.context).pinned_bytes, counters().pinned_bytes);

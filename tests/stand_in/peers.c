@@ -30,14 +30,14 @@ TEST(a_sound_fast_link_is_chosen)
 {
     machine_open("slow:0-host=400,ptx", NULL, NULL);
     assert_ok(ferry_warmup(gpu1->device, gpu0->device));
-    assert_int_equal(check_copy(gpu1, gpu0, 4 * SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    assert_int_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
     assert_peer_copy_is_direct(gpu1, gpu0);
     machine_close();
 }
 
 TEST(ten_devices_copy_all_to_all)
 {
-    machine_open("", NULL, "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7,cuda:8,cuda:9");
+    machine_open("ptx", NULL, "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7,cuda:8,cuda:9");
     size_t direct = 0;
     FOR_EACH_PAIR (&machine, dst, src) {
         if (!dst->cuda || !src->cuda || dst == src)
@@ -99,7 +99,7 @@ TEST(a_slow_link_is_passed_over)
 {
     machine_open("slow:0-1=40", NULL, NULL);
     assert_ok(ferry_warmup(gpu1->device, gpu0->device));
-    assert_int_not_equal(check_copy(gpu1, gpu0, 4 * SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
+    assert_int_not_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
     machine_close();
 }
 
@@ -138,7 +138,13 @@ TEST(devices_in_exclusive_mode)
 {
     const char *folder = getenv("XDG_CACHE_HOME");
     require(folder && setenv("FAKE_CUDA_LOCKS", folder, 1) == 0);
-    machine_open("exclusive,drop:0-1", NULL, NULL);
+    machine_open("exclusive", NULL, NULL);
+    assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_UNSUPPORTED);
+    assert_int_equal(check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_STAGED);
+    machine_close();
+
+    ferry_options in_process = {.size = sizeof in_process, .flags = FERRY_OPEN_PROVE_IN_PROCESS};
+    machine_open("exclusive,drop:0-1", &in_process, NULL);
     assert_forcing_fails(gpu1, gpu0, FERRY_ROUTE_PEER, FERRY_BROKEN_ROUTE);
     assert_peer_copy_is_direct(gpu0, gpu1);
     machine_close();

@@ -1,4 +1,4 @@
-/* A test program made of groups, which CTest can run side by side. */
+/* A test program made of groups, which can be run one at a time. */
 #ifndef FERRY_TESTS_GROUPS_H
 #define FERRY_TESTS_GROUPS_H
 
