@@ -1,26 +1,11 @@
 #include "bench/pinned.h"
 
-#include <limits.h>
-#include <linux/mempolicy.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "backend/cuda/driver.h"
 #include "backend/opencl/driver.h"
 #include "base/error.h"
-
-/* Returns whether the policy changed. One that the user set, as with numactl, is left alone. */
-static bool prefer_numa_node(int node)
-{
-    unsigned long mask = 0;
-    int policy = MPOL_DEFAULT;
-    if (node < 0 || (size_t)node >= sizeof mask * CHAR_BIT ||
-        syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL) != 0 || policy != MPOL_DEFAULT)
-        return false;
-    mask = 1UL << node;
-    return syscall(SYS_set_mempolicy, MPOL_PREFERRED, &mask, sizeof mask * CHAR_BIT + 1) == 0;
-}
+#include "base/numa.h"
 
 static ferry_status alloc_by_cuda(pinned *self, size_t size)
 {
@@ -63,14 +48,14 @@ ferry_status pinned_alloc(pinned *self, station *a, station *b, size_t size)
     station *other = owner == a ? b : a;
     *self = (pinned){.owner = &owner->check};
 
-    bool placed = prefer_numa_node(owner->info.numa_node);
+    numa_scope scope;
+    numa_enter(owner->info.numa_node, &scope);
     ferry_status status = owner->info.api == FERRY_API_CUDA
                               ? alloc_by_cuda(self, size)
                               : alloc_by_opencl(self, &other->check, size);
     if (status == FERRY_OK)
         memset(self->bytes, 0, size);
-    if (placed)
-        syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0UL);
+    numa_leave(&scope);
     return status;
 }
 

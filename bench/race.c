@@ -11,6 +11,8 @@
 
 enum { COSTLY_PERIOD = 3, FINALISTS = 2, HEAT_LEAST_ROUNDS = 3, HEAT_MOST_ROUNDS = 50 };
 
+#define PRIMED_BELOW_NS (3 * NS_PER_MS)
+
 typedef struct sample {
     int64_t ns;
     int64_t cpu_ns;
@@ -36,9 +38,20 @@ static ferry_status time_run(const contender *entry, size_t shift, sample *taken
     return status;
 }
 
+static size_t next_shift(race *self)
+{
+    return self->runs++ % PAYLOAD_SHIFTS * PAYLOAD_SHIFT_STEP;
+}
+
+/*
+ * Every short run follows an untimed one of its own, on other bytes, as in a program's loop.
+ * Otherwise contenders that share streams and code would keep each other warm, and the rest not.
+ */
 static ferry_status run_checked(race *self, contender *entry, sample *taken)
 {
-    size_t shift = self->runs++ % PAYLOAD_SHIFTS * PAYLOAD_SHIFT_STEP;
+    if (entry->last_ns < PRIMED_BELOW_NS)
+        TRY(entry->run(entry, next_shift(self)));
+    size_t shift = next_shift(self);
     bool exact = false;
     if (entry->prepare)
         TRY(entry->prepare(entry, shift));
@@ -46,6 +59,7 @@ static ferry_status run_checked(race *self, contender *entry, sample *taken)
     TRY(time_run(entry, shift, taken));
     TRY(checker_compare(entry->checker, shift, &exact));
     entry->timing.wrong |= !exact;
+    entry->last_ns = taken->ns;
     return FERRY_OK;
 }
 

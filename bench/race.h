@@ -31,6 +31,7 @@ struct contender {
     size_t setting[CONTENDER_SETTINGS];
     checker *checker;
     bool costly; /* runs in one round of three */
+    int64_t last_ns;
 };
 
 typedef struct race {

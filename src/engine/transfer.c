@@ -140,6 +140,14 @@ void transfer_begin(transfer *t)
     }
 }
 
+/* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
+static size_t useful_slots(const transfer *t)
+{
+    bool engines_only = t->stage_count == 2 && t->stages[0].endpoint->link_domain &&
+                        t->stages[1].endpoint->link_domain;
+    return engines_only && t->chunk_size >= MIB ? MOST_SLOTS / 2 : MOST_SLOTS;
+}
+
 /* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
 static void cut(transfer *t, size_t room)
 {
@@ -149,7 +157,7 @@ static void cut(transfer *t, size_t room)
         t->chunk_size = room / 4 / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
     t->chunk_count = divide_up(size, t->chunk_size);
     t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
-    t->slot_count = min_size(min_size(t->chunk_count, MOST_SLOTS), room / t->slot_stride);
+    t->slot_count = min_size(min_size(t->chunk_count, useful_slots(t)), room / t->slot_stride);
 }
 
 static ferry_status take_rings(transfer *t, bool *taken)

@@ -101,9 +101,11 @@ tuning plan_tuning(method way, const curve *timings, size_t bytes)
     }
     const sample *near = nearest_sample(timings, bytes);
     tuning tuned = near->tuned;
+    /* A winner far below the model's keeps the ring in a cache, which a larger one would not. */
+    bool follows_model = !tuned.tile && 2 * tuned.chunk >= model_chunk(near->bytes);
     if (tuned.chunk >= near->bytes)
         tuned.chunk = min_size(bytes, LARGEST_CHUNK);
-    else if (bytes >= 2 * near->bytes && !tuned.tile)
+    else if (bytes >= 2 * near->bytes && follows_model)
         tuned.chunk =
             nearest_power_of_two((double)tuned.chunk * sqrt((double)bytes / (double)near->bytes));
     return tuned;

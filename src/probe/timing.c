@@ -32,12 +32,14 @@ static size_t list_variants(method way, size_t bytes, variant variants[MOST_VARI
     if (way == METHOD_LOCAL || way == METHOD_PEER) {
         variants[count++].tuned = model;
     } else if (way == METHOD_ZERO_COPY) {
-        for (size_t tile = 4 * KIB; tile <= min_size(bytes, 32 * KIB); tile *= 2)
+        size_t least = bytes > 4 * MIB ? 8 * KIB : 4 * KIB;
+        for (size_t tile = least; tile <= min_size(bytes, 8 * least); tile *= 2)
             count = add_variant(variants, count, bytes, (tuning){model.chunk, tile});
         if (bytes <= MIB)
             count = add_variant(variants, count, bytes, (tuning){.chunk = model.chunk});
     } else {
-        for (size_t chunk = model.chunk / 4; chunk <= 2 * model.chunk; chunk *= 2)
+        for (size_t chunk = model.chunk / (bytes > 16 * MIB ? 8 : 4); chunk <= 2 * model.chunk;
+             chunk *= 2)
             count = add_variant(variants, count, bytes, (tuning){.chunk = chunk});
     }
     return count;

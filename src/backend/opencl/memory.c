@@ -2,10 +2,14 @@
 #include <unistd.h>
 
 #include "backend/opencl/internal.h"
+#include "base/text.h"
 
 static ferry_status create_buffer(const endpoint *at, cl_mem_flags flags, size_t size, void *data,
                                   void **out)
 {
+    /* NVIDIA's driver accepts any size, and fails at the first use. */
+    if (size > at->device->memory_bytes)
+        return fail(FERRY_NO_MEMORY, "it has only %s", text_of_size(at->device->memory_bytes).text);
     cl_int error;
     *out = cl.CreateBuffer(at->native, CL_MEM_READ_WRITE | flags, size, data, &error);
     return opencl_check(error, "clCreateBuffer");
