@@ -102,6 +102,9 @@ static void explain_loss(const plan *loser, const plan *chosen, char *text, size
     if (loser->seconds > chosen->seconds && chosen->seconds > 0)
         snprintf(text, room, "it would take %.2f times as long as %s",
                  loser->seconds / chosen->seconds, route_name(method_route(chosen->way)));
+    else if (loser->way == METHOD_ZERO_COPY && chosen->way != METHOD_LOCAL && chosen->seconds > 0)
+        snprintf(text, room, "it would gain too little on %s to be worth running kernels",
+                 route_name(method_route(chosen->way)));
     else
         snprintf(text, room, "%s is more direct", route_name(method_route(chosen->way)));
 }

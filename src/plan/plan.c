@@ -8,6 +8,8 @@
 /* What a link carries in the time that one more chunk costs: about 5 us at 50 GB/s. */
 #define CHUNK_OVERHEAD_BYTES 262144.0
 #define SMALLEST_PIPELINED_CHUNK (256 * KIB)
+/* Kernels take multiprocessors from the application, so they must win by more than noise. */
+#define KERNEL_MARGIN 1.03
 #define DEFAULT_TILE (16 * KIB)
 
 ferry_route method_route(method way)
@@ -49,21 +51,29 @@ static size_t sample_above(const curve *timings, size_t bytes)
     return i;
 }
 
+/* Seconds a byte at large sizes, without the latency, from the largest two samples together. */
+static double final_slope(const curve *timings)
+{
+    const sample *last = &timings->samples[timings->count - 1];
+    if (timings->count < 3)
+        return last->seconds / (double)last->bytes;
+    double latency = fmin(timings->samples[0].seconds, fmin(last->seconds, last[-1].seconds) / 2);
+    return (last->seconds + last[-1].seconds - 2 * latency) /
+           (double)(last->bytes + last[-1].bytes);
+}
+
 double curve_seconds(const curve *timings, size_t bytes)
 {
     size_t i = sample_above(timings, bytes);
     const sample *high = &timings->samples[i];
     double beyond = (double)bytes - (double)high->bytes;
-    double mean_slope = high->seconds / (double)high->bytes;
+    if (beyond >= 0)
+        return high->seconds + beyond * final_slope(timings);
     if (i == 0)
-        return high->seconds + fmax(beyond, 0) * mean_slope;
-
+        return high->seconds;
     const sample *low = high - 1;
-    double slope = (high->seconds - low->seconds) / (double)(high->bytes - low->bytes);
-    /* Noise between the last two samples must not grow into a wild rate for large sizes. */
-    if (beyond > 0)
-        slope = fmin(fmax(slope, 0.85 * mean_slope), mean_slope);
-    return high->seconds + beyond * slope;
+    return high->seconds +
+           beyond * (high->seconds - low->seconds) / (double)(high->bytes - low->bytes);
 }
 
 static size_t nearest_power_of_two(double value)
@@ -119,7 +129,8 @@ bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *o
         if (each->obstacle)
             continue;
         double seconds = each->timings ? curve_seconds(each->timings, bytes) : 0;
-        if (best.way == METHOD_COUNT || (seconds > 0 && seconds < best.seconds))
+        double margin = way == METHOD_ZERO_COPY ? KERNEL_MARGIN : 1;
+        if (best.way == METHOD_COUNT || (seconds > 0 && seconds * margin < best.seconds))
             best = (plan){.way = way, .seconds = seconds};
         if (way == METHOD_LOCAL) /* nothing beats one copy within one memory */
             break;

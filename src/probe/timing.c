@@ -53,8 +53,10 @@ static int by_value(const void *a, const void *b)
 
 static ferry_status time_once(trial *t, method way, size_t bytes, tuning tuned, double *seconds)
 {
+    /* Each copy moves on through the buffers, since a program's data is seldom in a GPU's cache. */
+    size_t offset = t->timed_copies++ % (t->size / bytes) * bytes;
     int64_t start = clock_ns();
-    TRY(trial_copy(t, &(plan){.way = way, .tuned = tuned}, 0, 0, bytes));
+    TRY(trial_copy(t, &(plan){.way = way, .tuned = tuned}, offset, offset, bytes));
     *seconds = (double)(clock_ns() - start) / NS_PER_S;
     return FERRY_OK;
 }
