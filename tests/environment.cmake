@@ -19,6 +19,8 @@ endif()
 set(suppressions ${CMAKE_CURRENT_SOURCE_DIR}/sanitizers)
 set(FERRY_TEST_ENVIRONMENT
     LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/fake_cuda
+    FAKE_CUDA_DEVICES=2
+    FAKE_CUDA_FAULTS=
     OCL_ICD_VENDORS=${vendors}
     "POCL_DEVICES=pthread pthread"
     POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache
