@@ -17,7 +17,8 @@ static void exchange_with(const block *wrapped, const site *other)
     block_release(&partner);
 }
 
-/* Copies to and from the other sites, then releases the buffer and waits until its memory is free. */
+/* Copies to and from the other sites, then releases the buffer and waits until its memory is free.
+ */
 static void exercise(const site *place, ferry_buffer *buffer, void *native, ferry_memory kind)
 {
     block wrapped = block_of(place, buffer);

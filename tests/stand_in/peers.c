@@ -37,7 +37,8 @@ TEST(a_sound_fast_link_is_chosen)
 
 TEST(ten_devices_copy_all_to_all)
 {
-    machine_open("ptx", NULL, "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7,cuda:8,cuda:9");
+    machine_open("ptx", NULL,
+                 "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7,cuda:8,cuda:9");
     size_t direct = 0;
     FOR_EACH_PAIR (&machine, dst, src) {
         if (!dst->cuda || !src->cuda || dst == src)
