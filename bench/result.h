@@ -12,6 +12,8 @@ typedef struct result {
     ferry_route requested;
     ferry_report report;
     timing ours;
+    double predicted_seconds; /* by the planner; 0 without timings */
+    double warmup_seconds;    /* what ferry_warmup() took for the pair */
     timing baselines[RESULT_BASELINES];
     size_t baseline_count;
     uint64_t peak_pinned_bytes;  /* of the context, so far */

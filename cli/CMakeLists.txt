@@ -6,8 +6,10 @@ add_executable(gpuferry_cli
   benchmark/report_json.c
   benchmark/report_matrix.c
   benchmark/report_text.c
+  device_pairs.c
   device_text.c
   devices.c
+  explain.c
   input.c
   json.c
   main.c

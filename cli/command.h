@@ -39,5 +39,6 @@ typedef struct command {
 
 extern const command bench_command;
 extern const command devices_command;
+extern const command explain_command;
 
 #endif

@@ -13,6 +13,7 @@
 static const command *const commands[] = {
     &devices_command,
     &bench_command,
+    &explain_command,
 };
 
 static void print_usage(FILE *stream)

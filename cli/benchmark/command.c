@@ -2,6 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <gpuferry/explain.h>
+
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "bench/contiguous.h"
@@ -45,6 +48,24 @@ static const option_spec options[] = {
     {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
 };
 
+/* The planner's figure holds for its own chunk size only. */
+static ferry_status predict(const bench_job *job, const course *on, result *row)
+{
+    ferry_explanation taken = {.size = sizeof taken};
+    TRY(from_library(ferry_explain(on->dst, on->src, on->size, NULL, row->report.route, &taken)));
+    row->predicted_seconds = job->settings->chunk ? 0 : taken.seconds;
+    row->warmup_seconds = job->warmup_seconds;
+    return FERRY_OK;
+}
+
+static ferry_status warm_up(bench_job *job, station_pair pair)
+{
+    int64_t start = clock_ns();
+    TRY(from_library(ferry_warmup(pair.to->device, pair.from->device)));
+    job->warmup_seconds = (double)(clock_ns() - start) / (double)NS_PER_S;
+    return FERRY_OK;
+}
+
 static ferry_status measure(bench_job *job, station_pair pair, size_t size, layout form)
 {
     contiguous_spec spec = {
@@ -60,9 +81,14 @@ static ferry_status measure(bench_job *job, station_pair pair, size_t size, layo
         .payload = job->payload,
         .pinned_host = job->settings->pinned_host,
     };
+    size_t first_new = job->results.count;
     ferry_status status = course_open(&on);
+    if (status == FERRY_OK) /* pinned memory has proofs of its own */
+        status = from_library(ferry_prove(on.dst, on.src, 0));
     if (status == FERRY_OK)
         status = contiguous_measure(&on, &spec, &job->results);
+    for (size_t row = first_new; status == FERRY_OK && row < job->results.count; row++)
+        status = predict(job, &on, &job->results.rows[row]);
     course_close(&on);
     return status;
 }
@@ -77,8 +103,7 @@ static ferry_status measure_pair(bench_job *job, size_t index, layout form)
                  text_of_size(job->sizes.values[i]).text);
         progress_show(index * job->sizes.count + i, job->pair_count * job->sizes.count, label);
         size_t first_new = job->results.count;
-        ferry_status status =
-            i == 0 ? from_library(ferry_warmup(pair.to->device, pair.from->device)) : FERRY_OK;
+        ferry_status status = i == 0 ? warm_up(job, pair) : FERRY_OK;
         if (status == FERRY_OK)
             status = measure(job, pair, job->sizes.values[i], form);
         progress_clear();

@@ -33,7 +33,8 @@ typedef struct bench_job {
     station_pair *pairs;
     size_t pair_count;
     size_list sizes;
-    double seconds; /* for each pair and size */
+    double seconds;        /* for each pair and size */
+    double warmup_seconds; /* of the pair being measured */
     unsigned char *payload;
     result_list results;
 } bench_job;

@@ -43,6 +43,9 @@ static json_t *result_json(const result *row)
     json_put(&object, "requested_route", json_string(ferry_route_name(row->requested)));
     json_put(&object, "gbps", json_real(result_gbps(row, &row->ours)));
     json_put(&object, "us", json_real(timing_us(&row->ours)));
+    json_put(&object, "predicted_us",
+             row->predicted_seconds > 0 ? json_real(row->predicted_seconds * 1e6) : json_null());
+    json_put(&object, "warmup_seconds", json_real(row->warmup_seconds));
     json_put(&object, "verified", json_boolean(!row->ours.wrong));
     put_count(&object, "rounds", row->ours.rounds);
     put_count(&object, "chunk_bytes", row->report.chunk_size);

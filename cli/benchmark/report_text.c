@@ -31,11 +31,15 @@ void report_devices(const bench_job *job)
     fflush(stdout);
 }
 
-static void print_heading(const result *row)
+static void print_heading(const bench_job *job, const result *row)
 {
-    printf("\n%s -> %s (/x: our rate over baseline x's; cpu: cores busy)\n", row->src->name,
-           row->dst->name);
+    bool predicts = job->settings->route.all;
+    printf("\n%s -> %s, warm-up %.2f s (/x: our rate over baseline x's; cpu: cores busy%s)\n",
+           row->src->name, row->dst->name, row->warmup_seconds,
+           predicts ? "; pred: predicted time over measured" : "");
     printf("%9s %-16s %9s %10s %7s %4s", "size", "route", "chunk", "us", "GB/s", "cpu");
+    if (predicts)
+        printf(" %5s", "pred");
     for (size_t i = 0; i < COUNT_OF(ratio_columns); i++)
         printf(" %7s", ratio_columns[i].title);
     puts(result_baseline(row, BASELINE_BEST) ? "  best hand-tuned" : "");
@@ -44,7 +48,7 @@ static void print_heading(const result *row)
 void report_line(const bench_job *job, const result *row, bool starts_pair)
 {
     if (starts_pair)
-        print_heading(row);
+        print_heading(job, row);
     char route[32];
     bool among_forced = job->settings->route.all && row->requested == FERRY_ROUTE_AUTO;
     snprintf(route, sizeof route, "%s%s", among_forced ? "auto:" : "",
@@ -52,6 +56,10 @@ void report_line(const bench_job *job, const result *row, bool starts_pair)
     printf("%9s %-16s %9s %10.1f %7.2f %4.1f", text_of_size(row->bytes).text, route,
            row->report.chunk_size ? text_of_size(row->report.chunk_size).text : "-",
            timing_us(&row->ours), result_gbps(row, &row->ours), row->ours.cores);
+    if (job->settings->route.all && row->predicted_seconds > 0)
+        printf(" %5.2f", row->predicted_seconds / row->ours.seconds);
+    else if (job->settings->route.all)
+        printf(" %5s", "-");
     for (size_t i = 0; i < COUNT_OF(ratio_columns); i++) {
         const timing *baseline = result_baseline(row, ratio_columns[i].baseline);
         if (baseline)
