@@ -1,5 +1,6 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
-add_library(ferry_base STATIC base/clock.c base/error.c base/log.c base/numa.c base/route_name.c
+add_library(ferry_base STATIC base/clock.c base/error.c base/lines.c base/output.c
+            base/log.c base/numa.c base/route_name.c
             base/settings.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_base PUBLIC Threads::Threads m)

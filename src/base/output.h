@@ -1,0 +1,18 @@
+/* Writing a file that a user asked for. */
+#ifndef FERRY_BASE_OUTPUT_H
+#define FERRY_BASE_OUTPUT_H
+
+#include <stdio.h>
+
+#include <gpuferry.h>
+
+/* Need not check its writes: the stream's error flag is read afterwards. */
+typedef ferry_status output_writer(FILE *stream, const void *content);
+
+/*
+ * `path` holds either the old file or the whole new one at all times. A link is followed. "-" is
+ * stdout; it, a pipe and a device are written directly.
+ */
+ferry_status output_write(const char *path, output_writer *writer, const void *content);
+
+#endif
