@@ -210,6 +210,20 @@ typedef struct ferry_stream {
     void *handle;
 } ferry_stream;
 
+typedef enum ferry_type {
+    FERRY_TYPE_BYTES = 0, /* not named */
+    FERRY_TYPE_BF16 = 1,
+    FERRY_TYPE_FP16 = 2,
+    FERRY_TYPE_FP32 = 3
+} ferry_type;
+
+/* Compression is lossless for every bit pattern. It is a part of the `staged` route. */
+typedef enum ferry_compression {
+    FERRY_COMPRESS_AUTO = 0, /* where a type is named and this machine's timings show a gain */
+    FERRY_COMPRESS_ON = 1,   /* as forcing a route: it waits for its proof. Needs a type */
+    FERRY_COMPRESS_OFF = 2
+} ferry_compression;
+
 /* What a copy did. */
 typedef struct ferry_report {
     size_t size;
@@ -218,7 +232,7 @@ typedef struct ferry_report {
     uint64_t chunk_size;
     double seconds; /* from the call until the library saw the copy end */
     ferry_route route;
-    uint32_t reserved;
+    uint32_t compressed; /* 1 if it went through the codec, which sends raw what does not shrink */
 } ferry_report;
 
 typedef struct ferry_copy_options {
@@ -238,6 +252,9 @@ typedef struct ferry_copy_options {
     size_t chunk_size;
     /* Filled in when a blocking copy succeeds. Requests have ferry_request_report(). */
     ferry_report *report;
+    /* What the bytes are. A wrong type costs speed, never a byte. */
+    ferry_type type;
+    ferry_compression compression;
 } ferry_copy_options;
 
 /*

@@ -27,7 +27,7 @@ typedef struct ferry_explanation {
     double seconds;      /* predicted from this machine's timings; 0 without any */
     uint64_t chunk_size; /* 0 for a route that cannot be taken */
     uint32_t chosen;     /* 1 if the copy would take this route */
-    uint32_t reserved;
+    uint32_t compressed; /* 1 if it would compress */
     char reason[512]; /* why it is chosen or not, in plain words */
 } ferry_explanation;
 
@@ -42,10 +42,12 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
 
 /* Set aside what is known of the pair, also in the cache, and try every route again. */
 #define FERRY_PROVE_AGAIN 1U
+/* Prove and time compression too. Otherwise that waits for a copy that names a type. */
+#define FERRY_PROVE_COMPRESSION 2U
 
 /*
  * As ferry_warmup(), for the contexts and kinds of memory of these buffers, which it does not
- * touch. `flags` is 0 or FERRY_PROVE_AGAIN.
+ * touch. `flags` holds FERRY_PROVE_* bits.
  */
 ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags);
 
