@@ -131,6 +131,9 @@ static void explain_route(const survey *s, const plan *chosen, size_t size, ferr
                  one_ring->detail);
     } else if (verdict_is_fault(found->result)) {
         snprintf(out->reason, sizeof out->reason, "%s", found->detail);
+    } else if (found->result != FERRY_VERDICT_OK && *found->detail) {
+        snprintf(out->reason, sizeof out->reason, "it needs no proof, and none could run: %s",
+                 found->detail);
     } else if (out->chosen) {
         explain_choice(s, chosen, size, out->reason, sizeof out->reason);
     } else {

@@ -68,7 +68,7 @@ static ferry_status open_trial(json_t *request, trial *out)
     TRY(engine_create(&config, &e));
     TRY(read_side(e, json_object_get(request, "src"), &key.src, &key.src_kind));
     TRY(read_side(e, json_object_get(request, "dst"), &key.dst, &key.dst_kind));
-    return trial_open(e, &key, out);
+    return trial_open(e, &key, true, out);
 }
 
 static void try_methods(trial *t, uint32_t methods)

@@ -195,7 +195,7 @@ static ferry_status try_here(errand *task, uint32_t *methods)
     engine *e;
     trial t = {0};
     TRY(engine_create(task->all->config, &e));
-    ferry_status status = trial_open(e, &task->which->key, &t);
+    ferry_status status = trial_open(e, &task->which->key, false, &t);
     for (method way = 0; way < METHOD_COUNT && status == FERRY_OK; way++) {
         if (!(*methods & METHOD_BIT(way)))
             continue;

@@ -51,13 +51,19 @@ json_t *finding_to_json(const finding *found)
                      "samples", samples);
 }
 
+/* Kernels move a tile in aligned words, so a file must not choose just any size. */
+static bool is_tile(json_int_t tile)
+{
+    return tile >= (json_int_t)KIB && tile <= (json_int_t)MIB && (tile & (tile - 1)) == 0;
+}
+
 static bool sample_from_json(json_t *row, size_t above, sample *out)
 {
     json_int_t bytes, chunk, tile;
     double seconds;
     if (json_unpack(row, "[IFII]", &bytes, &seconds, &chunk, &tile) != 0 ||
         bytes <= (json_int_t)above || !(seconds > 0 && seconds < 1e6) || chunk <= 0 ||
-        chunk > bytes || (tile != 0 && (tile < (json_int_t)KIB || tile > (json_int_t)MIB)))
+        chunk > bytes || (tile != 0 && !is_tile(tile)))
         return false;
     *out = (sample){(size_t)bytes, seconds, {(size_t)chunk, (size_t)tile}};
     return true;

@@ -50,25 +50,27 @@ static ferry_status allocate_side(trial *t, endpoint *at, ferry_memory kind, end
     return memory_allocate(at, kind, kind == FERRY_MEMORY_PINNED ? other : NULL, t->size, out);
 }
 
-static ferry_status equip(trial *t, const pair_key *key)
+static ferry_status equip(trial *t, const pair_key *key, bool spare_memory)
 {
     TRY(endpoint_acquire(t->engine, key->src, NULL, &t->src_endpoint));
     TRY(endpoint_acquire(t->engine, key->dst, key->apart ? PRIVATE_CONTEXT : NULL,
                          &t->dst_endpoint));
-    TRY(check_room(t->src_endpoint, t->size));
-    TRY(check_room(t->dst_endpoint, t->size));
+    if (spare_memory) {
+        TRY(check_room(t->src_endpoint, t->size));
+        TRY(check_room(t->dst_endpoint, t->size));
+    }
     TRY(allocate_side(t, t->src_endpoint, key->src_kind, t->dst_endpoint, &t->src));
     TRY(allocate_side(t, t->dst_endpoint, key->dst_kind, t->src_endpoint, &t->dst));
     TRY(memory_allocate(t->engine->host, FERRY_MEMORY_DEFAULT, NULL, t->size, &t->host));
     return FERRY_OK;
 }
 
-ferry_status trial_open(engine *e, const pair_key *key, trial *out)
+ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial *out)
 {
     trial t = {.engine = e,
                .size = min_size(trial_size(key->src), trial_size(key->dst)),
                .seed = (uint64_t)clock_ns()};
-    ferry_status status = equip(&t, key);
+    ferry_status status = equip(&t, key, spare_memory);
     if (status != FERRY_OK) {
         trial_close(&t);
         return status;

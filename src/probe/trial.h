@@ -20,8 +20,8 @@ typedef struct trial {
     void (*on_step)(int64_t limit_ms);
 } trial;
 
-/* Fails, among other causes, where the buffers would crowd the application's memory. */
-ferry_status trial_open(engine *e, const pair_key *key, trial *out);
+/* With `spare_memory`, it also fails where the buffers would crowd the application's memory. */
+ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial *out);
 void trial_close(trial *t);
 
 /* Proves the method and, if it holds, times it. */
