@@ -7,6 +7,7 @@ add_library(ferry_bench STATIC
   lane.c
   lane_cuda.c
   lane_opencl.c
+  pattern.c
   payload.c
   pinned.c
   pipeline.c

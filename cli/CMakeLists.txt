@@ -3,12 +3,21 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 add_executable(gpuferry_cli
   benchmark/command.c
   benchmark/job.c
+  benchmark/load.c
   benchmark/report_json.c
+  benchmark/report_load.c
   benchmark/report_matrix.c
   benchmark/report_text.c
   device_pairs.c
   device_text.c
   devices.c
+  doctor/command.c
+  doctor/examination.c
+  doctor/files.c
+  doctor/pci.c
+  doctor/report.c
+  doctor/routes.c
+  doctor/software.c
   explain.c
   input.c
   json.c
@@ -16,7 +25,7 @@ add_executable(gpuferry_cli
   options.c
   session.c
   terminal.c)
-target_link_libraries(gpuferry_cli PRIVATE ferry_bench gpuferry ferry_base PkgConfig::JANSSON)
+target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES
   OUTPUT_NAME gpuferry
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -39,6 +39,7 @@ typedef struct command {
 
 extern const command bench_command;
 extern const command devices_command;
+extern const command doctor_command;
 extern const command explain_command;
 
 #endif

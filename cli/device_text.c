@@ -18,6 +18,19 @@ const char *device_caveat(const ferry_device_info *info)
     return NULL;
 }
 
+void pair_title(const ferry_device_info *src, const ferry_device_info *dst, char *title,
+                size_t room)
+{
+    const char *caveat = device_caveat(src) ? device_caveat(src) : device_caveat(dst);
+    if (!caveat && src->api != FERRY_API_HOST &&
+        (src == dst || (*src->pci && strcmp(src->pci, dst->pci) == 0)))
+        caveat = "one card, not a multi-GPU figure";
+    if (caveat)
+        snprintf(title, room, "%s to %s [%s]", src->name, dst->name, caveat);
+    else
+        snprintf(title, room, "%s to %s", src->name, dst->name);
+}
+
 json_t *device_json(const ferry_device_info *info)
 {
     const char *caveat = device_caveat(info);

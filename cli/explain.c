@@ -115,10 +115,9 @@ static void print_route(const ferry_explanation *route, size_t bytes)
 static void print_decision(device_pair pair, const decision *made, bool starts_pair)
 {
     if (starts_pair) {
-        const char *caveat = device_caveat(&pair.src->info);
-        caveat = caveat ? caveat : device_caveat(&pair.dst->info);
-        printf("%s -> %s%s%s%s\n", pair.src->info.name, pair.dst->info.name, caveat ? " [" : "",
-               caveat ? caveat : "", caveat ? "]" : "");
+        char title[128];
+        pair_title(&pair.src->info, &pair.dst->info, title, sizeof title);
+        puts(title);
         for (size_t i = 1; i < made->count; i++)
             if (!made->routes[i].chunk_size)
                 print_route(&made->routes[i], made->bytes);

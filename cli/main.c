@@ -14,6 +14,7 @@ static const command *const commands[] = {
     &devices_command,
     &bench_command,
     &explain_command,
+    &doctor_command,
 };
 
 static void print_usage(FILE *stream)

@@ -46,6 +46,8 @@ static const option_spec options[] = {
     {"host-memory", "KIND", "pageable (default) or pinned, where an end is the host",
      option_host_memory, FIELD(pinned_host)},
     {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
+    {"pattern", "LIST", "transfers at once: bidir, ring, all-to-all, host or all", option_patterns,
+     FIELD(patterns)},
 };
 
 /* The planner's figure holds for its own chunk size only. */
@@ -150,12 +152,27 @@ static ferry_status measure_and_report(bench_job *job, invocation *call)
     return FERRY_OK;
 }
 
+static ferry_status load_and_report(bench_job *job, invocation *call)
+{
+    if (!call->json)
+        report_devices(job);
+    ferry_status status = loads_measure(job);
+    if (report_load_faults(&job->loads))
+        call->exit_code = EXIT_FAULT;
+    TRY(status);
+    if (call->json)
+        return report_json(job);
+    report_loads(job);
+    return FERRY_OK;
+}
+
 static ferry_status run_job(ferry_context *context, invocation *call)
 {
     bench_job job;
     ferry_status status = bench_job_open(&job, context, call->settings);
     if (status == FERRY_OK)
-        status = measure_and_report(&job, call);
+        status =
+            job.settings->patterns ? load_and_report(&job, call) : measure_and_report(&job, call);
     bench_job_close(&job);
     return status;
 }
@@ -166,6 +183,8 @@ static ferry_status run(invocation *call)
     if (!settings->from != !settings->to)
         return fail(FERRY_INVALID, "--from and --to go together: give both, or neither for every "
                                    "pair");
+    if (settings->patterns && settings->route.all)
+        return fail(FERRY_INVALID, "--pattern takes one route at a time, not --route all");
     return with_context(call, run_job);
 }
 

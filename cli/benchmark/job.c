@@ -94,6 +94,8 @@ static void choose_default_sizes(bench_job *job)
 
     size_list *sizes = &job->sizes;
     size_t smaller_than = job->settings->from ? largest : LATENCY_SIZE + 1;
+    if (job->settings->patterns)
+        smaller_than = 0;
     for (size_t size = LATENCY_SIZE; size < smaller_than; size *= DEFAULT_SIZE_STEP)
         sizes->values[sizes->count++] = size;
     sizes->values[sizes->count++] = largest;
@@ -145,7 +147,8 @@ ferry_status bench_job_open(bench_job *job, ferry_context *context, const bench_
     TRY(load_payload(job));
 
     double share = MATRIX_SECONDS / (double)(job->pair_count * job->sizes.count);
-    job->seconds = settings->from || share > PAIR_SECONDS ? PAIR_SECONDS : share;
+    job->seconds =
+        settings->from || settings->patterns || share > PAIR_SECONDS ? PAIR_SECONDS : share;
     if (settings->seconds > 0)
         job->seconds = settings->seconds;
     return FERRY_OK;
@@ -155,6 +158,9 @@ void bench_job_close(bench_job *job)
 {
     for (size_t i = 0; i < job->station_count; i++)
         station_close(&job->stations[i]);
+    if (job->host.device)
+        station_close(&job->host);
+    loads_free(&job->loads);
     free(job->results.rows);
     free(job->payload);
     free(job->pairs);
@@ -191,7 +197,10 @@ ferry_copy_options bench_job_copy_options(const bench_job *job, station_pair pai
 
 const char *bench_job_self_note(const bench_job *job)
 {
-    for (size_t i = 0; i < job->pair_count; i++) {
+    if (job->loads.one_card)
+        return "Only one card takes part, so all transfers share its link to the host. That is not "
+               "a multi-GPU measurement.";
+    for (size_t i = 0; !job->settings->patterns && i < job->pair_count; i++) {
         if (!leaves_and_returns(job, job->pairs[i]))
             continue;
         return forces_staged(job)

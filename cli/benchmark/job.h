@@ -3,6 +3,7 @@
 #define FERRY_CLI_BENCHMARK_JOB_H
 
 #include "bench/result.h"
+#include "cli/benchmark/load.h"
 #include "cli/input.h"
 #include "cli/options.h"
 
@@ -20,6 +21,7 @@ typedef struct bench_settings {
     size_t chunk;
     double seconds;
     bool pinned_host;
+    uint32_t patterns; /* a bit for each load_kind */
 } bench_settings;
 
 typedef struct station_pair {
@@ -32,11 +34,13 @@ typedef struct bench_job {
     size_t station_count;
     station_pair *pairs;
     size_t pair_count;
+    station host; /* for patterns, whose named devices need not include it */
     size_list sizes;
     double seconds;        /* for each pair and size */
     double warmup_seconds; /* of the pair being measured */
     unsigned char *payload;
     result_list results;
+    load_list loads;
 } bench_job;
 
 /* Finds the devices, settles the defaults and makes the payload. Close it even after a failure. */
@@ -46,7 +50,12 @@ void bench_job_close(bench_job *job);
 /* The options of the pair's first or only row. */
 ferry_copy_options bench_job_copy_options(const bench_job *job, station_pair pair);
 
-/* Says how a device was measured against itself; NULL if none was, or the user chose the route. */
+static inline const char *bench_job_host_memory(const bench_job *job)
+{
+    return job->settings->pinned_host || job->settings->patterns ? "pinned" : "pageable";
+}
+
+/* Says how one device stood in for two; NULL if none did, or the user chose a pair's route. */
 const char *bench_job_self_note(const bench_job *job);
 
 #endif

@@ -70,8 +70,9 @@ ferry_status report_json(const bench_job *job)
 
     json_t *body = json_object();
     json_put(&body, "devices", devices);
-    json_put(&body, "host_memory", json_string(job->settings->pinned_host ? "pinned" : "pageable"));
+    json_put(&body, "host_memory", json_string(bench_job_host_memory(job)));
     json_put(&body, "notes", notes);
     json_put(&body, "results", results);
+    json_put(&body, "patterns", report_loads_json(&job->loads));
     return json_print(body);
 }

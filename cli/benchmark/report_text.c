@@ -21,7 +21,7 @@ void report_devices(const bench_job *job)
         const ferry_device_info *info = &job->stations[i].info;
         printf("%-10s %s", info->name, terminal_safe(info->model).text);
         if (station_is_host(&job->stations[i]))
-            printf(" [%s]", job->settings->pinned_host ? "pinned" : "pageable");
+            printf(" [%s]", bench_job_host_memory(job));
         if (device_caveat(info))
             printf(" [%s]", device_caveat(info));
         putchar('\n');

@@ -1,0 +1,164 @@
+/* Trying a pair's routes, and what a failure is likely to mean. */
+#include <stdio.h>
+
+#include "base/error.h"
+#include "cli/doctor/examination.h"
+
+/* A direct copy that loses to staging by less than this may be noise. */
+#define SLOW_PEER_SHARE 0.8
+
+#define AVOID_PEER                                                                                 \
+    "gpuferry avoids the route, but other software does not: set NCCL_P2P_DISABLE=1 for NCCL and " \
+    "UCX_TLS=^cuda_ipc for UCX, and do not enable peer access in your own code."
+
+static const advice peer_corrupts = {
+    "route", HTML_FAULT,
+    "An IOMMU that translates addresses, ACS on a bridge, or a driver that offers peer access "
+    "which "
+    "the hardware lacks.",
+    AVOID_PEER " On bare metal, boot with iommu=pt or with the IOMMU off, and update the driver."};
+static const advice peer_corrupts_some_memory = {
+    "route", HTML_FAULT,
+    "The driver maps this kind of memory wrongly for peers: cuMemAlloc memory arrives intact.",
+    "gpuferry avoids the route for this memory. Elsewhere, take buffers that cross GPUs from "
+    "cudaMalloc (in PyTorch: the native allocator without expandable segments), or set "
+    "NCCL_P2P_DISABLE=1. Update the driver."};
+static const advice peer_hangs = {
+    "route", HTML_FAULT,
+    "ACS on a bridge, or an IOMMU, diverts peer traffic to where nothing answers. A GPU that "
+    "another program keeps fully busy can look the same.",
+    AVOID_PEER " On bare metal, turn ACS off in the firmware and boot with iommu=pt."};
+static const advice peer_crashes = {"route", HTML_FAULT, "A fault in the driver's direct copy.",
+                                    AVOID_PEER " Update the driver, and look in dmesg."};
+static const advice opencl_peer_fails = {
+    "route", HTML_FAULT, "The driver advertises cl_amd_copy_buffer_p2p, but it does not work here.",
+    "gpuferry avoids the route. Elsewhere, copy through the host in place of "
+    "clEnqueueCopyBufferP2PAMD, and set NCCL_P2P_DISABLE=1 for RCCL. Update the driver."};
+static const advice optional_route_fails = {
+    "route", HTML_FAULT,
+    "A fault in the driver's handling of mapped host memory or of buffer migration.",
+    "gpuferry avoids the route. Elsewhere, prefer plain reads and writes through pinned memory. "
+    "Update the driver."};
+static const advice plain_copy_fails = {
+    "route", HTML_FAULT,
+    "Even a plain copy fails: a faulty card, link or driver, or a GPU too busy to answer.",
+    "Trust no result from these devices. Look in dmesg for Xid and AER errors, reseat the card, "
+    "and run doctor again while it is idle."};
+static const advice peer_is_slow = {
+    "slow-peer", HTML_WARNING,
+    "Peer traffic crosses a host bridge or the link between sockets, which many CPUs forward "
+    "slowly, or ACS sends it there.",
+    "gpuferry takes the faster route. For NCCL, try NCCL_P2P_LEVEL=PXB or NCCL_P2P_DISABLE=1."};
+static const advice not_tried = {
+    "untried", HTML_WARNING, "No test process could run, so nothing is known of these routes.",
+    "Copies stay staged. Remove the cause, or run doctor with GPUFERRY_PROOF=fallback to try them "
+    "in its own process."};
+
+static void read_check(const specimen *buffers, check *made)
+{
+    html_point rates[CHECK_SIZES];
+    for (size_t i = 0; i < CHECK_SIZES; i++) {
+        size_t bytes = 4 * KIB << 2 * i;
+        ferry_explanation told;
+        bool answered = specimen_explain(buffers, bytes, 0, made->route, &told) == FERRY_OK;
+        made->verdict = answered ? told.verdict : FERRY_VERDICT_UNTRIED;
+        if (made->verdict != FERRY_VERDICT_OK) {
+            snprintf(made->detail, sizeof made->detail, "%s",
+                     answered ? told.reason : error_text());
+            return;
+        }
+        rates[i] = (html_point){bytes, told.seconds > 0 ? (double)bytes / told.seconds / 1e9 : 0};
+    }
+    for (size_t i = 0; i < CHECK_SIZES; i++)
+        made->rates[i] = rates[i];
+}
+
+/* `checks` is indexed by route. A device that lacks the kind of memory has no route for it. */
+static void try_memory(device_pair pair, ferry_memory memory, check checks[ROUTE_COUNT])
+{
+    specimen buffers;
+    ferry_status status = specimen_prove(&buffers, pair, memory, FERRY_PROVE_AGAIN);
+    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++) {
+        check *made = &checks[route];
+        *made = (check){.pair = pair, .memory = memory, .route = route};
+        if (status == FERRY_OK) {
+            read_check(&buffers, made);
+            continue;
+        }
+        if (status == FERRY_UNSUPPORTED)
+            made->verdict = FERRY_VERDICT_UNAVAILABLE;
+        snprintf(made->detail, sizeof made->detail, "%s", error_text());
+    }
+    specimen_release(&buffers);
+}
+
+static const advice *diagnose(const check *broken, bool default_memory_is_sound)
+{
+    if (broken->route == FERRY_ROUTE_LOCAL || broken->route == FERRY_ROUTE_STAGED)
+        return &plain_copy_fails;
+    if (broken->route != FERRY_ROUTE_PEER)
+        return &optional_route_fails;
+    if (broken->pair.src->info.api == FERRY_API_OPENCL)
+        return &opencl_peer_fails;
+    if (broken->verdict == FERRY_VERDICT_CORRUPT)
+        return default_memory_is_sound ? &peer_corrupts_some_memory : &peer_corrupts;
+    return broken->verdict == FERRY_VERDICT_HANG ? &peer_hangs : &peer_crashes;
+}
+
+/* Routes that were not tried share their reason, so it is noted once. */
+static void record(examination *self, const check checks[ROUTE_COUNT],
+                   const check on_default_memory[ROUTE_COUNT])
+{
+    const check *untried = NULL;
+    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++) {
+        const check *made = &checks[route];
+        examination_add_check(self, made);
+        if (check_is_fault(made))
+            examination_note(self,
+                             diagnose(made, on_default_memory[route].verdict == FERRY_VERDICT_OK),
+                             "%s", check_sentence(made).text);
+        if (made->verdict == FERRY_VERDICT_UNTRIED)
+            untried = made;
+    }
+    if (untried)
+        examination_note(self, &not_tried, "%s -> %s: %s", untried->pair.src->info.name,
+                         untried->pair.dst->info.name, untried->detail);
+}
+
+static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
+{
+    const check *peer = &checks[FERRY_ROUTE_PEER], *staged = &checks[FERRY_ROUTE_STAGED];
+    if (check_gbps(peer) > 0 && check_gbps(peer) < SLOW_PEER_SHARE * check_gbps(staged))
+        examination_note(self, &peer_is_slow, "%s -> %s: peer runs at %.2f GB/s, staged at %.2f",
+                         peer->pair.src->info.name, peer->pair.dst->info.name, check_gbps(peer),
+                         check_gbps(staged));
+}
+
+static bool any_hangs(const check checks[ROUTE_COUNT])
+{
+    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
+        if (checks[route].verdict == FERRY_VERDICT_HANG)
+            return true;
+    return false;
+}
+
+void examine_routes(examination *self, device_pair pair)
+{
+    /* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
+    bool pinned = pair_has_host(pair) && pair.src != pair.dst;
+    check first[ROUTE_COUNT], other[ROUTE_COUNT];
+    try_memory(pair, pinned ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT, first);
+    record(self, first, first);
+    compare_peer_with_staged(self, first);
+    if (pair.src == pair.dst || pair.src->info.api != FERRY_API_CUDA ||
+        pair.dst->info.api != FERRY_API_CUDA)
+        return;
+
+    /* Each hang costs a whole deadline, and the pair has already shown its fault. */
+    bool hung = any_hangs(first);
+    for (int memory = FERRY_MEMORY_POOL; memory <= FERRY_MEMORY_VIRTUAL && !hung; memory++) {
+        try_memory(pair, memory, other);
+        record(self, other, first);
+        hung = any_hangs(other);
+    }
+}
