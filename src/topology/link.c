@@ -79,3 +79,20 @@ double published_nvlink_gbps(unsigned compute_capability, unsigned links)
             return per_link[i].gbps * links;
     return 0;
 }
+
+double machine_uplink_gbps(const machine *m, int node)
+{
+    /* Published copy rates over nominal rates, for generations 3 to 5, lie around this. */
+    static const double efficiency = 0.8;
+    const pci_node *own = &m->pci_nodes[node];
+    if (own->kind != PCI_SWITCH && own->kind != PCI_DEVICE)
+        return 0;
+    /* Under load a link speeds up to what both ends can do, but it gains no lanes. */
+    pcie_link busy = {own->maximum.generation ? own->maximum.generation : own->current.generation,
+                      own->current.width ? own->current.width : own->maximum.width};
+    const pci_node *port = own->parent == NO_INDEX ? NULL : &m->pci_nodes[own->parent];
+    if (port && port->kind == PCI_PORT && port->maximum.generation)
+        busy.generation = (unsigned)min_size(busy.generation, port->maximum.generation);
+    double published = published_pcie_gbps(busy);
+    return published > 0 ? published : efficiency * own->nominal_gbps;
+}

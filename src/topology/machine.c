@@ -7,24 +7,33 @@
 
 #include "base/error.h"
 
-ferry_status machine_create(size_t gpu_count, machine **out)
+ferry_status machine_set_gpu_count(machine *m, size_t gpu_count)
 {
     if (gpu_count > MOST_GPUS)
         return fail(FERRY_BAD_FILE, "%zu GPUs are more than the limit of %d", gpu_count, MOST_GPUS);
-    machine *m = calloc(1, sizeof *m);
-    if (m) {
-        m->gpus = calloc(gpu_count + 1, sizeof *m->gpus);
-        m->pairs = calloc(gpu_count * gpu_count + 1, sizeof *m->pairs);
-    }
-    if (!m || !m->gpus || !m->pairs) {
-        machine_free(m);
+    if (gpu_count == 0)
+        return FERRY_OK;
+    m->gpus = calloc(gpu_count, sizeof *m->gpus);
+    m->pairs = calloc(gpu_count * gpu_count, sizeof *m->pairs);
+    if (!m->gpus || !m->pairs)
         return fail(FERRY_NO_MEMORY, "no memory for a machine of %zu GPUs", gpu_count);
-    }
     m->gpu_count = gpu_count;
     for (size_t i = 0; i < gpu_count; i++)
-        m->gpus[i].numa_node = m->gpus[i].pci_node = NO_INDEX;
-    *out = m;
+        m->gpus[i] = UNKNOWN_GPU;
     return FERRY_OK;
+}
+
+ferry_status machine_create(size_t gpu_count, machine **out)
+{
+    machine *m = calloc(1, sizeof *m);
+    if (!m)
+        return fail(FERRY_NO_MEMORY, "no memory for a machine");
+    ferry_status status = machine_set_gpu_count(m, gpu_count);
+    if (status == FERRY_OK)
+        *out = m;
+    else
+        machine_free(m);
+    return status;
 }
 
 void machine_free(machine *m)

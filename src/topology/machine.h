@@ -14,6 +14,7 @@ enum {
     MOST_GPUS = 256,
     MOST_NICS = 256,
     MOST_PCI_NODES = 4096,
+    MOST_PCI_DEPTH = 128,
     MOST_NOTES = 16,
     NAME_SIZE = 96,
     NOTE_SIZE = 320,
@@ -78,6 +79,7 @@ typedef struct pci_node {
     char address[PCI_ADDRESS_SIZE];
     pcie_link current; /* an idle GPU lowers its generation to save power */
     pcie_link maximum;
+    double nominal_gbps; /* where a source gives this in place of generation and width */
 } pci_node;
 
 typedef struct machine_gpu {
@@ -94,8 +96,11 @@ typedef struct machine_gpu {
     answer gpudirect;                              /* what NCCL found of GPUDirect RDMA */
     double host_gbps[HOST_DIRECTION_COUNT];        /* measured alone */
     double loaded_host_gbps[HOST_DIRECTION_COUNT]; /* measured while every GPU does the same */
+    double host_link_gbps;                         /* nominal, of NVLinks to the CPU */
     origin source;
 } machine_gpu;
+
+#define UNKNOWN_GPU ((machine_gpu){.numa_node = NO_INDEX, .pci_node = NO_INDEX})
 
 typedef struct machine_nic {
     char name[NAME_SIZE];
@@ -135,11 +140,15 @@ typedef struct machine {
     size_t pci_node_count;
     char notes[MOST_NOTES][NOTE_SIZE]; /* what the reader of a report should know */
     size_t note_count;
+    bool bus_order; /* the GPUs are numbered by PCI address, as nvidia-smi does */
 } machine;
 
 /* A machine of which nothing is known but the number of GPUs, which may be 0. */
 ferry_status machine_create(size_t gpu_count, machine **out);
 void machine_free(machine *m);
+
+/* For a machine that has no GPUs yet. */
+ferry_status machine_set_gpu_count(machine *m, size_t gpu_count);
 
 static inline machine_pair *machine_pair_at(const machine *m, size_t src, size_t dst)
 {
@@ -173,6 +182,9 @@ bool link_is_fabric(link_kind kind);
 /* What large copies reach, from published measurements; 0 where there are none. */
 double published_pcie_gbps(pcie_link link);
 double published_nvlink_gbps(unsigned compute_capability, unsigned links);
+
+/* What a switch's or a device's link to its parent should carry when busy; 0 if unknown. */
+double machine_uplink_gbps(const machine *m, int node);
 
 /* ---- Sources ---- */
 
