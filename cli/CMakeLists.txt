@@ -19,12 +19,20 @@ add_executable(gpuferry_cli
   doctor/routes.c
   doctor/software.c
   explain.c
+  html.c
+  html_chart.c
+  html_topology.c
   input.c
   json.c
   main.c
   options.c
   session.c
-  terminal.c)
+  terminal.c
+  topo.c
+  topo_json.c
+  topo_live.c
+  topo_text.c)
+target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_topology)
 target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES
   OUTPUT_NAME gpuferry

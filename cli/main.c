@@ -12,6 +12,7 @@
 
 static const command *const commands[] = {
     &devices_command,
+    &topo_command,
     &bench_command,
     &explain_command,
     &doctor_command,

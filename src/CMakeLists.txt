@@ -18,6 +18,10 @@ add_subdirectory(topology)
 add_library(ferry_plan STATIC plan/plan.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)
 
+add_library(ferry_machine_plan STATIC plan/machine_advice.c plan/machine_plan.c plan/sharing.c
+            plan/sharing_named.c)
+target_link_libraries(ferry_machine_plan PUBLIC ferry_plan ferry_machine)
+
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 # Everything below the public functions, shared by the library and its helper.

@@ -1,0 +1,23 @@
+/* The parts of the page. */
+#ifndef FERRY_CLI_HTML_PARTS_H
+#define FERRY_CLI_HTML_PARTS_H
+
+#include <stdio.h>
+
+#include "cli/html.h"
+
+/* Writes text that stays text, in an element or in a quoted attribute. */
+void html_text(FILE *out, const char *text);
+
+/* `before` and `after` are markup. Writes nothing without text. */
+void html_wrap(FILE *out, const char *before, const char *text, const char *after);
+
+/* An SVG of sockets, switches, GPUs and fabric links, for a machine with a GPU. */
+void html_draw_topology(FILE *out, const machine *m);
+
+void html_draw_charts(FILE *out, const html_series *series, size_t count);
+
+/* A section with charts of the planner's model, if any pair has a rate. */
+void html_draw_model(FILE *out, const machine *m);
+
+#endif
