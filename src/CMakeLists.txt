@@ -32,19 +32,22 @@ add_library(ferry_core STATIC
   backend/host/host.c backend/host/workers.c
   backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
   backend/opencl/opencl.c backend/opencl/queue.c
-  engine/endpoints.c engine/engine.c engine/memory.c engine/pool.c engine/progress.c
-  engine/transfer.c
-  route/local.c route/migrate.c route/peer.c route/route.c route/staged.c route/zero_copy.c
+  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/memory.c engine/pool.c engine/progress.c
+  engine/shape.c engine/transfer.c
+  route/compressed.c route/local.c route/migrate.c route/packing.c
+  route/peer.c route/route.c route/staged.c route/zero_copy.c
   probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
   probe/trial.c)
 target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels PkgConfig::JANSSON)
 
 add_library(gpuferry SHARED
-  api/buffer.c api/choose.c api/context.c api/copy.c api/device.c api/explain.c api/handles.c
-  api/names.c api/request.c api/summary.c)
+  api/buffer.c api/capture.c api/cargo.c api/choose.c api/context.c api/copy.c api/device.c api/explain.c api/handles.c
+  api/names.c api/overlap.c api/prepared.c api/request.c api/run.c api/summary.c)
 target_include_directories(gpuferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpuferry PRIVATE ferry_core)
-target_link_options(gpuferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)
+# Never unloaded, since a CUDA graph may call back into it after the last context has closed.
+target_link_options(gpuferry PRIVATE LINKER:-z,nodelete
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)
 set_target_properties(gpuferry PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)

@@ -1,75 +1,88 @@
-/* Contiguous copies: checking what the caller asks, then running it as a request. */
+/* Copies that run once: of a range, a region or a list of blocks. */
 #include "api/choose.h"
 #include "api/request.h"
 #include "engine/progress.h"
 
-static ferry_status check_range(const ferry_buffer *buffer, size_t offset, size_t size,
-                                const char *role)
+/* Both take over the cargo. */
+static ferry_status copy_now(cargo *load, const ferry_copy_options *options)
 {
-    if (size > SIZE_MAX - offset)
-        return fail(FERRY_INVALID, "the %s range overflows: %zu bytes at offset %zu", role, size,
-                    offset);
-    if (offset + size > buffer->size)
-        return fail(FERRY_INVALID,
-                    "the %s range is past the end: %zu bytes at offset %zu, in a buffer of %zu",
-                    role, size, offset, buffer->size);
-    return FERRY_OK;
+    ferry_request *request;
+    TRY(request_create(load, options, &request));
+    ferry_status status = request_run(request);
+    if (status == FERRY_OK && request->report_to)
+        status = ferry_request_report(request, request->report_to);
+    request_drop(request);
+    return status;
 }
 
-static ferry_status check_apart(const job *work)
+static ferry_status copy_later(cargo *load, const ferry_copy_options *options, ferry_request **out)
 {
-    uintptr_t to = work->dst->address + work->dst_offset;
-    uintptr_t from = work->src->address + work->src_offset;
-    if (work->dst->space == work->src->space && to < from + work->size && from < to + work->size)
-        return fail(FERRY_INVALID, "the source and destination ranges overlap");
-    return FERRY_OK;
-}
-
-static ferry_status describe_job(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
-                                 size_t src_offset, size_t size, job *out)
-{
-    TRY(check_buffers(dst, src));
-    TRY(check_range(dst, dst_offset, size, "destination"));
-    TRY(check_range(src, src_offset, size, "source"));
-    *out = (job){&dst->memory.view, &src->memory.view, dst_offset, src_offset, size};
-    return check_apart(out);
+    ferry_request *request;
+    ferry_status status = progress_start(load->dst->header.context->engine->background);
+    if (status != FERRY_OK) {
+        cargo_free(load);
+        return status;
+    }
+    TRY(request_create(load, options, &request));
+    request_launch(request);
+    if (out) {
+        *out = request;
+        return FERRY_OK;
+    }
+    /* A caller who keeps no request hears of a failure now or never. */
+    if (transfer_ended(&request->transfer))
+        status = transfer_result(&request->transfer);
+    request_drop(request);
+    return status;
 }
 
 ferry_status ferry_copy(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src, size_t src_offset,
                         size_t size, const ferry_copy_options *options)
 {
-    job work;
-    ferry_copy_options known;
-    ferry_request *request;
-    TRY(describe_job(dst, dst_offset, src, src_offset, size, &work));
-    TRY(read_copy_options(options, &known));
-    TRY(request_create(dst, src, &work, &known, &request));
-    ferry_status status = request_run(request);
-    if (status == FERRY_OK && known.report)
-        status = ferry_request_report(request, known.report);
-    request_drop(request);
-    return status;
+    cargo load;
+    TRY(cargo_of_range(dst, dst_offset, src, src_offset, size, &load));
+    return copy_now(&load, options);
 }
 
 ferry_status ferry_copy_async(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
                               size_t src_offset, size_t size, const ferry_copy_options *options,
                               ferry_request **request)
 {
-    job work;
-    ferry_copy_options known;
-    ferry_request *started;
-    TRY(describe_job(dst, dst_offset, src, src_offset, size, &work));
-    TRY(read_copy_options(options, &known));
-    TRY(progress_start(dst->header.context->engine->background));
-    TRY(request_create(dst, src, &work, &known, &started));
-    request_launch(started);
+    cargo load;
+    TRY(cargo_of_range(dst, dst_offset, src, src_offset, size, &load));
+    return copy_later(&load, options, request);
+}
 
-    /* A caller who keeps no request hears of a failure now or never. */
-    transfer *t = &started->transfer;
-    ferry_status status = !request && transfer_ended(t) ? transfer_result(t) : FERRY_OK;
-    if (request)
-        *request = started;
-    else
-        request_drop(started);
-    return status;
+ferry_status ferry_copy_region(ferry_buffer *dst, ferry_buffer *src, const ferry_region *region,
+                               const ferry_copy_options *options)
+{
+    cargo load;
+    TRY(cargo_of_region(dst, src, region, &load));
+    return copy_now(&load, options);
+}
+
+ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
+                                     const ferry_region *region, const ferry_copy_options *options,
+                                     ferry_request **request)
+{
+    cargo load;
+    TRY(cargo_of_region(dst, src, region, &load));
+    return copy_later(&load, options, request);
+}
+
+ferry_status ferry_copy_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry_block *blocks,
+                               size_t count, const ferry_copy_options *options)
+{
+    cargo load;
+    TRY(cargo_of_blocks(dst, src, blocks, count, &load));
+    return copy_now(&load, options);
+}
+
+ferry_status ferry_copy_blocks_async(ferry_buffer *dst, ferry_buffer *src,
+                                     const ferry_block *blocks, size_t count,
+                                     const ferry_copy_options *options, ferry_request **request)
+{
+    cargo load;
+    TRY(cargo_of_blocks(dst, src, blocks, count, &load));
+    return copy_later(&load, options, request);
 }

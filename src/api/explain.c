@@ -7,28 +7,34 @@
 #include "route/route.h"
 
 static ferry_status prove(ferry_context *context, const allocation *dst, const allocation *src,
-                          bool again)
+                          uint32_t flags)
 {
     survey s;
-    TRY(survey_pair(context, dst, src, &(ferry_copy_options){0}, &s));
-    if (again)
+    job work = {.dst = dst, .src = src};
+    ferry_copy_options options = {0};
+    if (flags & FERRY_PROVE_COMPRESSION)
+        options.compression = FERRY_COMPRESS_ON;
+    TRY(survey_pair(context, &work, &options, &s));
+    if (flags & FERRY_PROVE_AGAIN)
         pair_request_again(context->pairs, s.which, s.possible);
     else
         pair_request(context->pairs, s.which, s.possible);
     pair_await(context->pairs, s.which, s.possible);
 
     /* Loading kernels takes milliseconds. Peer access waits for a copy, as a device has few. */
-    if (s.possible & METHOD_BIT(METHOD_ZERO_COPY) &&
-        pair_known(s.which)->methods[METHOD_ZERO_COPY].result == FERRY_VERDICT_OK)
-        route_open(METHOD_ZERO_COPY, dst, src);
+    for (method way = 0; way < METHOD_COUNT; way++) {
+        if (way != METHOD_PEER && s.possible & METHOD_BIT(way) &&
+            pair_known(s.which)->methods[way].result == FERRY_VERDICT_OK)
+            route_open(way, dst, src);
+    }
     return FERRY_OK;
 }
 
 static ferry_status prove_as_call(ferry_context *context, const allocation *dst,
-                                  const allocation *src, bool again)
+                                  const allocation *src, uint32_t flags)
 {
     TRY(context_begin_call(context));
-    ferry_status status = prove(context, dst, src, again);
+    ferry_status status = prove(context, dst, src, flags);
     context_end_call(context);
     return status;
 }
@@ -36,10 +42,9 @@ static ferry_status prove_as_call(ferry_context *context, const allocation *dst,
 ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags)
 {
     TRY(check_buffers(dst, src));
-    if (flags & ~FERRY_PROVE_AGAIN)
+    if (flags & ~(FERRY_PROVE_AGAIN | FERRY_PROVE_COMPRESSION))
         return fail(FERRY_INVALID, "ferry_prove was given an unknown flag (0x%x)", flags);
-    return prove_as_call(dst->header.context, &dst->memory.view, &src->memory.view,
-                         flags & FERRY_PROVE_AGAIN);
+    return prove_as_call(dst->header.context, &dst->memory.view, &src->memory.view, flags);
 }
 
 ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
@@ -54,7 +59,7 @@ ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
     TRY(endpoint_acquire(context->engine, dst->device, NULL, &to.endpoint));
     ferry_status status = endpoint_acquire(context->engine, src->device, NULL, &from.endpoint);
     if (status == FERRY_OK) {
-        status = prove_as_call(context, &to, &from, false);
+        status = prove_as_call(context, &to, &from, 0);
         endpoint_release(context->engine, from.endpoint);
     }
     endpoint_release(context->engine, to.endpoint);
@@ -83,8 +88,9 @@ static void explain_choice(const survey *s, const plan *chosen, size_t size, cha
     size_t rivals = 0;
     for (method way = 0; way < METHOD_COUNT; way++)
         rivals += !s->candidates[way].obstacle && method_route(way) != method_route(chosen->way);
-    const char *rings =
-        chosen->way == METHOD_STAGED_TWO_RINGS ? ", through a ring for each side" : "";
+    const char *rings = chosen->way == METHOD_STAGED_TWO_RINGS ? ", through a ring for each side"
+                        : chosen->way == METHOD_COMPRESSED     ? ", with compression"
+                                                               : "";
     if (chosen->way == METHOD_LOCAL)
         snprintf(text, room, "one copy needs no trip through a staging buffer");
     else if (rivals > 0 && chosen->seconds > 0)
@@ -121,6 +127,7 @@ static void explain_route(const survey *s, const plan *chosen, size_t size, ferr
         return;
     }
     out->seconds = own.seconds;
+    out->compressed = own.way == METHOD_COMPRESSED;
     out->chunk_size = min_size(out->chosen ? chosen->tuned.chunk : own.tuned.chunk, size);
 
     const finding *one_ring = &s->known->methods[METHOD_STAGED];
@@ -151,10 +158,11 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
     TRY(read_copy_options(options, &known));
     if (!route_name(asked))
         return fail(FERRY_INVALID, "%d names no route", (int)asked);
-    TRY(survey_pair(dst->header.context, &dst->memory.view, &src->memory.view, &known, &s));
+    job work = {.dst = &dst->memory.view, .src = &src->memory.view, .size = size};
+    TRY(survey_pair(dst->header.context, &work, &known, &s));
 
     plan chosen = {.way = METHOD_COUNT};
-    ferry_status status = survey_plan(&s, size, &known, &chosen);
+    ferry_status status = survey_plan(&s, &known, &chosen);
     if (status != FERRY_OK && asked == FERRY_ROUTE_AUTO)
         return status;
     ferry_explanation result = {.route =

@@ -10,6 +10,7 @@ typedef enum handle_kind {
     HANDLE_DEVICE = 0x46444556,
     HANDLE_BUFFER = 0x46425546,
     HANDLE_REQUEST = 0x46524551,
+    HANDLE_PREPARED = 0x46505245,
 } handle_kind;
 
 /* The first member of every handle. */

@@ -2,21 +2,20 @@
 #ifndef FERRY_API_REQUEST_H
 #define FERRY_API_REQUEST_H
 
-#include "api/handles.h"
-#include "engine/transfer.h"
+#include "api/cargo.h"
 
 struct ferry_request {
     handle header;
     atomic_size_t holders;
-    ferry_buffer *dst, *src; /* held until the transfer has drained */
+    cargo load; /* held until the transfer has drained */
     int64_t started_at;
     ferry_report report;
+    ferry_report *report_to;
     transfer transfer;
 };
 
-/* Plans a checked job. On success the caller holds the request, and must run it. */
-ferry_status request_create(ferry_buffer *dst, ferry_buffer *src, const job *work,
-                            const ferry_copy_options *options, ferry_request **out);
+/* Takes over the cargo, even on failure. On success the caller holds the request, and runs it. */
+ferry_status request_create(cargo *load, const ferry_copy_options *options, ferry_request **out);
 void request_drop(ferry_request *request);
 
 /* Runs it on this thread, to its end. */

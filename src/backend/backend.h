@@ -70,6 +70,7 @@ typedef struct allocation {
     /* Two ranges overlap only if their spaces are equal. `address` is where `base` starts in it. */
     const void *space;
     uintptr_t address;
+    bool kernels_may_not_read, kernels_may_not_write;
     void *allocator; /* the back end's own note */
 } allocation;
 
@@ -87,6 +88,11 @@ typedef struct pinning {
     void *handle;
     void *mapping;
 } pinning;
+
+typedef struct rectangle {
+    size_t row_bytes, rows;
+    size_t dst_pitch, src_pitch;
+} rectangle;
 
 typedef struct launch {
     kernel_id kernel;
@@ -153,9 +159,17 @@ struct backend {
                                    bool *capturing);
     ferry_status (*stream_signal)(endpoint *at, void *stream, fence *f);
     ferry_status (*stream_wait)(endpoint *at, void *stream, fence *f);
+    /*
+     * Where streams can be captured: has `on_gone` called once the graph that this one is building
+     * can no longer run. That may be on a thread that must not call the driver.
+     */
+    ferry_status (*graph_attach)(endpoint *at, void *stream, void (*on_gone)(void *),
+                                 void *argument);
 
     /* Between the queue's endpoint and the host, or endpoints that share memory or a context. */
     ferry_status (*copy)(queue *q, place dst, place src, size_t size);
+    /* Optional: as copy(), within the endpoint or to or from the host. */
+    ferry_status (*copy_rectangle)(queue *q, place dst, place src, const rectangle *area);
     /* Whether copy() between the two is one copy within one memory. */
     bool (*shares_memory)(const endpoint *a, const endpoint *b);
 

@@ -24,6 +24,8 @@ static void lane_destroy(lane *gone)
         if (gone->scratch[slot].base)
             ops->release(&gone->scratch[slot]);
     }
+    if (gone->table.base)
+        ops->release(&gone->table);
     if (gone->edge)
         ops->fence_destroy(gone->edge);
     if (gone->queue)
@@ -68,25 +70,39 @@ ferry_status lane_take(engine *e, endpoint *at, lane_role role, lane **out)
     return FERRY_OK;
 }
 
+static ferry_status reserve(engine *e, endpoint *at, allocation *memory, size_t size)
+{
+    if (memory->size >= size)
+        return FERRY_OK;
+    /* Doubling keeps rare the frees, which wait for the whole device. */
+    allocation larger = {.endpoint = at,
+                         .size = max_size(size, min_size(2 * memory->size, 8 * MIB))};
+    ferry_status status = at->backend->allocate(&larger);
+    if (status != FERRY_OK)
+        return fail(status, "no scratch memory on %s: %s", at->device->name, error_text());
+    if (memory->base)
+        at->backend->release(memory);
+    *memory = larger;
+    e->driver_allocations++;
+    return FERRY_OK;
+}
+
 ferry_status lane_reserve_scratch(engine *e, lane *taken, size_t slots, size_t size)
 {
-    const backend *ops = taken->endpoint->backend;
-    for (size_t slot = 0; slot < slots; slot++) {
-        allocation *scratch = &taken->scratch[slot];
-        if (scratch->size >= size)
-            continue;
-        /* Doubling keeps rare the frees, which wait for the whole device. */
-        allocation larger = {.endpoint = taken->endpoint,
-                             .size = max_size(size, min_size(2 * scratch->size, 16 * MIB))};
-        ferry_status status = ops->allocate(&larger);
-        if (status != FERRY_OK)
-            return fail(status, "no scratch memory on %s: %s", taken->endpoint->device->name,
-                        error_text());
-        if (scratch->base)
-            ops->release(scratch);
-        *scratch = larger;
-        e->driver_allocations++;
-    }
+    for (size_t slot = 0; slot < slots; slot++)
+        TRY(reserve(e, taken->endpoint, &taken->scratch[slot], size));
+    return FERRY_OK;
+}
+
+ferry_status lane_upload_table(engine *e, lane *taken, uint64_t id, const void *data, size_t size)
+{
+    if (taken->table_id == id)
+        return FERRY_OK;
+    taken->table_id = 0;
+    TRY(reserve(e, taken->endpoint, &taken->table, size));
+    TRY(taken->endpoint->backend->copy(taken->queue, place_in(&taken->table, 0),
+                                       place_on_host((void *)data), size));
+    taken->table_id = id;
     return FERRY_OK;
 }
 

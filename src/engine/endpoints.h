@@ -24,6 +24,8 @@ typedef enum lane_role {
     LANE_IN,
     LANE_BEFORE_OUT,
     LANE_AFTER_IN,
+    LANE_ENCODE,
+    LANE_DECODE,
     LANE_STREAM, /* no queue: fences for a caller's stream */
     LANE_ROLES
 } lane_role;
@@ -36,6 +38,8 @@ typedef struct lane {
     fence *fences[MOST_SLOTS];
     fence *edge; /* between the transfer and a caller's stream */
     allocation scratch[MOST_SLOTS];
+    allocation table; /* what its kernels look things up in */
+    uint64_t table_id;
     struct lane *next;
 } lane;
 
@@ -43,6 +47,12 @@ ferry_status lane_take(engine *e, endpoint *at, lane_role role, lane **out);
 
 /* Makes the first `slots` scratch buffers hold `size` bytes each. */
 ferry_status lane_reserve_scratch(engine *e, lane *taken, size_t slots, size_t size);
+
+/* The id of a table of zeros, which its kernels leave so. Other tables have larger ones. */
+#define ZEROED_TABLE 1
+
+/* Enqueues a copy of `data` to the lane's table, unless that holds the table `id` already. */
+ferry_status lane_upload_table(engine *e, lane *taken, uint64_t id, const void *data, size_t size);
 
 /* The lane must be idle. One that has seen a failure is destroyed instead. */
 void lane_give_back(lane *taken, bool reusable);

@@ -5,18 +5,20 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "engine/admission.h"
 #include "kernel/relay.h"
 
-/* More would only add queues: the copy engines are few. */
-enum { MOST_ADMITTED = 256 };
-#define SLOT_ALIGNMENT ((size_t)256)
 #define DRAIN_GRACE_NS (2 * NS_PER_S)
 
 _Static_assert(RELAY_AUX_SIZE <= RING_CONTROL_SIZE, "a ring holds the relay's flags");
 
 void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen)
 {
-    *t = (transfer){.engine = e, .work = *work, .chosen = *chosen};
+    *t = (transfer){.engine = e,
+                    .work = *work,
+                    .chosen = *chosen,
+                    .staging = e->staging,
+                    .most_slots = MOST_SLOTS};
     pthread_mutex_init(&t->lock, NULL);
 }
 
@@ -56,32 +58,6 @@ static void begin_failing(transfer *t, ferry_status status)
     set_abort_flag(t, 1);
 }
 
-static void give_back_all(transfer *t)
-{
-    bool clean = t->status == FERRY_OK;
-    for (size_t i = 0; i < t->stage_count; i++) {
-        if (t->stages[i].lane)
-            lane_give_back(t->stages[i].lane, clean);
-    }
-    if (!clean)
-        set_abort_flag(t, 0);
-    for (size_t i = 0; i < t->ring_count && t->rings[i]; i++)
-        pool_give_back(t->engine->staging, t->rings[i]);
-    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (t->orders[each].lane)
-            lane_give_back(t->orders[each].lane, clean);
-        if (t->orders[each].endpoint)
-            endpoint_release(t->engine, t->orders[each].endpoint);
-    }
-    if (t->admitted)
-        t->engine->admitted--;
-}
-
-void transfer_abandon(transfer *t)
-{
-    give_back_all(t);
-}
-
 void transfer_destroy(transfer *t)
 {
     /* Whoever ended it may not have unlocked it yet. */
@@ -94,8 +70,10 @@ void transfer_destroy(transfer *t)
 static void conclude(transfer *t, transfer_state state)
 {
     bool ends_now = t->state != TRANSFER_STUCK;
+    if (state == TRANSFER_DRAINED && t->status != FERRY_OK)
+        set_abort_flag(t, 0);
     if (state == TRANSFER_DRAINED)
-        give_back_all(t);
+        transfer_abandon(t);
     if (ends_now && t->on_end)
         t->on_end(t);
     if (state == TRANSFER_DRAINED && t->on_drained)
@@ -140,64 +118,11 @@ void transfer_begin(transfer *t)
     }
 }
 
-/* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
-static size_t useful_slots(const transfer *t)
-{
-    bool engines_only = t->stage_count == 2 && t->stages[0].endpoint->link_domain &&
-                        t->stages[1].endpoint->link_domain;
-    return engines_only && t->chunk_size >= MIB ? MOST_SLOTS / 2 : MOST_SLOTS;
-}
-
-/* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
-static void cut(transfer *t, size_t room)
-{
-    size_t size = t->work.size;
-    t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
-    if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
-        t->chunk_size = room / 4 / SLOT_ALIGNMENT * SLOT_ALIGNMENT;
-    t->chunk_count = divide_up(size, t->chunk_size);
-    t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
-    t->slot_count = min_size(min_size(t->chunk_count, useful_slots(t)), room / t->slot_stride);
-}
-
-static ferry_status take_rings(transfer *t, bool *taken)
-{
-    cut(t, SIZE_MAX);
-    *taken = t->ring_count == 0;
-    if (*taken)
-        return FERRY_OK;
-    size_t wanted = min_size(t->slot_count, 4) * min_size(t->slot_stride, GIB);
-    TRY(pool_take(t->engine->staging, t->ring_needs, t->ring_count, wanted, t->rings));
-    *taken = t->rings[0] != NULL;
-    if (*taken)
-        cut(t, min_size(t->rings[0]->size, t->rings[t->ring_count - 1]->size));
-    return FERRY_OK;
-}
-
-static ferry_status admit(transfer *t)
-{
-    bool taken = false;
-    if (t->engine->admitted < MOST_ADMITTED)
-        TRY(take_rings(t, &taken));
-    if (!taken)
-        return FERRY_OK;
-    t->engine->admitted++;
-    t->admitted = true;
-    for (size_t i = 0; i < t->stage_count; i++) {
-        stage *each = &t->stages[i];
-        TRY(lane_take(t->engine, each->endpoint, each->role, &each->lane));
-        if (each->uses_scratch)
-            TRY(lane_reserve_scratch(t->engine, each->lane, t->slot_count, t->slot_stride));
-    }
-    t->state = TRANSFER_RUNNING;
-    return FERRY_OK;
-}
-
 /* Orders the stage's next command after a fence of `from`, or tells whether it has been reached. */
 static ferry_status await(stage *self, const endpoint *from, fence *f, bool *ready)
 {
     *ready = true;
-    if (endpoints_link(self->endpoint, from))
+    if (endpoints_link(self->endpoint, from) && !self->needs_result)
         return self->endpoint->backend->queue_wait(self->lane->queue, f);
     return from->backend->fence_poll(f, ready);
 }
@@ -205,8 +130,9 @@ static ferry_status await(stage *self, const endpoint *from, fence *f, bool *rea
 static ferry_status await_streams(transfer *t, stage *self, bool *ready)
 {
     /* A kernel that follows flags must not spin for as long as the producer runs. */
-    const bool waits[2] = {
-        [SIDE_SRC] = self == t->stages || self->follows_flags, [SIDE_DST] = self == last_stage(t)};
+    const bool waits[2] = {[SIDE_SRC] = self == t->stages || self->follows_flags,
+                           [SIDE_DST] =
+                               self == (t->first_writer ? t->first_writer : last_stage(t))};
     *ready = true;
     for (side each = SIDE_SRC; each <= SIDE_DST && *ready; each++) {
         const stream_order *order = &t->orders[each];
@@ -332,7 +258,7 @@ static ferry_status check_for_errors(transfer *t)
 static ferry_status step(transfer *t, bool may_block, bool *moved)
 {
     if (t->state == TRANSFER_WAITING)
-        TRY(admit(t));
+        TRY(transfer_admit(t));
     switch (t->state) {
     case TRANSFER_RUNNING:
         TRY(enqueue(t, moved));
@@ -372,9 +298,16 @@ bool transfer_advance(transfer *t)
     return advance(t, false);
 }
 
+bool transfer_advance_blocking(transfer *t)
+{
+    return advance(t, true);
+}
+
 static stage *stage_on(transfer *t, side which)
 {
-    return which == SIDE_SRC && !has_one_stream(t) ? t->stages : last_stage(t);
+    if (which == SIDE_DST || has_one_stream(t))
+        return last_stage(t);
+    return t->last_reader ? t->last_reader : t->stages;
 }
 
 static ferry_status order_stream(transfer *t, side which)
@@ -410,19 +343,16 @@ ferry_status transfer_result(const transfer *t)
     return t->status == FERRY_OK ? FERRY_OK : fail(t->status, "%s", t->message);
 }
 
-ferry_status transfer_wait(transfer *t, int64_t deadline)
+const char *transfer_host_need(const transfer *t)
 {
-    t->waiters++;
-    for (backoff pause = {0}; !transfer_ended(t);) {
-        if (advance(t, deadline == NO_DEADLINE))
-            pause = (backoff){0};
-        else
-            backoff_pause(&pause);
-        if (deadline != NO_DEADLINE && clock_ns() >= deadline)
-            break;
+    for (size_t i = 0; i < t->stage_count; i++) {
+        const stage *each = &t->stages[i];
+        if (each->needs_result)
+            return "compression has the host read each chunk's size";
+        if (endpoint_can(each->endpoint, CAN_BE_DEREFERENCED))
+            return "host threads copy a part of it";
+        if (!endpoints_link(each->endpoint, t->stages[0].endpoint))
+            return "the host hands its chunks from one driver to the other";
     }
-    t->waiters--;
-    if (!transfer_ended(t))
-        return fail(FERRY_TIMEOUT, "the copy has not ended yet, and goes on");
-    return transfer_result(t);
+    return NULL;
 }

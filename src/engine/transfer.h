@@ -8,14 +8,19 @@
 
 #include "engine/endpoints.h"
 #include "engine/pool.h"
+#include "engine/shape.h"
 #include "plan/plan.h"
 
 enum { MOST_STAGES = 6 };
+
+/* Bytes that a scratch buffer has beyond a chunk. */
+#define SCRATCH_SLACK (4 * KIB)
 
 typedef struct job {
     const allocation *dst, *src;
     size_t dst_offset, src_offset;
     size_t size;
+    shape *layout; /* NULL: one run on both sides */
 } job;
 
 typedef struct chunk {
@@ -31,7 +36,10 @@ struct stage {
     endpoint *endpoint;
     lane_role role;
     stage_start *start; /* enqueues one chunk's work on the lane's queue */
-    bool uses_scratch;  /* a buffer for each slot */
+    /* Optional: enqueues what the lane needs first, before it waits for anything. */
+    ferry_status (*set_up)(transfer *t, stage *self);
+    bool needs_result; /* start() reads what the stage before has written, so it is never linked */
+    bool uses_scratch; /* a buffer for each slot */
     /* Its kernel waits on flags in the ring, so the stage before need only be enqueued. */
     bool follows_flags;
 
@@ -41,12 +49,11 @@ struct stage {
     bool passed[2]; /* each side's stream */
 };
 
-typedef enum side { SIDE_SRC, SIDE_DST } side;
-
 /* A caller's stream that one side is ordered against. */
 typedef struct stream_order {
     endpoint *endpoint; /* held; NULL if the side has no stream */
     void *stream;
+    bool capturing;
     lane *lane;
 } stream_order;
 
@@ -59,12 +66,21 @@ typedef enum transfer_state {
     TRANSFER_DRAINED
 } transfer_state;
 
+/* What the stages of a compressed transfer tell each other. */
+typedef struct coding {
+    bool tried[MOST_SLOTS];
+    uint32_t sizes[MOST_SLOTS]; /* 0: the chunk goes as it is */
+    size_t next_to_try;
+} coding;
+
 struct transfer {
     /* Set by the owner. */
     engine *engine;
     job work;
     plan chosen;
     stream_order orders[2];
+    void *owner;
+    pool *staging; /* the engine's, unless the owner has its own */
     /* Optional. The status is final. Called with the transfer locked, so it may not advance it. */
     void (*on_end)(transfer *t);
     /* Optional. No device touches the job's memory any more. After on_end, if it drained at once.
@@ -79,6 +95,14 @@ struct transfer {
     size_t stage_count;
     ring_need ring_needs[MOST_RINGS];
     size_t ring_count;
+    size_t chunk_unit; /* a chunk that is cut down to fit stays a multiple of this */
+    /* The stages whose scratch stands in for the source and the destination, or NULL. */
+    stage *gatherer, *scatterer;
+    /* Where not only the first stage reads the source, or only the last writes the destination. */
+    stage *last_reader, *first_writer;
+    uint64_t flag_base;
+    coding coding;
+    size_t saved_bytes; /* of the payload, that did not have to cross */
 
     /* The engine's own. */
     pthread_mutex_t lock;
@@ -86,8 +110,9 @@ struct transfer {
     atomic_int waiters;
     ring *rings[MOST_RINGS];
     size_t chunk_size, chunk_count, slot_count, slot_stride;
-    uint64_t flag_base;
-    bool admitted;
+    size_t most_slots;
+    bool keeps_lanes;
+    bool admitted, ordered;
     unsigned idle_passes;
     int64_t failed_at;
     ferry_status status;
@@ -99,8 +124,23 @@ struct transfer {
 /* Clears `t` and sets its job and plan. */
 void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen);
 
-/* For a transfer that will never begin: lets go of its streams. */
+/* Gives back what it has taken, and lets go of its streams. For one that will not run. */
 void transfer_abandon(transfer *t);
+
+/*
+ * For a transfer that runs many times: gets now the lanes and scratch that it will keep, and has
+ * the pool make its rings. Those stay taken until transfer_give_back_rings(), so that the next
+ * transfer of a set has its own made.
+ */
+ferry_status transfer_equip(transfer *t);
+
+void transfer_give_back_rings(transfer *t);
+
+/* Gives `t`, which is built like the equipped transfer `model`, the use of its lanes. */
+void transfer_borrow_lanes(transfer *t, const transfer *model);
+
+/* Ends what transfer_equip() began. */
+void transfer_unequip(transfer *t, bool reusable);
 
 /* After it has drained or been abandoned. */
 void transfer_destroy(transfer *t);
@@ -108,24 +148,29 @@ void transfer_destroy(transfer *t);
 stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start *start);
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user);
 
+static inline place chunk_scratch(const stage *of, const chunk *piece)
+{
+    return place_in(&of->lane->scratch[piece->slot], 0);
+}
+
+/* These two are for a side that is one run, or has been made one by its stage. */
 static inline place chunk_source(const transfer *t, const chunk *piece)
 {
+    if (t->gatherer)
+        return chunk_scratch(t->gatherer, piece);
     return place_in(t->work.src, t->work.src_offset + piece->offset);
 }
 
 static inline place chunk_destination(const transfer *t, const chunk *piece)
 {
+    if (t->scatterer)
+        return chunk_scratch(t->scatterer, piece);
     return place_in(t->work.dst, t->work.dst_offset + piece->offset);
 }
 
 static inline place chunk_slot(const transfer *t, size_t ring_index, const chunk *piece)
 {
     return (place){NULL, t->rings[ring_index]->data, piece->slot * t->slot_stride};
-}
-
-static inline place chunk_scratch(const stage *of, const chunk *piece)
-{
-    return place_in(&of->lane->scratch[piece->slot], 0);
 }
 
 static inline bool transfer_ended(transfer *t)
@@ -135,6 +180,9 @@ static inline bool transfer_ended(transfer *t)
 
 /* Notes where the callers' streams stand. Call it on the caller's thread, before advancing. */
 void transfer_begin(transfer *t);
+
+/* As transfer_advance(), but it may wait in the driver for the last chunk. */
+bool transfer_advance_blocking(transfer *t);
 
 /*
  * Does what can be done without waiting: at most one chunk for each stage. True if anything moved.
@@ -149,8 +197,26 @@ bool transfer_advance(transfer *t);
  */
 bool transfer_try_ordering(transfer *t);
 
-/* Advances it until it has ended, and gives its status; or FERRY_TIMEOUT at `deadline`. */
-ferry_status transfer_wait(transfer *t, int64_t deadline);
+/* Why the devices cannot run it without the host once it is enqueued, or NULL. */
+const char *transfer_host_need(const transfer *t);
+
+/* Advances them until all have ended, and gives the first failure; or FERRY_TIMEOUT at `deadline`.
+ */
+ferry_status transfers_wait(transfer *set, size_t count, int64_t deadline);
+
+static inline ferry_status transfer_wait(transfer *t, int64_t deadline)
+{
+    return transfers_wait(t, 1, deadline);
+}
+
+/*
+ * As transfers_launch(), for streams that are being captured, which may not be polled. The
+ * transfers need nothing of the host and have room in their pool. They never end: unequip them.
+ */
+ferry_status transfers_record(transfer *set, size_t count);
+
+/* Begins them all, and advances them until the callers' streams are ordered. */
+void transfers_launch(transfer *set, size_t count);
 
 /* The status of a transfer that has ended, with its sentence as this thread's last error. */
 ferry_status transfer_result(const transfer *t);

@@ -1,4 +1,4 @@
-set(modules relay)
+set(modules relay pack codec)
 set(shared_headers abi.h dialect.h move.h)
 list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 

@@ -19,6 +19,7 @@
 #define ITEMS ((u32)get_local_size(0))
 #define GROUP ((u32)get_group_id(0))
 #define GROUPS ((u32)get_num_groups(0))
+#define UNROLL _Pragma("unroll")
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define SHARED_ADD(pointer, value) atomic_add(pointer, value)
 #define GLOBAL_ADD(pointer, value) atomic_add(pointer, value)
@@ -51,6 +52,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define GLOBAL
 #define SHARED __attribute__((shared))
 #define SHARED_POINTER
+#define UNROLL _Pragma("unroll")
 #define BARRIER() __syncthreads()
 #define GLOBAL_ADD(pointer, value) SHARED_ADD(pointer, value)
 #define FLAG_LOAD(pointer) (*(volatile const u64 *)(pointer))
@@ -73,6 +75,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define ITEMS 1U
 #define GROUP (group->index)
 #define GROUPS (group->count)
+#define UNROLL
 #define BARRIER() ((void)0)
 #define SHARED_ADD(pointer, value) ((*(pointer) += (value)) - (value))
 #define GLOBAL_ADD(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)

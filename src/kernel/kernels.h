@@ -7,12 +7,15 @@
 #include "kernel/abi.h"
 
 /* A module is one source file, loaded on a device as a whole. X(ID, file stem) */
-#define KERNEL_MODULES(X) X(RELAY, relay)
+#define KERNEL_MODULES(X) X(RELAY, relay) X(PACK, pack) X(CODEC, codec)
 
 /* X(ID, entry point, module ID) */
 #define KERNELS(X)                           \
     X(RELAY_WRITE, ferry_relay_write, RELAY) \
-    X(RELAY_READ, ferry_relay_read, RELAY)
+    X(RELAY_READ, ferry_relay_read, RELAY)   \
+    X(PACK, ferry_pack, PACK)                \
+    X(ENCODE, ferry_encode, CODEC)           \
+    X(DECODE, ferry_decode, CODEC)
 
 #define KERNEL_MODULE_ID(id, stem) MODULE_##id,
 typedef enum module_id { KERNEL_MODULES(KERNEL_MODULE_ID) MODULE_COUNT } module_id;

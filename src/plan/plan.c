@@ -19,6 +19,7 @@ ferry_route method_route(method way)
         [METHOD_PEER] = FERRY_ROUTE_PEER,
         [METHOD_STAGED] = FERRY_ROUTE_STAGED,
         [METHOD_STAGED_TWO_RINGS] = FERRY_ROUTE_STAGED,
+        [METHOD_COMPRESSED] = FERRY_ROUTE_STAGED,
         [METHOD_ZERO_COPY] = FERRY_ROUTE_ZERO_COPY,
         [METHOD_MIGRATE] = FERRY_ROUTE_MIGRATE,
         [METHOD_MIGRATE_IMPLICIT] = FERRY_ROUTE_MIGRATE_IMPLICIT,
@@ -28,6 +29,8 @@ ferry_route method_route(method way)
 
 const char *method_name(method way)
 {
+    if (way == METHOD_COMPRESSED)
+        return "staged-compressed";
     return way == METHOD_STAGED_TWO_RINGS ? "staged-two-rings" : route_name(method_route(way));
 }
 
@@ -121,6 +124,21 @@ tuning plan_tuning(method way, const curve *timings, size_t bytes)
     return tuned;
 }
 
+/* Trained weights code to about 10.9 bits of bf16's 16, 13.9 of fp16's and 26.9 of fp32's 32. */
+double plan_extra_coded_bytes(ferry_type type)
+{
+    return type == FERRY_TYPE_FP16 ? 0.28 : type == FERRY_TYPE_FP32 ? 0.23 : 0;
+}
+
+static double candidate_seconds(const candidate *way, size_t bytes)
+{
+    if (!way->timings)
+        return 0;
+    size_t more = (size_t)((double)bytes * way->extra_bytes);
+    return curve_seconds(way->timings, bytes + min_size(more, SIZE_MAX - bytes)) +
+           way->extra_seconds;
+}
+
 bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *out)
 {
     plan best = {.way = METHOD_COUNT};
@@ -128,8 +146,8 @@ bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *o
         const candidate *each = &candidates[way];
         if (each->obstacle)
             continue;
-        double seconds = each->timings ? curve_seconds(each->timings, bytes) : 0;
-        double margin = way == METHOD_ZERO_COPY ? KERNEL_MARGIN : 1;
+        double seconds = candidate_seconds(each, bytes);
+        double margin = way == METHOD_ZERO_COPY || way == METHOD_COMPRESSED ? KERNEL_MARGIN : 1;
         if (best.way == METHOD_COUNT || (seconds > 0 && seconds * margin < best.seconds))
             best = (plan){.way = way, .seconds = seconds};
         if (way == METHOD_LOCAL) /* nothing beats one copy within one memory */

@@ -12,6 +12,7 @@ typedef enum method {
     METHOD_PEER,
     METHOD_STAGED,           /* one ring that both sides use */
     METHOD_STAGED_TWO_RINGS, /* a ring for each side, and a host copy between them */
+    METHOD_COMPRESSED,       /* one ring, with the codec before and after it */
     METHOD_ZERO_COPY,
     METHOD_MIGRATE,
     METHOD_MIGRATE_IMPLICIT,
@@ -54,11 +55,26 @@ tuning plan_tuning(method way, const curve *timings, size_t bytes);
 typedef struct candidate {
     const char *obstacle; /* why it may not be taken, or NULL */
     const curve *timings; /* or NULL */
+    double extra_seconds; /* for work that the timings do not cover */
+    double extra_bytes;   /* likewise, as a share of the size */
 } candidate;
+
+/* How one side of a region or list gets to or from one run of bytes. */
+typedef enum packing {
+    PACKING_NONE,    /* it is one run */
+    PACKING_DRIVER,  /* the driver's own copies, a rectangle or a run at a time */
+    PACKING_KERNEL,  /* a kernel, straight to or from the route's memory */
+    PACKING_SCRATCH, /* a kernel in a stage of its own, through device memory */
+} packing;
+
+/* How much more of this type's bytes is left after coding than of the bf16 that is timed. */
+double plan_extra_coded_bytes(ferry_type type);
 
 typedef struct plan {
     method way;
     tuning tuned;
+    ferry_type type;
+    packing packing[2];
     double seconds; /* predicted; 0 without timings */
 } plan;
 

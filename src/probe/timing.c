@@ -31,6 +31,10 @@ static size_t list_variants(method way, size_t bytes, variant variants[MOST_VARI
     size_t count = 0;
     if (way == METHOD_LOCAL || way == METHOD_PEER) {
         variants[count++].tuned = model;
+    } else if (way == METHOD_COMPRESSED) {
+        for (size_t chunk = model.chunk / 4; chunk <= 2 * model.chunk; chunk *= 2)
+            count =
+                add_variant(variants, count, bytes, (tuning){.chunk = max_size(chunk, 256 * KIB)});
     } else if (way == METHOD_ZERO_COPY) {
         size_t least = bytes > 4 * MIB ? 8 * KIB : 4 * KIB;
         for (size_t tile = least; tile <= min_size(bytes, 8 * least); tile *= 2)

@@ -96,7 +96,8 @@ static ferry_status run_job(trial *t, const job *work, const plan *chosen, int64
 {
     transfer copy;
     transfer_init(&copy, t->engine, work, chosen);
-    route_of(chosen->way)->build(&copy);
+    copy.chosen.type = t->type;
+    route_build(&copy);
     ferry_status status = transfer_wait(&copy, clock_deadline(limit_ms));
     t->hung = copy.state != TRANSFER_DRAINED;
     return status;
@@ -105,8 +106,9 @@ static ferry_status run_job(trial *t, const job *work, const plan *chosen, int64
 ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
                         size_t size)
 {
-    return run_job(t, &(job){&t->dst.view, &t->src.view, dst_offset, src_offset, size}, chosen,
-                   t->engine->config.proof_timeout_ms);
+    return run_job(
+        t, &(job){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL}, chosen,
+        chosen->way == METHOD_COMPRESSED ? SETUP_LIMIT_MS : t->engine->config.proof_timeout_ms);
 }
 
 /* The driver's own copy to or from plain host memory, which shares nothing with a tried route. */
@@ -114,20 +116,28 @@ static ferry_status reference_copy(trial *t, const owned_memory *dst, const owne
                                    size_t size)
 {
     plan direct = {.way = METHOD_LOCAL, .tuned.chunk = size};
-    return run_job(t, &(job){&dst->view, &src->view, 0, 0, size}, &direct, SETUP_LIMIT_MS);
+    return run_job(t, &(job){&dst->view, &src->view, 0, 0, size, NULL}, &direct, SETUP_LIMIT_MS);
 }
 
 /* No word repeats within a pattern, and each seed changes every word. */
-static uint64_t pattern_word(uint64_t seed, size_t index)
+static uint64_t pattern_word(const trial *t, uint64_t seed, size_t index)
 {
-    return (seed + index) * UINT64_C(0x9E3779B97F4A7C15);
+    const uint64_t halves = UINT64_C(0x0001000100010001);
+    uint64_t word = (seed + index) * UINT64_C(0x9E3779B97F4A7C15);
+    if (t->type == FERRY_TYPE_BYTES || index % 256 == 0)
+        return word;
+    /* For the codec: six exponents, which code to as many bits as those of trained weights. */
+    uint64_t dice = word >> 7;
+    uint64_t exponents = (dice & halves) + (dice >> 1 & halves) + (dice >> 2 & halves) +
+                         (dice >> 3 & halves) + (dice >> 4 & halves);
+    return (word & halves * 0x807F) | (halves * 120 + exponents) << 7;
 }
 
 static ferry_status fill(trial *t, const owned_memory *memory, size_t size, uint64_t seed)
 {
     uint64_t *words = t->host.view.base;
     for (size_t i = 0; i < size / sizeof *words; i++)
-        words[i] = pattern_word(seed, i);
+        words[i] = pattern_word(t, seed, i);
     return reference_copy(t, memory, &t->host, size);
 }
 
@@ -153,14 +163,14 @@ static ferry_status compare(const trial *t, const proof_round *r, uint64_t src_s
     const uint64_t *words = t->host.view.base;
     size_t count = r->span / sizeof *words, wrong = 0, unwritten = 0, first = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t expected = pattern_word(src_seed, i);
+        uint64_t expected = pattern_word(t, src_seed, i);
         if (i == 0 || i == count - 1)
-            expected = expected_word(r, i, expected, pattern_word(dst_seed, i));
+            expected = expected_word(r, i, expected, pattern_word(t, dst_seed, i));
         if (words[i] == expected)
             continue;
         if (wrong++ == 0)
             first = i * sizeof *words;
-        unwritten += words[i] == pattern_word(dst_seed, i);
+        unwritten += words[i] == pattern_word(t, dst_seed, i);
     }
     if (wrong == 0)
         return FERRY_OK;
@@ -175,7 +185,8 @@ static ferry_status prove_round(trial *t, method way, const proof_round *r)
     TRY(fill(t, &t->src, r->span, src_seed));
     TRY(fill(t, &t->dst, r->span, dst_seed));
     plan chosen = {.way = way, .tuned = r->tuned};
-    trial_announce_copies(t);
+    if (way != METHOD_COMPRESSED) /* some drivers compile a kernel at its first launch */
+        trial_announce_copies(t);
     TRY(trial_copy(t, &chosen, r->margin, r->margin, r->span - 2 * r->margin));
     announce(t, SETUP_LIMIT_MS);
     TRY(reference_copy(t, &t->host, &t->dst, r->span));
@@ -196,6 +207,18 @@ static ferry_status prove(trial *t, method way)
     for (size_t i = 0; i < COUNT_OF(rounds); i++)
         TRY(prove_round(t, way, &rounds[i]));
     return FERRY_OK;
+}
+
+/* Ends with the source full of bf16, for the timings. */
+static ferry_status prove_codec(trial *t)
+{
+    static const ferry_type types[] = {FERRY_TYPE_FP32, FERRY_TYPE_FP16, FERRY_TYPE_BF16};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        t->type = types[i];
+        TRY(prove_round(t, METHOD_COMPRESSED, &(proof_round){MIB, 4, {.chunk = 64 * KIB}}));
+    }
+    return prove_round(t, METHOD_COMPRESSED,
+                       &(proof_round){t->size, 0, plan_tuning(METHOD_COMPRESSED, NULL, t->size)});
 }
 
 static ferry_verdict verdict_of(ferry_status status)
@@ -227,7 +250,8 @@ void trial_run(trial *t, method way, finding *out)
         return;
     }
 
-    ferry_status status = prove(t, way);
+    t->type = FERRY_TYPE_BYTES;
+    ferry_status status = way == METHOD_COMPRESSED ? prove_codec(t) : prove(t, way);
     if (status == FERRY_OK)
         status = trial_time(t, way, &out->timings);
     out->result = verdict_of(status);

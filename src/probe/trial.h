@@ -15,6 +15,7 @@ typedef struct trial {
     size_t size;
     bool hung; /* a copy never drained, so the trial can run no more */
     uint64_t seed;
+    ferry_type type; /* of the test copies, when they are compressed */
     size_t timed_copies;
     /* Optional: told before each step how long it may take at most. */
     void (*on_step)(int64_t limit_ms);

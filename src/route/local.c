@@ -1,4 +1,5 @@
 /* `local`: one copy, within one memory or between a device and host memory pinned for it. */
+#include "route/packing.h"
 #include "route/route.h"
 
 static const char *host_obstacle(const allocation *host, const endpoint *other)
@@ -33,15 +34,15 @@ static bool is_plain(const allocation *dst, const allocation *src)
 
 static ferry_status copy_once(transfer *t, stage *self, const chunk *piece)
 {
-    return stage_copy(self, chunk_destination(t, piece), chunk_source(t, piece), piece->size);
+    return packing_move(t, self, piece, NULL, NULL);
 }
 
 static void build(transfer *t)
 {
     if (on_host(t->work.dst))
-        transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, copy_once);
+        packing_equip(transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, copy_once));
     else
-        transfer_add_stage(t, t->work.dst->endpoint, LANE_IN, copy_once);
+        packing_equip(transfer_add_stage(t, t->work.dst->endpoint, LANE_IN, copy_once));
 }
 
 const route local_route = {.obstacle = obstacle, .is_plain = is_plain, .build = build};

@@ -1,5 +1,7 @@
 #include "route/route.h"
 
+#include "route/packing.h"
+
 const route *route_of(method way)
 {
     static const route *const routes[METHOD_COUNT] = {
@@ -7,6 +9,7 @@ const route *route_of(method way)
         [METHOD_PEER] = &peer_route,
         [METHOD_STAGED] = &staged_route,
         [METHOD_STAGED_TWO_RINGS] = &two_rings_route,
+        [METHOD_COMPRESSED] = &compressed_route,
         [METHOD_ZERO_COPY] = &zero_copy_route,
         [METHOD_MIGRATE] = &migrate_route,
         [METHOD_MIGRATE_IMPLICIT] = &migrate_implicit_route,
@@ -24,4 +27,11 @@ ferry_status route_open(method way, const allocation *dst, const allocation *src
 {
     const route *taken = route_of(way);
     return taken->open ? taken->open(dst, src) : FERRY_OK;
+}
+
+void route_build(transfer *t)
+{
+    packing_add_gather(t);
+    route_of(t->chosen.way)->build(t);
+    packing_add_scatter(t);
 }

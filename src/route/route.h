@@ -16,12 +16,15 @@ typedef struct route {
     void (*build)(transfer *t);
 } route;
 
-extern const route local_route, peer_route, staged_route, two_rings_route, zero_copy_route,
-    migrate_route, migrate_implicit_route;
+extern const route local_route, peer_route, staged_route, two_rings_route, compressed_route,
+    zero_copy_route, migrate_route, migrate_implicit_route;
 
 const route *route_of(method way);
 bool route_needs_proof(method way, const allocation *dst, const allocation *src);
 ferry_status route_open(method way, const allocation *dst, const allocation *src);
+
+/* Adds the plan's stages to the transfer. */
+void route_build(transfer *t);
 
 /* Stages that several routes share. */
 stage_start copy_to_ring, copy_from_ring;

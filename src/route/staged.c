@@ -1,15 +1,17 @@
 /* `staged`: out to a pinned ring and in again. For pageable memory, the host's threads copy. */
+#include "route/packing.h"
 #include "route/route.h"
 
 ferry_status copy_to_ring(transfer *t, stage *self, const chunk *piece)
 {
-    return stage_copy(self, chunk_slot(t, 0, piece), chunk_source(t, piece), piece->size);
+    place slot = chunk_slot(t, 0, piece);
+    return packing_move(t, self, piece, &slot, NULL);
 }
 
 ferry_status copy_from_ring(transfer *t, stage *self, const chunk *piece)
 {
-    return stage_copy(self, chunk_destination(t, piece), chunk_slot(t, t->ring_count - 1, piece),
-                      piece->size);
+    place slot = chunk_slot(t, t->ring_count - 1, piece);
+    return packing_move(t, self, piece, NULL, &slot);
 }
 
 static ferry_status copy_between_rings(transfer *t, stage *self, const chunk *piece)

@@ -1,5 +1,6 @@
 /* `zero-copy`: a kernel writes the ring and another reads it, tile by tile or chunk by chunk. */
 #include "kernel/relay.h"
+#include "route/packing.h"
 #include "route/route.h"
 
 /* Without flags a tile is only the unit of work. */
@@ -74,6 +75,11 @@ static void build(transfer *t)
     /* Two contexts take turns on one card, and a spinning reader would waste its whole turn. */
     bool side_by_side = src == dst || src->device != dst->device;
     transfer_add_ring(t, src, dst);
+    if (t->work.layout) { /* a side that is one run is left to the copy engine */
+        packing_equip(transfer_add_stage(t, src, LANE_OUT, copy_to_ring));
+        packing_equip(transfer_add_stage(t, dst, LANE_IN, copy_from_ring));
+        return;
+    }
     transfer_add_stage(t, src, LANE_OUT, write_tiles);
     transfer_add_stage(t, dst, LANE_IN, read_tiles)->follows_flags =
         side_by_side && t->chosen.tuned.tile > 0;

@@ -93,6 +93,8 @@ ferry_status cuda_fence_poll(fence *f, bool *reached);
 ferry_status cuda_stream_inspect(void *stream, const endpoint *near, owner *whose, bool *capturing);
 ferry_status cuda_stream_signal(endpoint *at, void *stream, fence *f);
 ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f);
+ferry_status cuda_graph_attach(endpoint *at, void *stream, void (*on_gone)(void *), void *argument);
+ferry_status cuda_copy_rectangle(queue *q, place dst, place src, const rectangle *area);
 ferry_status cuda_copy(queue *q, place dst, place src, size_t size);
 
 /* peer.c */

@@ -154,6 +154,54 @@ ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f)
     RETURN_CUDA_CALL(at, StreamWaitEvent, stream, ((cuda_fence *)f)->event, 0);
 }
 
+static ferry_status attach_in_context(CUstream stream, void (*on_gone)(void *), void *argument)
+{
+    CUstreamCaptureStatus capture;
+    CUgraph graph = NULL;
+    CUuserObject object;
+    TRY(CUDA_CALL(StreamGetCaptureInfo, stream, &capture, NULL, &graph, NULL, NULL));
+    if (capture != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return fail(FERRY_INVALID, "the stream's capture has already failed");
+    TRY(CUDA_CALL(UserObjectCreate, &object, argument, on_gone, 1,
+                  CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    /* On failure the object is left alive: releasing it would call `on_gone` after all. */
+    return CUDA_CALL(GraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+}
+
+ferry_status cuda_graph_attach(endpoint *at, void *stream, void (*on_gone)(void *), void *argument)
+{
+    if (!cu.StreamGetCaptureInfo || !cu.UserObjectCreate)
+        return fail(FERRY_UNSUPPORTED, "capturing a transfer needs CUDA 11.3 or later");
+    cuda_scope scope;
+    TRY(cuda_enter(at->native, &scope));
+    return cuda_leave(&scope, attach_in_context(stream, on_gone, argument));
+}
+
+ferry_status cuda_copy_rectangle(queue *handle, place dst, place src, const rectangle *area)
+{
+    cuda_queue *q = (cuda_queue *)handle;
+    CUDA_MEMCPY2D copy = {
+        .srcMemoryType = place_is_host(src) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+        .srcHost = place_pointer(src),
+        .srcDevice = cuda_address(src),
+        .srcPitch = area->src_pitch,
+        .dstMemoryType = place_is_host(dst) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+        .dstHost = place_pointer(dst),
+        .dstDevice = cuda_address(dst),
+        .dstPitch = area->dst_pitch,
+        .WidthInBytes = area->row_bytes,
+        .Height = area->rows,
+    };
+    RETURN_CUDA_CALL(&q->endpoint->base, Memcpy2DAsync, &copy, q->stream);
+}
+
+static bool is_capturing(const cuda_queue *q)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    cu.StreamIsCapturing(q->stream, &capture);
+    return capture != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 ferry_status cuda_copy(queue *handle, place dst, place src, size_t size)
 {
     cuda_queue *q = (cuda_queue *)handle;
@@ -164,7 +212,8 @@ ferry_status cuda_copy(queue *handle, place dst, place src, size_t size)
     if (place_is_host(src))
         RETURN_CUDA_CALL(at, MemcpyHtoDAsync, cuda_address(dst), place_pointer(src), size,
                          q->stream);
-    if (dst.endpoint == src.endpoint)
+    /* A graph cannot take cuMemcpyPeerAsync, but finds the contexts from the addresses. */
+    if (dst.endpoint == src.endpoint || is_capturing(q))
         RETURN_CUDA_CALL(at, MemcpyDtoDAsync, cuda_address(dst), cuda_address(src), size,
                          q->stream);
     RETURN_CUDA_CALL(at, MemcpyPeerAsync, cuda_address(dst), dst.endpoint->native,

@@ -20,6 +20,45 @@ ferry_status opencl_copy(queue *handle, place dst, place src, size_t size)
     return opencl_end(q, enqueue_copy(q, dst, src, size));
 }
 
+/* Some drivers want each origin within its pitch. */
+static void split_offset(size_t offset, size_t pitch, size_t origin[3])
+{
+    origin[0] = offset % pitch;
+    origin[1] = offset / pitch;
+    origin[2] = 0;
+}
+
+static ferry_status enqueue_rectangle(opencl_queue *q, place dst, place src, const rectangle *area)
+{
+    const size_t extent[3] = {area->row_bytes, area->rows, 1}, corner[3] = {0};
+    size_t to[3], from[3];
+    split_offset(dst.offset, area->dst_pitch, to);
+    split_offset(src.offset, area->src_pitch, from);
+    if (place_is_host(dst))
+        return OPENCL_CALL(EnqueueReadBufferRect, q->native, src.base, CL_FALSE, from, corner,
+                           extent, area->src_pitch, 0, area->dst_pitch, 0, place_pointer(dst),
+                           COMMAND_EVENTS(q));
+    return OPENCL_CALL(EnqueueWriteBufferRect, q->native, dst.base, CL_FALSE, to, corner, extent,
+                       area->dst_pitch, 0, area->src_pitch, 0, place_pointer(src),
+                       COMMAND_EVENTS(q));
+}
+
+ferry_status opencl_copy_rectangle(queue *handle, place dst, place src, const rectangle *area)
+{
+    opencl_queue *q = (opencl_queue *)handle;
+    if (place_is_host(dst) || place_is_host(src)) {
+        TRY(opencl_begin(q));
+        return opencl_end(q, enqueue_rectangle(q, dst, src, area));
+    }
+    /* Within one buffer, clEnqueueCopyBufferRect refuses two different pitches. */
+    for (size_t row = 0; row < area->rows; row++) {
+        TRY(opencl_copy(handle, dst, src, area->row_bytes));
+        dst.offset += area->dst_pitch;
+        src.offset += area->src_pitch;
+    }
+    return FERRY_OK;
+}
+
 ferry_status opencl_peer_copy(queue *handle, place dst, place src, size_t size)
 {
     opencl_queue *q = (opencl_queue *)handle;
@@ -49,9 +88,8 @@ static cl_int create_kernel(opencl_endpoint *at, kernel_id k)
     size_t most = 1;
     error = cl.GetKernelWorkGroupInfo(at->kernels[k], at->base.device->native,
                                       CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
-    /* A CPU gains nothing from work-items, and its compiler takes seconds over their barriers. */
-    size_t wanted = at->base.device->kind == FERRY_DEVICE_CPU ? 1 : KERNEL_GROUP_SIZE;
-    at->group_sizes[k] = min_size(most, wanted);
+    /* Full groups on a CPU too: llvmpipe silently ends a work-item's loops after 65,535 turns. */
+    at->group_sizes[k] = min_size(most, KERNEL_GROUP_SIZE);
     return error;
 }
 

@@ -82,6 +82,7 @@ ferry_status opencl_stream_wait(endpoint *at, void *stream, fence *f);
 
 /* command.c */
 ferry_status opencl_copy(queue *q, place dst, place src, size_t size);
+ferry_status opencl_copy_rectangle(queue *q, place dst, place src, const rectangle *area);
 ferry_status opencl_peer_copy(queue *q, place dst, place src, size_t size);
 ferry_status opencl_migrate(queue *q, const allocation *memory, bool keep_contents);
 ferry_status opencl_module_load(endpoint *at, module_id module);

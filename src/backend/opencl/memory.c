@@ -56,6 +56,8 @@ ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
     if (context != whose->native_context)
         return fail(FERRY_INVALID, "the cl_mem and the queue belong to different contexts");
 
+    out->kernels_may_not_read = flags & CL_MEM_WRITE_ONLY;
+    out->kernels_may_not_write = flags & CL_MEM_READ_ONLY;
     out->space = parent ? parent : memory;
     out->address = origin;
     if (flags & CL_MEM_USE_HOST_PTR) { /* it may overlap a host buffer */

@@ -241,6 +241,7 @@ const backend opencl_backend = {
     .stream_signal = opencl_stream_signal,
     .stream_wait = opencl_stream_wait,
     .copy = opencl_copy,
+    .copy_rectangle = opencl_copy_rectangle,
     .shares_memory = shares_memory,
     .peer_obstacle = peer_obstacle,
     .peer_connect = peer_connect,

@@ -112,10 +112,18 @@ static void move_fence(opencl_fence *f, opencl_fence to)
     *f = to;
 }
 
+static ferry_status enqueue_waits(opencl_queue *q)
+{
+    TRY(opencl_begin(q));
+    return opencl_end(q, OPENCL_CALL(EnqueueBarrierWithWaitList, q->native, COMMAND_EVENTS(q)));
+}
+
 ferry_status opencl_queue_signal(queue *handle, fence *f)
 {
     opencl_queue *q = (opencl_queue *)handle;
     cl_event last = NULL;
+    if (q->wait_count) /* no command has taken them, and the fence must still pass them on */
+        TRY(enqueue_waits(q));
     if (q->retired < q->submitted) {
         last = q->events[(q->submitted - 1) % q->capacity];
         TRY(OPENCL_CALL(RetainEvent, last));
@@ -130,10 +138,8 @@ ferry_status opencl_queue_wait(queue *handle, fence *f)
     cl_event event = ((opencl_fence *)f)->event;
     if (!event)
         return FERRY_OK;
-    if (q->wait_count == MOST_WAITS) {
-        TRY(opencl_begin(q));
-        TRY(opencl_end(q, OPENCL_CALL(EnqueueBarrierWithWaitList, q->native, COMMAND_EVENTS(q))));
-    }
+    if (q->wait_count == MOST_WAITS)
+        TRY(enqueue_waits(q));
     TRY(OPENCL_CALL(RetainEvent, event));
     q->waits[q->wait_count++] = event;
     return FERRY_OK;

@@ -1,0 +1,21 @@
+/* What requests and prepared transfers share around one run of a transfer. */
+#ifndef FERRY_API_RUN_H
+#define FERRY_API_RUN_H
+
+#include "api/handles.h"
+#include "engine/transfer.h"
+
+/* A device buffer takes a stream of its own API. */
+ferry_status run_check_streams(const job *work, const ferry_copy_options *options);
+
+/* Sets the transfer's orders, on the calling thread. After a failure, abandon the transfer. */
+ferry_status run_resolve_streams(transfer *t, const ferry_stream *src, const ferry_stream *dst);
+
+/* What is known before it runs. */
+ferry_report run_report_of(const transfer *t);
+
+/* Completes the report, and adds the copy to the log. */
+void run_note_end(ferry_context *context, const transfer *t, int64_t started_at,
+                  ferry_report *report);
+
+#endif

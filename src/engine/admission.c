@@ -1,0 +1,146 @@
+#include "engine/admission.h"
+
+#include "base/clock.h"
+
+/* More would only add queues: the copy engines are few. */
+enum { MOST_ADMITTED = 256 };
+#define SLOT_ALIGNMENT ((size_t)256)
+
+/* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
+static size_t useful_slots(const transfer *t)
+{
+    bool engines_only = t->stage_count == 2 && t->stages[0].endpoint->link_domain &&
+                        t->stages[1].endpoint->link_domain;
+    return min_size(engines_only && t->chunk_size >= MIB ? MOST_SLOTS / 2 : MOST_SLOTS,
+                    t->most_slots);
+}
+
+/* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
+static void cut(transfer *t, size_t room)
+{
+    size_t size = t->work.size, unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
+    t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
+    if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
+        t->chunk_size = room / 4 / unit * unit;
+    t->chunk_count = divide_up(size, t->chunk_size);
+    t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
+    t->slot_count = min_size(min_size(t->chunk_count, useful_slots(t)), room / t->slot_stride);
+}
+
+static ferry_status take_rings(transfer *t, bool *taken)
+{
+    cut(t, SIZE_MAX);
+    *taken = t->ring_count == 0;
+    if (*taken)
+        return FERRY_OK;
+    size_t wanted = t->slot_count * min_size(t->slot_stride, GIB);
+    if (t->ring_count > 1 || t->chunk_size < MIB)
+        wanted = min_size(wanted, 4 * t->slot_stride);
+    TRY(pool_take(t->staging, t->ring_needs, t->ring_count, wanted, t->rings));
+    *taken = t->rings[0] != NULL;
+    if (*taken)
+        cut(t, min_size(t->rings[0]->size, t->rings[t->ring_count - 1]->size));
+    return FERRY_OK;
+}
+
+static ferry_status take_lanes(transfer *t)
+{
+    for (size_t i = 0; i < t->stage_count; i++) {
+        stage *each = &t->stages[i];
+        if (!each->lane)
+            TRY(lane_take(t->engine, each->endpoint, each->role, &each->lane));
+        if (each->uses_scratch)
+            TRY(lane_reserve_scratch(t->engine, each->lane, t->slot_count,
+                                     t->slot_stride + SCRATCH_SLACK));
+        if (each->set_up)
+            TRY(each->set_up(t, each));
+    }
+    return FERRY_OK;
+}
+
+ferry_status transfer_admit(transfer *t)
+{
+    bool taken = false;
+    if (t->keeps_lanes || t->engine->admitted < MOST_ADMITTED)
+        TRY(take_rings(t, &taken));
+    if (!taken)
+        return FERRY_OK;
+    t->admitted = !t->keeps_lanes;
+    t->engine->admitted += t->admitted;
+    TRY(take_lanes(t));
+    t->state = TRANSFER_RUNNING;
+    return FERRY_OK;
+}
+
+static void give_back_lanes(transfer *t, bool reusable)
+{
+    for (size_t i = 0; i < t->stage_count; i++) {
+        if (t->stages[i].lane)
+            lane_give_back(t->stages[i].lane, reusable);
+        t->stages[i].lane = NULL;
+    }
+}
+
+void transfer_give_back_rings(transfer *t)
+{
+    for (size_t i = 0; i < t->ring_count && t->rings[i]; i++) {
+        pool_give_back(t->staging, t->rings[i]);
+        t->rings[i] = NULL;
+    }
+}
+
+void transfer_abandon(transfer *t)
+{
+    bool clean = t->status == FERRY_OK;
+    if (!t->keeps_lanes)
+        give_back_lanes(t, clean);
+    transfer_give_back_rings(t);
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        if (t->orders[each].lane)
+            lane_give_back(t->orders[each].lane, clean);
+        if (t->orders[each].endpoint)
+            endpoint_release(t->engine, t->orders[each].endpoint);
+        t->orders[each] = (stream_order){0};
+    }
+    if (t->admitted)
+        t->engine->admitted--;
+    t->admitted = false;
+}
+
+static ferry_status settle(const lane *used)
+{
+    bool idle = false;
+    for (backoff pause = {0}; !idle; backoff_pause(&pause))
+        TRY(used->endpoint->backend->queue_poll(used->queue, &idle));
+    return FERRY_OK;
+}
+
+ferry_status transfer_equip(transfer *t)
+{
+    t->keeps_lanes = true;
+    if (t->work.size == 0)
+        return FERRY_OK;
+    /* A short pool only makes chunks smaller, so scratch for the planned ones always does. */
+    cut(t, SIZE_MAX);
+    t->most_slots = max_size(t->slot_count, min_size(2, t->most_slots));
+    t->slot_count = t->most_slots;
+    TRY(take_lanes(t));
+    for (size_t i = 0; i < t->stage_count; i++)
+        TRY(settle(t->stages[i].lane));
+    bool taken;
+    return take_rings(t, &taken);
+}
+
+void transfer_borrow_lanes(transfer *t, const transfer *model)
+{
+    t->keeps_lanes = true;
+    t->most_slots = model->most_slots;
+    for (size_t i = 0; i < t->stage_count; i++)
+        t->stages[i].lane = model->stages[i].lane;
+}
+
+void transfer_unequip(transfer *t, bool reusable)
+{
+    transfer_abandon(t);
+    give_back_lanes(t, reusable);
+}

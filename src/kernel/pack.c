@@ -1,0 +1,30 @@
+#ifndef __OPENCL_VERSION__
+#include "kernel/move.h"
+
+#include "kernel/pack.h"
+#endif
+
+KERNEL(ferry_pack)
+{
+    GLOBAL const pack_block *blocks = (GLOBAL const pack_block *)aux;
+    u64 count = args.word[PACK_BLOCKS], begin = args.word[PACK_BEGIN], tile = args.word[PACK_TILE];
+    u32 team = args.word[PACK_TEAM] < ITEMS ? (u32)args.word[PACK_TEAM] : ITEMS;
+    u32 teams = ITEMS / team;
+    if (ITEM >= teams * team)
+        return;
+
+    for (u64 first = ((u64)GROUP * teams + ITEM / team) * tile; first < args.size;
+         first += (u64)GROUPS * teams * tile) {
+        u64 end = args.size - first < tile ? args.size : first + tile;
+        u64 block = count ? pack_block_at(blocks, count, begin + first) : 0;
+        for (u64 at = first; at < end; block++) {
+            pack_run run = count ? pack_block_run(blocks + block, begin + at)
+                                 : pack_row_run(&args, begin + at);
+            u64 size = run.size < end - at ? run.size : end - at;
+            move_bytes(dst + args.dst_offset + (args.word[PACK_SHAPED] & PACK_DST ? run.dst : at),
+                       src + args.src_offset + (args.word[PACK_SHAPED] & PACK_SRC ? run.src : at),
+                       size, ITEM % team, team);
+            at += size;
+        }
+    }
+}

@@ -1,0 +1,30 @@
+/* Gathering and scattering: what a route adds for a region or a list of blocks. */
+#ifndef FERRY_ROUTE_PACKING_H
+#define FERRY_ROUTE_PACKING_H
+
+#include "engine/transfer.h"
+
+/* Why a way that is open to the pair cannot take this job's shape, or NULL. */
+const char *packing_obstacle(method way, const job *work);
+
+/* What the way would spend on packing beyond its time for one run of as many bytes. */
+double packing_seconds(method way, const job *work);
+
+/* Sets the plan's packing, and loads the kernels. Where none load, the copy engines do the work. */
+ferry_status packing_open(const job *work, plan *chosen);
+
+/* Before and after the route's own stages. Each adds a stage only for PACKING_SCRATCH. */
+void packing_add_gather(transfer *t);
+void packing_add_scatter(transfer *t);
+
+/* Lets a stage call packing_move(). */
+void packing_equip(stage *mover);
+
+/*
+ * Moves a chunk on the stage's queue. Each end is the place given or, for NULL, the transfer's own
+ * source or destination, whatever its shape.
+ */
+ferry_status packing_move(transfer *t, stage *self, const chunk *piece, const place *dst,
+                          const place *src);
+
+#endif
