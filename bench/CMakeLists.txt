@@ -1,6 +1,7 @@
 # Timing, checking and the raw-driver baselines behind `gpuferry bench`.
 add_library(ferry_bench STATIC
   baselines.c
+  batch.c
   checker.c
   contiguous.c
   course.c
@@ -9,10 +10,14 @@ add_library(ferry_bench STATIC
   lane_opencl.c
   pattern.c
   payload.c
+  piecewise.c
   pinned.c
   pipeline.c
   race.c
   result.c
+  shape.c
+  shaped.c
+  shaped_course.c
   station.c
   zero_copy.c)
 target_include_directories(ferry_bench PUBLIC ${PROJECT_SOURCE_DIR})

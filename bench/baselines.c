@@ -148,10 +148,7 @@ ferry_status baselines_add_all(baselines *self, double seconds, race *final)
 
 void baselines_close(baselines *self)
 {
-    /* A run that failed halfway may have left work that uses the staging memory. */
-    lane *out = &self->course->from->out;
-    lane *in = &self->course->to->in;
-    if (out->ops->finish(out) == FERRY_OK && in->ops->finish(in) == FERRY_OK) {
+    if (course_drain(self->course)) {
         pinned_free(&self->flags);
         pinned_free(&self->staging);
     }

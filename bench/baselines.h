@@ -13,6 +13,7 @@
 #define BASELINE_ZERO_COPY "zero-copy"
 #define BASELINE_BEST "best-hand-tuned"
 #define BASELINE_DRIVER "driver"
+#define BASELINE_UNCOMPRESSED "uncompressed"
 
 /* The state of every baseline's contenders. Start it zeroed but for the course. */
 typedef struct baselines {

@@ -22,6 +22,27 @@ static void invert(unsigned char *restrict dst, const unsigned char *restrict sr
         dst[i] = (unsigned char)~src[i];
 }
 
+/* Writes to `bounce` what `size` bytes of the target from `at` hold: poisoned, or after a copy. */
+static void paint(checker *self, size_t shift, size_t at, size_t size, bool poisoned)
+{
+    const unsigned char *payload = self->payload + shift;
+    const cell_map *map = self->cells;
+    invert(self->bounce, payload + at, size);
+    if (!map)
+        return;
+    for (size_t cell = at / map->pitch; cell * map->pitch < at + size; cell++) {
+        size_t start = max_size(cell * map->pitch, at);
+        size_t end = min_size(cell * map->pitch + map->filled, at + size);
+        if (map->sources[cell] == CELL_UNTOUCHED || start >= end)
+            continue;
+        const unsigned char *piece = payload + map->sources[cell] * map->pitch + start % map->pitch;
+        if (poisoned)
+            invert(self->bounce + (start - at), piece, end - start);
+        else
+            memcpy(self->bounce + (start - at), piece, end - start);
+    }
+}
+
 static ferry_status launch_check(checker *self, lane_kernel kernel, size_t shift)
 {
     launch what = {
@@ -32,6 +53,12 @@ static ferry_status launch_check(checker *self, lane_kernel kernel, size_t shift
         .aux = ferry_buffer_native(self->verdict),
         .args = {.src_offset = shift, .size = self->size, .word[WORD_TOKEN] = ++self->token},
     };
+    if (self->cells) {
+        what.kernel = LANE_CELLS;
+        what.args.word[WORD_PITCH] = self->cells->pitch;
+        what.args.word[WORD_FILLED] = self->cells->filled;
+        what.args.word[WORD_POISONS] = kernel == LANE_POISON;
+    }
     return self->lane->ops->launch(self->lane, &what);
 }
 
@@ -47,7 +74,7 @@ ferry_status checker_poison(checker *self, size_t shift)
     }
     for (size_t at = 0; at < self->size; at += BOUNCE_SIZE) {
         size_t size = min_size(BOUNCE_SIZE, self->size - at);
-        invert(self->bounce, self->payload + shift + at, size);
+        paint(self, shift, at, size, true);
         TRY(lane_write(self->lane, self->target, at, self->bounce, size));
     }
     return FERRY_OK;
@@ -75,8 +102,11 @@ ferry_status checker_compare(checker *self, size_t shift, bool *exact)
     bool same = true;
     for (size_t at = 0; same && at < self->size; at += BOUNCE_SIZE) {
         size_t size = min_size(BOUNCE_SIZE, self->size - at);
-        TRY(lane_read(self->lane, self->bounce, self->target, at, size));
-        same = memcmp(self->bounce, self->payload + shift + at, size) == 0;
+        unsigned char *found = self->bounce + min_size(self->size, BOUNCE_SIZE);
+        TRY(lane_read(self->lane, found, self->target, at, size));
+        if (self->cells)
+            paint(self, shift, at, size, false);
+        same = memcmp(found, self->cells ? self->bounce : self->payload + shift + at, size) == 0;
     }
     *exact = same;
     return FERRY_OK;
@@ -89,13 +119,25 @@ static ferry_status upload(checker *self, ferry_device *device, const void *byte
     return lane_write(self->lane, ferry_buffer_native(*buffer), 0, bytes, size);
 }
 
+static ferry_status make_verdict(checker *self, ferry_device *device)
+{
+    static const uint64_t no_verdict[VERDICT_WORDS];
+    if (!self->cells)
+        return upload(self, device, no_verdict, sizeof no_verdict, &self->verdict);
+    size_t map_size = self->size / self->cells->pitch * sizeof *self->cells->sources;
+    TRY(from_library(
+        ferry_buffer_alloc(device, sizeof no_verdict + map_size, NULL, &self->verdict)));
+    void *verdict = ferry_buffer_native(self->verdict);
+    TRY(lane_write(self->lane, verdict, 0, no_verdict, sizeof no_verdict));
+    return lane_write(self->lane, verdict, sizeof no_verdict, self->cells->sources, map_size);
+}
+
 /* The kernels are trusted once they have noticed their own poison. */
 static bool start_kernels(checker *self, ferry_device *device)
 {
-    static const uint64_t no_verdict[VERDICT_WORDS];
     bool exact = true;
     return lane_has_kernel(self->lane, LANE_POISON) && lane_has_kernel(self->lane, LANE_COMPARE) &&
-           upload(self, device, no_verdict, sizeof no_verdict, &self->verdict) == FERRY_OK &&
+           lane_has_kernel(self->lane, LANE_CELLS) && make_verdict(self, device) == FERRY_OK &&
            upload(self, device, self->payload, self->size + PAYLOAD_SLACK, &self->reference) ==
                FERRY_OK &&
            checker_poison(self, 0) == FERRY_OK && checker_compare(self, 0, &exact) == FERRY_OK &&
@@ -112,14 +154,21 @@ static void stop_kernels(checker *self)
 ferry_status checker_open(checker *self, station *where, void *target, size_t size,
                           const unsigned char *payload)
 {
+    if (where && !station_is_host(where))
+        return checker_open_cells(self, where, target, size, payload, NULL);
     *self = (checker){.target = target, .size = size, .payload = payload};
-    if (!where || station_is_host(where))
-        return FERRY_OK;
+    return FERRY_OK;
+}
+
+ferry_status checker_open_cells(checker *self, station *where, void *target, size_t size,
+                                const unsigned char *payload, const cell_map *cells)
+{
+    *self = (checker){.target = target, .size = size, .payload = payload, .cells = cells};
     self->lane = &where->check;
     if (start_kernels(self, where->device))
         return FERRY_OK;
     stop_kernels(self);
-    self->bounce = malloc(min_size(size, BOUNCE_SIZE));
+    self->bounce = malloc(2 * min_size(size, BOUNCE_SIZE));
     return self->bounce ? FERRY_OK : fail(FERRY_NO_MEMORY, "no host memory to check copies in");
 }
 

@@ -4,10 +4,7 @@
 #include "bench/baselines.h"
 #include "bench/library.h"
 
-enum { MOST_ROUTES = 16, WARM_ROUNDS = 2, LEAST_ROUNDS = 9, MOST_ROUNDS = 1000 };
-
-/* A sweep's time, as a share of the timed rounds'. */
-#define SWEEP_SHARE 0.15
+enum { MOST_ROUTES = 16 };
 
 /* The state of one of the library's contenders. */
 typedef struct attempt {
@@ -58,9 +55,9 @@ static void collect_baselines(const race *final, result *row)
         const char *name;
         bool hand_tuned;
     } kinds[] = {
-        {BASELINE_D2H, false},    {BASELINE_H2D, false},     {BASELINE_MALLOC, false},
-        {BASELINE_PINNED, true},  {BASELINE_PIPELINE, true}, {BASELINE_ZERO_COPY, true},
-        {BASELINE_DRIVER, false},
+        {BASELINE_D2H, false},    {BASELINE_H2D, false},          {BASELINE_MALLOC, false},
+        {BASELINE_PINNED, true},  {BASELINE_PIPELINE, true},      {BASELINE_ZERO_COPY, true},
+        {BASELINE_DRIVER, false}, {BASELINE_UNCOMPRESSED, false},
     };
     const timing *best = NULL;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -75,33 +72,25 @@ static void collect_baselines(const race *final, result *row)
         result_add_winner(row, BASELINE_BEST, best);
 }
 
-/* Fills in what the rows of one race share. */
-static ferry_status run_final(race *final, const course *on, double seconds, result *row)
-{
-    ferry_usage before = {.size = sizeof before};
-    ferry_usage after = {.size = sizeof after};
-    TRY(race_warm(final, WARM_ROUNDS));
-    TRY(from_library(ferry_context_usage(on->from->context, &before)));
-    TRY(race_run(final, (race_limits){LEAST_ROUNDS, MOST_ROUNDS, seconds}));
-    TRY(from_library(ferry_context_usage(on->from->context, &after)));
-    row->peak_pinned_bytes = after.peak_pinned_bytes;
-    row->driver_allocations = after.driver_allocations - before.driver_allocations;
-    collect_baselines(final, row);
-    return FERRY_OK;
-}
-
 static ferry_status measure_against(baselines *rivals, const contiguous_spec *spec,
                                     result_list *results)
 {
     course *on = rivals->course;
-    attempt attempts[MOST_ROUTES];
+    attempt attempts[MOST_ROUTES + 1];
     race final = {0};
     result row = {.src = &on->from->info, .dst = &on->to->info, .bytes = on->size};
     TRY(add_attempts(attempts, on, spec, &final, &row.broken_routes));
     size_t routes = final.count;
+    if (spec->against_uncompressed) {
+        ferry_copy_options plain = spec->copy;
+        plain.compression = FERRY_COMPRESS_OFF;
+        TRY(add_attempt(&attempts[routes], on, plain, &final));
+        final.contenders[routes].timing.name = BASELINE_UNCOMPRESSED;
+    }
     TRY(spec->naive_only ? baselines_add_naive(rivals, &final)
                          : baselines_add_all(rivals, spec->seconds * SWEEP_SHARE, &final));
-    TRY(run_final(&final, on, spec->seconds, &row));
+    TRY(result_run_final(&row, &final, on->from->context, spec->seconds));
+    collect_baselines(&final, &row);
     for (size_t i = 0; i < routes; i++) {
         row.requested = attempts[i].options.route;
         row.report = attempts[i].report;

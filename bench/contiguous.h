@@ -5,11 +5,15 @@
 #include "bench/course.h"
 #include "bench/result.h"
 
+/* A sweep's time, as a share of the timed rounds'. */
+#define SWEEP_SHARE 0.15
+
 typedef struct contiguous_spec {
-    ferry_copy_options copy; /* the route, routes to avoid and chunk size */
-    bool every_route;        /* beside `copy`, force each route that the pair has */
-    bool naive_only;         /* leave out the other baselines */
-    double seconds;          /* for the timed rounds */
+    ferry_copy_options copy;   /* all but streams and the report */
+    bool every_route;          /* beside `copy`, force each route that the pair has */
+    bool naive_only;           /* leave out the other baselines */
+    bool against_uncompressed; /* the same copy without compression is a baseline */
+    double seconds;            /* for the timed rounds */
 } contiguous_spec;
 
 /*

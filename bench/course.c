@@ -3,8 +3,8 @@
 #include "bench/library.h"
 #include "bench/payload.h"
 
-static ferry_status alloc_end(const course *self, const station *end, const station *other,
-                              size_t size, ferry_buffer **buffer)
+ferry_status course_alloc(const course *self, const station *end, const station *other, size_t size,
+                          ferry_buffer **buffer)
 {
     ferry_buffer_options options = {.size = sizeof options};
     if (self->pinned_host && station_is_host(end) && !station_is_host(other))
@@ -15,8 +15,8 @@ static ferry_status alloc_end(const course *self, const station *end, const stat
 ferry_status course_open(course *self)
 {
     size_t src_size = self->size + PAYLOAD_SLACK;
-    TRY(alloc_end(self, self->from, self->to, src_size, &self->src));
-    TRY(alloc_end(self, self->to, self->from, self->size, &self->dst));
+    TRY(course_alloc(self, self->from, self->to, src_size, &self->src));
+    TRY(course_alloc(self, self->to, self->from, self->size, &self->dst));
     self->src_native = ferry_buffer_native(self->src);
     self->dst_native = ferry_buffer_native(self->dst);
     TRY(lane_write(&self->from->check, self->src_native, 0, self->payload, src_size));
@@ -29,6 +29,13 @@ void course_close(course *self)
     ferry_buffer_release(self->dst);
     ferry_buffer_release(self->src);
     self->src = self->dst = NULL;
+}
+
+bool course_drain(const course *self)
+{
+    lane *out = &self->from->out;
+    lane *in = &self->to->in;
+    return out->ops->finish(out) == FERRY_OK && in->ops->finish(in) == FERRY_OK;
 }
 
 /*

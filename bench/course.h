@@ -20,6 +20,13 @@ typedef struct course {
 ferry_status course_open(course *self);
 void course_close(course *self);
 
+/* A buffer at `end`, in the kind of memory that the course uses there. */
+ferry_status course_alloc(const course *self, const station *end, const station *other, size_t size,
+                          ferry_buffer **buffer);
+
+/* Waits for what a baseline that failed halfway left behind. False: its memory may be in use. */
+bool course_drain(const course *self);
+
 /* A contender that copies the course's source to its destination. `state` starts with a course *.
  */
 contender course_contender(const char *name, contender_step *run, void *state);

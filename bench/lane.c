@@ -3,10 +3,8 @@
 #include <string.h>
 
 const char *const lane_kernel_names[LANE_KERNELS] = {
-    [LANE_POISON] = "bench_poison",
-    [LANE_COMPARE] = "bench_compare",
-    [LANE_WRITER] = "bench_writer",
-    [LANE_READER] = "bench_reader",
+    [LANE_POISON] = "bench_poison", [LANE_COMPARE] = "bench_compare", [LANE_CELLS] = "bench_cells",
+    [LANE_WRITER] = "bench_writer", [LANE_READER] = "bench_reader",
 };
 
 static ferry_status host_move(lane *self, const leg *what)

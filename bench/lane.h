@@ -29,6 +29,7 @@ typedef struct leg {
 typedef enum lane_kernel {
     LANE_POISON,
     LANE_COMPARE,
+    LANE_CELLS,
     LANE_WRITER,
     LANE_READER,
     LANE_KERNELS
@@ -46,6 +47,11 @@ typedef struct lane_ops {
     ferry_status (*open)(lane *self, ferry_device *device);
     void (*close)(lane *self);
     ferry_status (*move)(lane *self, const leg *what);
+    /* Enqueues `rows` such legs in one call: `pitch` apart in the buffer, packed on the host. */
+    ferry_status (*move_rows)(lane *self, const leg *first, size_t rows, size_t pitch);
+    /* Signals one of this lane's events after its work so far; makes later work wait for one. */
+    ferry_status (*mark)(lane *self, void **event);
+    ferry_status (*follow)(lane *self, void *event);
     /* The driver's own copy into this lane's device, waited for. */
     ferry_status (*copy)(lane *self, void *dst, const lane *from, void *src, size_t src_offset,
                          size_t size);

@@ -68,6 +68,32 @@ static ferry_status move(lane *self, const leg *what)
     return what->blocking ? CUDA_CALL(StreamSynchronize, self->queue) : FERRY_OK;
 }
 
+static ferry_status move_rows(lane *self, const leg *first, size_t rows, size_t pitch)
+{
+    CUDA_MEMCPY2D shape = {.WidthInBytes = first->size, .Height = rows};
+    shape.srcMemoryType = first->to_host ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    shape.dstMemoryType = first->to_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    shape.srcPitch = first->to_host ? pitch : first->size;
+    shape.dstPitch = first->to_host ? first->size : pitch;
+    /* Each side's memory type says which of its two addresses counts. */
+    shape.srcDevice = shape.dstDevice = (CUdeviceptr)first->buffer + first->offset;
+    shape.srcHost = shape.dstHost = first->host;
+    TRY(cuda_lane_enter(self));
+    return CUDA_CALL(Memcpy2DAsync, &shape, self->queue);
+}
+
+static ferry_status mark(lane *self, void **event)
+{
+    TRY(cuda_lane_enter(self));
+    return record(self, event);
+}
+
+static ferry_status follow(lane *self, void *event)
+{
+    TRY(cuda_lane_enter(self));
+    return CUDA_CALL(StreamWaitEvent, self->queue, event, 0);
+}
+
 static ferry_status copy(lane *self, void *dst, const lane *from, void *src, size_t src_offset,
                          size_t size)
 {
@@ -117,6 +143,9 @@ const lane_ops cuda_lane_ops = {
     .open = open_stream,
     .close = close_stream,
     .move = move,
+    .move_rows = move_rows,
+    .mark = mark,
+    .follow = follow,
     .copy = copy,
     .await = await,
     .finish = finish,

@@ -63,6 +63,36 @@ static ferry_status move(lane *self, const leg *what)
     return what->to_host ? FERRY_OK : finish(self);
 }
 
+static ferry_status move_rows(lane *self, const leg *first, size_t rows, size_t pitch)
+{
+    const size_t origin[3] = {first->offset % pitch, first->offset / pitch, 0};
+    const size_t host_origin[3] = {0};
+    const size_t extent[3] = {first->size, rows, 1};
+    if (first->to_host)
+        TRY(OPENCL_CALL(EnqueueReadBufferRect, self->queue, first->buffer, CL_FALSE, origin,
+                        host_origin, extent, pitch, 0, first->size, 0, first->host, 0, NULL, NULL));
+    else
+        TRY(OPENCL_CALL(EnqueueWriteBufferRect, self->queue, first->buffer, CL_FALSE, origin,
+                        host_origin, extent, pitch, 0, first->size, 0, first->host, 0, NULL, NULL));
+    return OPENCL_CALL(Flush, self->queue);
+}
+
+static ferry_status mark(lane *self, void **event)
+{
+    cl_event marker;
+    TRY(OPENCL_CALL(EnqueueMarkerWithWaitList, self->queue, 0, NULL, &marker));
+    if (*event)
+        cl.ReleaseEvent(*event);
+    *event = marker;
+    return OPENCL_CALL(Flush, self->queue);
+}
+
+static ferry_status follow(lane *self, void *event)
+{
+    cl_event awaited = event;
+    return OPENCL_CALL(EnqueueBarrierWithWaitList, self->queue, 1, &awaited, NULL);
+}
+
 static ferry_status copy(lane *self, void *dst, const lane *from, void *src, size_t src_offset,
                          size_t size)
 {
@@ -109,6 +139,9 @@ const lane_ops opencl_lane_ops = {
     .open = open_queue,
     .close = close_queue,
     .move = move,
+    .move_rows = move_rows,
+    .mark = mark,
+    .follow = follow,
     .copy = copy,
     .await = await,
     .finish = finish,

@@ -4,7 +4,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/error.h"
+#include "bench/library.h"
+
+enum { WARM_ROUNDS = 2, LEAST_ROUNDS = 9, MOST_ROUNDS = 1000 };
+
+ferry_status result_run_final(result *row, race *final, ferry_context *context, double seconds)
+{
+    ferry_usage before = {.size = sizeof before};
+    ferry_usage after = {.size = sizeof after};
+    TRY(race_warm(final, WARM_ROUNDS));
+    TRY(from_library(ferry_context_usage(context, &before)));
+    TRY(race_run(final, (race_limits){LEAST_ROUNDS, MOST_ROUNDS, seconds}));
+    TRY(from_library(ferry_context_usage(context, &after)));
+    row->peak_pinned_bytes = after.peak_pinned_bytes;
+    row->driver_allocations = after.driver_allocations - before.driver_allocations;
+    return FERRY_OK;
+}
 
 ferry_status result_list_add(result_list *list, const result *row)
 {

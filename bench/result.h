@@ -9,6 +9,8 @@ enum { RESULT_BASELINES = 12 };
 typedef struct result {
     const ferry_device_info *src, *dst;
     size_t bytes;
+    const char *shape; /* of a region or list; NULL for a contiguous copy */
+    bool prepared;
     ferry_route requested;
     ferry_report report;
     timing ours;
@@ -27,6 +29,9 @@ typedef struct result_list {
     size_t count;
 } result_list;
 
+/* Warms up and times `final`, and fills in the library's use of memory. */
+ferry_status result_run_final(result *row, race *final, ferry_context *context, double seconds);
+
 ferry_status result_list_add(result_list *list, const result *row);
 
 /* Lists `winner` again as the baseline `name`, with a variant that says who won. */
@@ -41,6 +46,12 @@ bool result_has_fault(const result *row);
 static inline double result_gbps(const result *row, const timing *of)
 {
     return (double)row->bytes / of->seconds / 1e9;
+}
+
+/* Above 1 where compression saved bytes. */
+static inline double result_wire_ratio(const result *row)
+{
+    return row->report.wire_bytes ? (double)row->bytes / (double)row->report.wire_bytes : 1;
 }
 
 static inline double timing_us(const timing *of)

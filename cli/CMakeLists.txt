@@ -1,9 +1,15 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
+add_library(ferry_tensor STATIC tensor/npy.c tensor/safetensors.c tensor/tensor.c)
+target_include_directories(ferry_tensor PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(ferry_tensor PUBLIC ferry_base PkgConfig::JANSSON)
+
 add_executable(gpuferry_cli
+  benchmark/cargo.c
   benchmark/command.c
   benchmark/job.c
   benchmark/load.c
+  benchmark/report_cargo.c
   benchmark/report_json.c
   benchmark/report_load.c
   benchmark/report_matrix.c
@@ -22,7 +28,6 @@ add_executable(gpuferry_cli
   html.c
   html_chart.c
   html_topology.c
-  input.c
   json.c
   main.c
   options.c
@@ -32,7 +37,7 @@ add_executable(gpuferry_cli
   topo_json.c
   topo_live.c
   topo_text.c)
-target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_topology)
+target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_tensor ferry_topology)
 target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES
   OUTPUT_NAME gpuferry

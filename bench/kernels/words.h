@@ -5,6 +5,12 @@
 /* Indices into kernel_args.word. */
 #define WORD_TOKEN 0 /* differs from launch to launch, so that nothing needs resetting */
 #define WORD_TILE 1
+#define WORD_PITCH 1 /* this and the next two are for bench_cells */
+#define WORD_FILLED 2
+#define WORD_POISONS 3
+
+/* The source of a cell that no piece lands in. */
+#define CELL_UNTOUCHED 0xffffffffU
 
 /* Bytes that one work-item poisons or compares. */
 #define CHECK_ITEM_BYTES 16

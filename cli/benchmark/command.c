@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "bench/contiguous.h"
 #include "bench/library.h"
+#include "bench/shaped.h"
 #include "cli/benchmark/report.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
@@ -42,7 +42,16 @@ static const option_spec options[] = {
     {"route", "ROUTE", "force one, such as staged or peer; or auto; or all", option_route,
      FIELD(route)},
     {"chunk", "SIZE", "force the library's chunk size", option_size, FIELD(chunk)},
-    {"input", "FILE", "copy this file's bytes; - is standard input", option_text, FIELD(input)},
+    {"input", "FILE", "copy this file's tensors (safetensors, .npy) or bytes; - is standard input",
+     option_text, FIELD(input)},
+    {"dtype", "TYPE", "bf16, fp16 or fp32 (default: what most of the input is)", option_dtype,
+     FIELD(type)},
+    {"compress", "WHEN", "auto (default), on or off", option_compress, FIELD(compression)},
+    {"face", "N", "copy the strided face of an N x N x N float grid", option_face, FIELD(shape)},
+    {"region", "SHAPE", "copy ROWBYTESxROWS[xSLICES]:PITCH, such as 64x1000:4K", option_region,
+     FIELD(shape)},
+    {"blocks", "SHAPE", "copy COUNTxSIZE scattered blocks, such as 4096x16K", option_blocks,
+     FIELD(shape)},
     {"host-memory", "KIND", "pageable (default) or pinned, where an end is the host",
      option_host_memory, FIELD(pinned_host)},
     {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
@@ -50,12 +59,17 @@ static const option_spec options[] = {
      FIELD(patterns)},
 };
 
-/* The planner's figure holds for its own chunk size only. */
+/* The planner's figure holds for its own chunk size and a contiguous copy only. */
 static ferry_status predict(const bench_job *job, const course *on, result *row)
 {
     ferry_explanation taken = {.size = sizeof taken};
-    TRY(from_library(ferry_explain(on->dst, on->src, on->size, NULL, row->report.route, &taken)));
-    row->predicted_seconds = job->settings->chunk ? 0 : taken.seconds;
+    ferry_copy_options like = {.size = sizeof like};
+    if (row->report.compressed) {
+        like.type = job->type;
+        like.compression = FERRY_COMPRESS_ON;
+    }
+    TRY(from_library(ferry_explain(on->dst, on->src, on->size, &like, row->report.route, &taken)));
+    row->predicted_seconds = job->settings->chunk || row->shape ? 0 : taken.seconds;
     row->warmup_seconds = job->warmup_seconds;
     return FERRY_OK;
 }
@@ -70,10 +84,15 @@ static ferry_status warm_up(bench_job *job, station_pair pair)
 
 static ferry_status measure(bench_job *job, station_pair pair, size_t size, layout form)
 {
+    const shape_spec *what = &job->settings->shape;
+    compression_choice compression = job->settings->compression;
+    bool is_typed = job->type != FERRY_TYPE_BYTES;
+    bool allows_codec = compression.mode != FERRY_COMPRESS_OFF;
     contiguous_spec spec = {
         .copy = bench_job_copy_options(job, pair),
         .every_route = job->settings->route.all,
         .naive_only = form == LAYOUT_MATRIX,
+        .against_uncompressed = allows_codec && (is_typed || compression.given),
         .seconds = job->seconds,
     };
     course on = {
@@ -86,13 +105,20 @@ static ferry_status measure(bench_job *job, station_pair pair, size_t size, layo
     size_t first_new = job->results.count;
     ferry_status status = course_open(&on);
     if (status == FERRY_OK) /* pinned memory has proofs of its own */
-        status = from_library(ferry_prove(on.dst, on.src, 0));
+        status = from_library(
+            ferry_prove(on.dst, on.src, is_typed && allows_codec ? FERRY_PROVE_COMPRESSION : 0));
     if (status == FERRY_OK)
-        status = contiguous_measure(&on, &spec, &job->results);
+        status = what->kind == SHAPE_FLAT ? contiguous_measure(&on, &spec, &job->results)
+                                          : shaped_measure(&on, what, &spec, &job->results);
     for (size_t row = first_new; status == FERRY_OK && row < job->results.count; row++)
         status = predict(job, &on, &job->results.rows[row]);
     course_close(&on);
     return status;
+}
+
+static bool has_cargo(const bench_job *job)
+{
+    return job->settings->shape.kind != SHAPE_FLAT || job->type != FERRY_TYPE_BYTES;
 }
 
 static ferry_status measure_pair(bench_job *job, size_t index, layout form)
@@ -112,7 +138,8 @@ static ferry_status measure_pair(bench_job *job, size_t index, layout form)
         if (status != FERRY_OK)
             return fail(status, "%s: %s", label, error_text());
         for (size_t row = first_new; form == LAYOUT_LINES && row < job->results.count; row++)
-            report_line(job, &job->results.rows[row], row == first_of_pair);
+            (has_cargo(job) ? report_cargo_line : report_line)(job, &job->results.rows[row],
+                                                               row == first_of_pair);
     }
     return FERRY_OK;
 }
@@ -135,7 +162,8 @@ static ferry_status measure_all(bench_job *job, layout form, invocation *call)
 
 static ferry_status measure_and_report(bench_job *job, invocation *call)
 {
-    layout form = job->settings->from || job->settings->route.all ? LAYOUT_LINES : LAYOUT_MATRIX;
+    layout form = job->settings->from || job->settings->route.all || has_cargo(job) ? LAYOUT_LINES
+                                                                                    : LAYOUT_MATRIX;
     if (call->json)
         form = LAYOUT_JSON;
     else
@@ -185,6 +213,12 @@ static ferry_status run(invocation *call)
                                    "pair");
     if (settings->patterns && settings->route.all)
         return fail(FERRY_INVALID, "--pattern takes one route at a time, not --route all");
+    bool is_shaped = settings->shape.kind != SHAPE_FLAT;
+    if (is_shaped && settings->sizes.count)
+        return fail(FERRY_INVALID,
+                    "a face, a region or a list has its own size: leave out --sizes");
+    if (is_shaped && settings->patterns)
+        return fail(FERRY_INVALID, "--pattern takes contiguous copies only");
     return with_context(call, run_job);
 }
 

@@ -8,6 +8,7 @@
 #include "bench/library.h"
 #include "bench/payload.h"
 #include "cli/device_text.h"
+#include "cli/tensor/tensor.h"
 
 #define LATENCY_SIZE (4 * KIB)
 #define GPU_BANDWIDTH_SIZE (256 * MIB)
@@ -128,7 +129,8 @@ static ferry_status load_payload(bench_job *job)
         return payload_create(largest, NULL, 0, &job->payload);
 
     input file;
-    TRY(input_read(path, largest ? largest + PAYLOAD_SLACK : size_limit(job) + 1, &file));
+    TRY(tensor_read(path, largest ? largest + PAYLOAD_SLACK : size_limit(job) + 1, &job->type,
+                    &file));
     if (!largest)
         largest = job->sizes.values[job->sizes.count++] = file.size;
     ferry_status status = check_fit(job, path, largest);
@@ -140,11 +142,16 @@ static ferry_status load_payload(bench_job *job)
 
 ferry_status bench_job_open(bench_job *job, ferry_context *context, const bench_settings *settings)
 {
-    *job = (bench_job){.settings = settings, .sizes = settings->sizes};
+    *job = (bench_job){.settings = settings, .sizes = settings->sizes, .type = settings->type};
+    if (settings->shape.kind != SHAPE_FLAT)
+        job->sizes = (size_list){{shape_span(&settings->shape)}, 1};
     TRY(settings->from ? open_named_pair(job, context) : open_all_pairs(job, context));
     if (!job->sizes.count && !settings->input)
         choose_default_sizes(job);
     TRY(load_payload(job));
+    if (settings->compression.mode == FERRY_COMPRESS_ON && job->type == FERRY_TYPE_BYTES)
+        return fail(FERRY_INVALID, "--compress on needs a type: give --dtype, or an --input with "
+                                   "bf16, fp16 or fp32 tensors");
 
     double share = MATRIX_SECONDS / (double)(job->pair_count * job->sizes.count);
     job->seconds =
@@ -185,6 +192,8 @@ ferry_copy_options bench_job_copy_options(const bench_job *job, station_pair pai
         .size = sizeof options,
         .route = job->settings->route.route,
         .chunk_size = job->settings->chunk,
+        .type = job->type,
+        .compression = job->settings->compression.mode,
     };
     if (!leaves_and_returns(job, pair))
         return options;

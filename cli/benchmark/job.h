@@ -3,8 +3,8 @@
 #define FERRY_CLI_BENCHMARK_JOB_H
 
 #include "bench/result.h"
+#include "cli/benchmark/cargo.h"
 #include "cli/benchmark/load.h"
-#include "cli/input.h"
 #include "cli/options.h"
 
 typedef struct route_choice {
@@ -22,6 +22,9 @@ typedef struct bench_settings {
     double seconds;
     bool pinned_host;
     uint32_t patterns; /* a bit for each load_kind */
+    shape_spec shape;
+    ferry_type type;
+    compression_choice compression;
 } bench_settings;
 
 typedef struct station_pair {
@@ -39,6 +42,7 @@ typedef struct bench_job {
     double seconds;        /* for each pair and size */
     double warmup_seconds; /* of the pair being measured */
     unsigned char *payload;
+    ferry_type type; /* the user's, or the input's */
     result_list results;
     load_list loads;
 } bench_job;

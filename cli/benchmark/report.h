@@ -8,6 +8,7 @@
 /* The text report: the devices; lines as results arrive, or matrices at the end; a closing. */
 void report_devices(const bench_job *job);
 void report_line(const bench_job *job, const result *row, bool starts_pair);
+void report_cargo_line(const bench_job *job, const result *row, bool starts_pair);
 void report_matrices(const bench_job *job);
 void report_closing(const bench_job *job);
 void report_loads(const bench_job *job);

@@ -1,5 +1,6 @@
 #include "cli/benchmark/report.h"
 #include "cli/device_text.h"
+#include "cli/tensor/tensor.h"
 
 static void put_baselines(json_t **object, const result *row)
 {
@@ -39,6 +40,10 @@ static json_t *result_json(const result *row)
     json_put(&object, "dst", json_string(row->dst->name));
     put_count(&object, "bytes", row->bytes);
     put_count(&object, "wire_bytes", row->report.wire_bytes);
+    json_put(&object, "wire_ratio", json_real(result_wire_ratio(row)));
+    json_put(&object, "compressed", json_boolean(row->report.compressed));
+    json_put(&object, "shape", json_string(row->shape ? row->shape : "contiguous"));
+    json_put(&object, "prepared", json_boolean(row->prepared));
     json_put(&object, "route", json_string(ferry_route_name(row->report.route)));
     json_put(&object, "requested_route", json_string(ferry_route_name(row->requested)));
     json_put(&object, "gbps", json_real(result_gbps(row, &row->ours)));
@@ -71,6 +76,7 @@ ferry_status report_json(const bench_job *job)
     json_t *body = json_object();
     json_put(&body, "devices", devices);
     json_put(&body, "host_memory", json_string(bench_job_host_memory(job)));
+    json_put(&body, "dtype", json_string(tensor_type_name(job->type)));
     json_put(&body, "notes", notes);
     json_put(&body, "results", results);
     json_put(&body, "patterns", report_loads_json(&job->loads));

@@ -83,7 +83,7 @@ void report_closing(const bench_job *job)
         const result *row = &job->results.rows[i];
         peak = max_size(peak, row->peak_pinned_bytes);
         /* The routes of one race share their count. */
-        if (!job->settings->route.all || row->requested == FERRY_ROUTE_AUTO)
+        if (!row->prepared && (!job->settings->route.all || row->requested == FERRY_ROUTE_AUTO))
             allocations += row->driver_allocations;
         exact &= !result_has_fault(row);
     }
