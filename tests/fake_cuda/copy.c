@@ -126,6 +126,27 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context, CUdeviceptr s
     return submit(linear(dst, src, size), CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_DEVICE, stream);
 }
 
+/* NOLINTBEGIN(readability-non-const-parameter): the driver's prototype. */
+CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes, size_t count,
+                               const unsigned *attributes, size_t *starts, size_t attribute_count,
+                               CUstream stream)
+{
+    ENTER();
+    CHECK(stream_resolve(&stream));
+    CHECK(stream_forbid_capture(stream));
+    /* The attributes start with the source's access order, which has no default. */
+    REQUIRE(count && attribute_count && starts[0] == 0 && attributes[0] != 0 &&
+                stream != stream->header.context->legacy_stream,
+            CUDA_ERROR_INVALID_VALUE);
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(sizes[i], CUDA_ERROR_INVALID_VALUE);
+        CHECK(submit(linear(dsts[i], srcs[i], sizes[i]), CU_MEMORYTYPE_UNIFIED,
+                     CU_MEMORYTYPE_UNIFIED, stream));
+    }
+    return CUDA_SUCCESS;
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
 CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *shape, CUstream stream)
 {
     ENTER();

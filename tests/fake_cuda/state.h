@@ -10,6 +10,9 @@
 
 #define DECLARE_ENTRY_POINT(member, symbol, ...) CUresult symbol(__VA_ARGS__);
 CUDA_FUNCTIONS(DECLARE_ENTRY_POINT)
+CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *sizes, size_t count,
+                               const unsigned *attributes, size_t *starts, size_t attribute_count,
+                               CUstream stream);
 
 enum { MAX_DEVICES = 32, HOST = -1, ERROR_DEVICE_UNAVAILABLE = 46, ERROR_ILLEGAL_STATE = 401 };
 
