@@ -121,6 +121,17 @@ static void simplify(shape *layout)
     layout->mean_run = layout->row_bytes;
 }
 
+static bool lies_in_words(const job *work, const shape *layout)
+{
+    size_t bits = (work->src->address + work->src_offset) |
+                  (work->dst->address + work->dst_offset) | layout->row_bytes;
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++)
+        bits |= layout->row_pitch[each] | layout->slice_pitch[each];
+    for (size_t i = 0; i < layout->block_count; i++)
+        bits |= layout->blocks[i].start | layout->blocks[i].src | layout->blocks[i].dst;
+    return bits % 4 == 0;
+}
+
 /* A payload that is one run on both sides needs no shape. */
 static ferry_status set_layout(cargo *load, shape *layout)
 {
@@ -133,6 +144,7 @@ static ferry_status set_layout(cargo *load, shape *layout)
         free(layout->blocks);
         return fail(FERRY_NO_MEMORY, "no memory to describe the copy");
     }
+    layout->in_words = lies_in_words(&load->work, layout);
     *load->work.layout = *layout;
     return FERRY_OK;
 }

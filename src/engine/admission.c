@@ -36,6 +36,8 @@ static ferry_status take_rings(transfer *t, bool *taken)
     size_t wanted = t->slot_count * min_size(t->slot_stride, GIB);
     if (t->ring_count > 1 || t->chunk_size < MIB)
         wanted = min_size(wanted, 4 * t->slot_stride);
+    if (!t->wide_ring)
+        wanted = min_size(wanted, USUAL_LARGEST_RING);
     TRY(pool_take(t->staging, t->ring_needs, t->ring_count, wanted, t->rings));
     *taken = t->rings[0] != NULL;
     if (*taken)

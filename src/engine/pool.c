@@ -8,8 +8,8 @@
 #include "base/numa.h"
 #include "base/text.h"
 
-/* Few sizes, so that a pair holds about 36 MiB whatever it copies. */
-static const size_t ring_sizes[] = {256 * KIB, 4 * MIB, 32 * MIB};
+/* Few sizes, so that a pair holds little more than its largest ring whatever it copies. */
+static const size_t ring_sizes[] = {256 * KIB, 4 * MIB, USUAL_LARGEST_RING, 64 * MIB};
 
 struct pool {
     pthread_mutex_t lock;

@@ -11,6 +11,7 @@
 
 enum { MOST_RINGS = 2 };
 #define RING_CONTROL_SIZE (8 * KIB)
+#define USUAL_LARGEST_RING (32 * MIB)
 
 typedef struct pool pool;
 

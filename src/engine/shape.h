@@ -16,6 +16,7 @@ typedef enum side { SIDE_SRC, SIDE_DST } side;
 typedef struct shape {
     bool scattered[2]; /* a side that is not holds the payload as one run */
     size_t mean_run;
+    bool in_words; /* every run starts and ends at a multiple of four bytes */
 
     /* A region. */
     size_t row_bytes, rows, slices;

@@ -95,6 +95,8 @@ struct transfer {
     size_t stage_count;
     ring_need ring_needs[MOST_RINGS];
     size_t ring_count;
+    /* Kernels of two contexts take turns on one card, and many chunks must last out a turn. */
+    bool wide_ring;
     size_t chunk_unit; /* a chunk that is cut down to fit stays a multiple of this */
     /* The stages whose scratch stands in for the source and the destination, or NULL. */
     stage *gatherer, *scatterer;

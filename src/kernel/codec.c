@@ -141,8 +141,11 @@ HELPER void count_sample(SHARED_POINTER workspace *w, GLOBAL const u8 *tile, u32
 HELPER void assign_code(SHARED_POINTER workspace *w, u32 exponent)
 {
     u32 count = w->counts[exponent], rank = count ? 0 : CODEC_SYMBOLS;
-    for (u32 other = 0; count && other < 256; other++)
-        rank += w->counts[other] + (other < exponent) > count;
+    for (u32 base = 0; count && base < 256; base += 32) {
+        UNROLL
+        for (u32 other = base; other < base + 32; other++)
+            rank += w->counts[other] + (other < exponent) > count;
+    }
     if (rank >= CODEC_SYMBOLS) {
         w->codes[exponent] = 16U << 16 | exponent << 8 | 0xFFU;
         return;
@@ -171,8 +174,10 @@ HELPER void encode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *coded,
 {
     GLOBAL u8 *out = coded + STRANDS_AT(type) + strand_offset(w, strand);
     u32 pending = 0, held = 0;
+    unit next = load_unit(tile, strand, type);
     for (u64 index = strand; index < UNITS; index += CODEC_STRANDS) {
-        unit each = load_unit(tile, index, type);
+        unit each = next; /* loaded a turn early, to hide the wait for memory */
+        next = load_unit(tile, (index + CODEC_STRANDS) % UNITS, type);
         u64 signs = 0;
         UNROLL
         for (u32 i = 0; i < UNIT; i++) {
@@ -263,15 +268,20 @@ HELPER void decode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *tile,
                           GLOBAL const u8 *coded, u32 available, u32 strand, u32 type)
 {
     u32 at = STRANDS_AT(type) + strand_offset(w, strand), pending = 0, held = 0;
+    u64 next_signs = ((GLOBAL const u64 *)(coded + SIGNS_AT))[strand];
+    u32 next_byte = at < available ? coded[at] : 0;
     for (u64 index = strand; index < UNITS; index += CODEC_STRANDS) {
         unit each = {{0}, {0}};
-        u64 signs = ((GLOBAL const u64 *)(coded + SIGNS_AT))[index];
+        u64 signs = next_signs;
+        next_signs = ((GLOBAL const u64 *)(coded + SIGNS_AT))[(index + CODEC_STRANDS) % UNITS];
         if (type == CODEC_FP32)
             load_words(coded + LOW_HALVES_AT + index * 16, each.low);
         UNROLL
         for (u32 i = 0; i < UNIT; i++) {
-            for (; held < 24; held += 8, at++)
-                pending |= (at < available ? (u32)coded[at] : 0) << held;
+            for (; held < 24; held += 8) {
+                pending |= next_byte << held;
+                next_byte = ++at < available ? coded[at] : 0;
+            }
             u32 threes = ((pending & 3) == 3) + ((pending & 15) == 15) + ((pending & 63) == 63);
             u32 escaped = (pending & 0xFFU) == 0xFFU;
             u32 exponent = escaped ? pending >> 8 & 0xFFU

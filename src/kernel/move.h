@@ -30,7 +30,9 @@
 HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 member, u32 team)
 {
     u32 skew = (u32)((u64)to ^ (u64)from);
-    u32 unit = (skew & 15) == 0 ? 16 : (skew & 3) == 0 ? 4 : 1;
+    /* What does not fill a unit goes byte by byte, which for a short run could be all of it. */
+    u32 fills_vectors = size >= 256 || (((u64)to | size) & 15) == 0;
+    u32 unit = (skew & 15) == 0 && fills_vectors ? 16 : (skew & 3) == 0 ? 4 : 1;
     u64 head = (0 - (u64)to) & (unit - 1);
     head = head < size ? head : size;
     u64 body = (size - head) & ~(u64)(unit - 1);

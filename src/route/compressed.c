@@ -31,6 +31,8 @@ static const char *obstacle(const allocation *dst, const allocation *src)
 
 static ferry_status load_kernels(const allocation *dst, const allocation *src)
 {
+    if (endpoint_can(src->endpoint, CAN_REACH_HOST_MEMORY))
+        TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_RELAY));
     TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_CODEC));
     return dst->endpoint->backend->module_load(dst->endpoint, MODULE_CODEC);
 }
@@ -72,7 +74,15 @@ static ferry_status encode(transfer *t, stage *self, const chunk *piece)
     TRY(launch_codec(t, self, piece, &call));
     if (encodes_on_host(self))
         return FERRY_OK;
-    return stage_copy(self, coded_size_place(t, piece), call.dst, sizeof(uint32_t));
+    if (!endpoint_can(self->endpoint, CAN_REACH_HOST_MEMORY))
+        return stage_copy(self, coded_size_place(t, piece), call.dst, sizeof(uint32_t));
+    /* A copy this small would cost the copy engine a tenth of its time. */
+    launch tell = {.kernel = KERNEL_RELAY_WRITE,
+                   .groups = 1,
+                   .dst = coded_size_place(t, piece),
+                   .src = call.dst,
+                   .args = {.size = sizeof(uint32_t), .word[RELAY_TILE_SIZE] = sizeof(uint32_t)}};
+    return self->endpoint->backend->launch(self->lane->queue, &tell);
 }
 
 static ferry_status send(transfer *t, stage *self, const chunk *piece)
@@ -118,6 +128,8 @@ static void build(transfer *t)
     endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
     t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, LARGEST_CHUNK), LARGEST_TILE);
     t->chunk_unit = LARGEST_TILE;
+    t->wide_ring =
+        src != dst && *src->device->uuid && strcmp(src->device->uuid, dst->device->uuid) == 0;
     transfer_add_ring(t, src, dst);
 
     stage *encoder = transfer_add_stage(t, src, LANE_ENCODE, encode);

@@ -10,8 +10,11 @@
 /* A kernel's launch, and its hand-over to or from a copy engine. */
 #define SCRATCH_PASS_SECONDS 8e-6
 
+/* Bytes a second that a kernel moves across PCIe one at a time. */
+#define MAPPED_BYTEWISE_RATE 1.5e9
+
 #define HOST_TILE (64 * KIB)
-enum { WARP = 32, BYTES_AN_ITEM = 16, WARP_TILE = 4096, MOST_GROUPS = 1 << 22 };
+enum { WARP = 32, WARP_TILE = 4096, MOST_GROUPS = 1 << 22 };
 
 static const allocation *memory_on(const job *work, side which)
 {
@@ -77,6 +80,8 @@ static packing preferred_packing(method way, const job *work, side which)
 
 double packing_seconds(method way, const job *work)
 {
+    if (way == METHOD_ZERO_COPY && !work->layout->in_words)
+        return (double)work->size / MAPPED_BYTEWISE_RATE;
     return SCRATCH_PASS_SECONDS * ((preferred_packing(way, work, SIDE_SRC) == PACKING_SCRATCH) +
                                    (preferred_packing(way, work, SIDE_DST) == PACKING_SCRATCH));
 }
@@ -150,9 +155,9 @@ static void divide_work(const shape *layout, const endpoint *at, launch *call)
 {
     size_t team = 1, tile = HOST_TILE, teams_a_group = 1;
     if (!endpoint_can(at, CAN_BE_DEREFERENCED)) {
-        while (team < WARP && 2 * team * BYTES_AN_ITEM <= layout->mean_run)
+        while (team < WARP && team * sizeof(u32) < layout->mean_run)
             team *= 2;
-        tile = team == WARP ? WARP_TILE : layout->mean_run;
+        tile = layout->mean_run < WARP_TILE / 4 ? layout->mean_run : WARP_TILE;
         teams_a_group = KERNEL_GROUP_SIZE / team;
     }
     call->args.word[PACK_TEAM] = team;
