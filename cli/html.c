@@ -22,13 +22,14 @@ static const char head[] =
     "auto;padding:0 20px}\n"
     "h1{font-size:26px;margin:0}h2{font-size:18px;margin:28px 0 8px}\n"
     "p{margin:4px 0 10px;overflow-wrap:anywhere}.quiet,small{color:#566173}\n"
+    "small{white-space:nowrap}"
     ".wide{overflow-x:auto}svg text{font:12px system-ui,sans-serif;fill:#1c2430}\n"
     "svg .minor{font-size:10px;fill:#566173}svg .centred text{text-anchor:middle}\n"
     "table{border-collapse:collapse}th{font-weight:600}\n"
     ".list td,.list th{text-align:left;vertical-align:top;padding:4px 16px 4px 0;border-bottom:1px "
     "solid #e2e6ec}\n"
     ".list .whole{white-space:nowrap}\n"
-    ".heat td{min-width:58px;height:38px;text-align:center;border:2px solid "
+    ".heat td{min-width:58px;height:44px;text-align:center;border:2px solid "
     "#fff;font-size:13px;line-height:1.2;padding:0}\n"
     ".heat th{font-size:12px;padding:2px 6px}.heat "
     "small{display:block;font-size:10px;color:inherit}\n"
@@ -97,8 +98,7 @@ static void write_heat_cell(FILE *out, const machine *m, size_t src, size_t dst,
     plan_pair(m, src, dst, LARGE_COPY, &planned);
     link_text link = link_name(machine_pair_at(m, src, dst)->link);
     short_text rate = topo_rate_text(planned.cost);
-    /* A root keeps PCIe rates apart on a map that NVLink tops. */
-    double lightness = planned.cost.gbps > 0 ? 96 - 64 * sqrt(planned.cost.gbps / top_gbps) : 95;
+    double lightness = planned.cost.gbps > 0 ? 93 - 56 * fmin(1, planned.cost.gbps / top_gbps) : 95;
     fprintf(
         out,
         "<td%s style=\"background:hsl(208,%d%%,%.0f%%)\" title=\"%zu to %zu: %s, %s, %s GB/s\">",

@@ -8,7 +8,7 @@
 #include "plan/machine_advice.h"
 #include "topology/pci.h"
 
-enum { PAGE_WIDTH = 1080, WIDEST_SLOT = 130, NARROWEST_SLOT = 64, GAP = 10 };
+enum { PAGE_WIDTH = 1060, WIDEST_SLOT = 130, NARROWEST_SLOT = 64, GAP = 10 };
 enum { BAR_HEIGHT = 26, GPU_HEIGHT = 44, ROW_STEP = 50, DEEPEST_ARC = 110, MOST_LINKED_GPUS = 32 };
 
 #define FABRIC_COLOUR "#3d8b37"

@@ -20,6 +20,9 @@ ferry_add_cmocka_test(stand_in
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 
 add_subdirectory(backend)
+add_subdirectory(plan)
+add_subdirectory(topology)
+add_subdirectory(fuzz)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)

@@ -110,14 +110,16 @@ static bool path_is_known(link_kind path)
     return path >= LINK_PIX && path <= LINK_SYS;
 }
 
-/* In a tree, two GPUs are no farther apart than the farther one is from any NIC. */
+/* In a tree, two GPUs are as far apart as the farther one is from a NIC, or closer if that ties. */
 static link_kind path_by_nics(const machine *m, size_t a, size_t b)
 {
     link_kind closest = LINK_PCIE;
     for (size_t i = 0; i < m->nic_count; i++) {
         link_kind one = m->nics[i].paths[a], other = m->nics[i].paths[b];
         link_kind farther = one > other ? one : other;
-        if (path_is_known(one) && path_is_known(other) && farther < closest)
+        bool tells =
+            path_is_known(one) && path_is_known(other) && (one != other || one != LINK_SYS);
+        if (tells && farther < closest)
             closest = farther;
     }
     return closest;
@@ -130,7 +132,7 @@ link_kind pci_path_between(const machine *m, size_t a, size_t b)
         return path;
     path = path_by_nics(m, a, b);
     const machine_gpu *one = &m->gpus[a], *other = &m->gpus[b];
-    if (path < LINK_SYS)
+    if (path_is_known(path))
         return path;
     if (one->numa_node != NO_INDEX && other->numa_node != NO_INDEX)
         return one->numa_node == other->numa_node ? LINK_NODE : LINK_SYS;

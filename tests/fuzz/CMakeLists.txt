@@ -1,0 +1,15 @@
+# libFuzzer targets, which need clang and -DFERRY_SANITIZE=address,undefined,fuzzer-no-link.
+if(NOT FERRY_SANITIZE MATCHES fuzzer-no-link)
+  return()
+endif()
+
+add_custom_target(fuzz_topology)
+foreach(reader smi_tables p2p_test nvbandwidth nccl_xml hwloc_xml machine_file any_format)
+  add_executable(fuzz_${reader} topology.c)
+  if(NOT reader STREQUAL any_format)
+    target_compile_definitions(fuzz_${reader} PRIVATE READER=read_${reader})
+  endif()
+  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz_${reader} PRIVATE ferry_topology ferry_machine_plan)
+  add_dependencies(fuzz_topology fuzz_${reader})
+endforeach()

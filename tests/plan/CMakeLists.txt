@@ -1,0 +1,1 @@
+ferry_add_cmocka_test(machine_plan SOURCES test_machine_plan.c LIBRARIES ferry_machine_plan)

@@ -1,0 +1,22 @@
+add_library(fake_nvml SHARED fake_nvml.c)
+target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
+
+# The test NVML comes before any real one, and hwloc reads a fixture in place of this machine.
+set(machine
+    LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}:${CMAKE_CURRENT_BINARY_DIR}/../fake_cuda
+    HWLOC_COMPONENTS=xml
+    HWLOC_XMLFILE=${CMAKE_CURRENT_SOURCE_DIR}/fixtures/two-sockets.xml)
+
+ferry_add_cmocka_test(topology_lines SOURCES test_lines.c)
+ferry_add_cmocka_test(topology_discovery SOURCES test_discovery.c LIBRARIES ferry_topology
+                      ENVIRONMENT ${machine})
+add_dependencies(test_topology_discovery fake_nvml)
+
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+foreach(topic properties refusals command)
+  ferry_add_test(topology_${topic}
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
+    ENVIRONMENT GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli
+                ${machine})
+endforeach()
