@@ -60,7 +60,8 @@ static void draw_axes(FILE *out, const axes *fit)
     fprintf(out, "<text class=\"minor\" x=\"%d\" y=\"11\" text-anchor=\"end\">GB/s</text>",
             LEFT - 6);
     for (long i = 0; i <= lround(fit->top_gbps / fit->step_gbps); i++) {
-        double gbps = (double)i * fit->step_gbps, y = y_of(fit, gbps);
+        double gbps = (double)i * fit->step_gbps;
+        double y = y_of(fit, gbps);
         fprintf(out,
                 "<path d=\"M%d %.1fH%d\" stroke=\"#e2e6ec\"/>"
                 "<text class=\"minor\" x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%g</text>",
@@ -157,7 +158,8 @@ static void draw_pair_model(FILE *out, const machine *m, size_t src, size_t dst)
 void html_draw_model(FILE *out, const machine *m)
 {
     pair_class classes[MOST_PAIR_CLASSES];
-    size_t count = topo_classify_pairs(m, classes), drawn = 0;
+    size_t count = topo_classify_pairs(m, classes);
+    size_t drawn = 0;
     for (size_t i = 0; i < count && drawn < MOST_MODEL_CHARTS; i++) {
         if (classes[i].planned.cost.gbps == 0)
             continue;

@@ -29,7 +29,8 @@ typedef struct drawing {
 static int compare_places(const void *left, const void *right, void *context)
 {
     const drawing *d = context;
-    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    size_t a = *(const size_t *)left;
+    size_t b = *(const size_t *)right;
     for (tier t = 0; t < TIER_COUNT; t++)
         if (d->groups[t][a] != d->groups[t][b])
             return d->groups[t][a] < d->groups[t][b] ? -1 : 1;
@@ -119,7 +120,8 @@ static void draw_gpu(const drawing *d, size_t slot)
 {
     size_t gpu = d->order[slot];
     double x = centre_of(d, slot, slot + 1);
-    char label[32], detail[2 * NAME_SIZE];
+    char label[32];
+    char detail[2 * NAME_SIZE];
     snprintf(label, sizeof label, "GPU %zu", gpu);
     draw_wire(d, x, d->reach_y[slot], d->gpu_y, "#8a94a6");
     draw_box(d, slot, slot + 1, d->gpu_y, GPU_HEIGHT, "#dcecf9", label);
@@ -177,8 +179,10 @@ static void draw_arc(const drawing *d, size_t left, size_t right)
     link_label link = machine_pair_at(d->m, d->order[left], d->order[right])->link;
     /* Longer links leave nearer the middle of a box, so that arcs nest. */
     double inset = (d->slot / 2 - GAP) / (double)(right - left);
-    double from = centre_of(d, left, left + 1) + inset, to = centre_of(d, right, right + 1) - inset;
-    double y = d->gpu_y + GPU_HEIGHT, pull = y + arc_depth(d, right - left) * 4 / 3;
+    double from = centre_of(d, left, left + 1) + inset;
+    double to = centre_of(d, right, right + 1) - inset;
+    double y = d->gpu_y + GPU_HEIGHT;
+    double pull = y + arc_depth(d, right - left) * 4 / 3;
     fprintf(d->out,
             "\n<path d=\"M%.1f %.1fC%.1f %.1f %.1f %.1f %.1f %.1f\" fill=\"none\" "
             "stroke=\"" FABRIC_COLOUR

@@ -161,7 +161,8 @@ static bool is_machine_file(const char *path)
 
 static ferry_status check_not_an_input(const invocation *call, const char *output)
 {
-    struct stat target, input;
+    struct stat target;
+    struct stat input;
     if (!output || stat(output, &target) != 0 || !S_ISREG(target.st_mode))
         return FERRY_OK;
     for (size_t i = 0; i < call->operand_count; i++)

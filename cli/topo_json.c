@@ -89,7 +89,10 @@ static json_t *pair_json(const machine *m, size_t src, size_t dst)
 
 json_t *topo_json(const machine *m)
 {
-    json_t *gpus = json_array(), *nics = json_array(), *pairs = json_array(), *notes = json_array();
+    json_t *gpus = json_array();
+    json_t *nics = json_array();
+    json_t *pairs = json_array();
+    json_t *notes = json_array();
     for (size_t src = 0; src < m->gpu_count; src++) {
         json_push(&gpus, gpu_json(m, src));
         for (size_t dst = 0; dst < m->gpu_count; dst++)

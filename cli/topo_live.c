@@ -13,7 +13,8 @@
 
 static ferry_status discover(ferry_context *context, machine **out)
 {
-    size_t device_count, count = 0;
+    size_t device_count;
+    size_t count = 0;
     TRY(from_library(ferry_device_count(context, &device_count)));
     visible_gpu visible[2 * MOST_GPUS];
     for (size_t i = 0; i < device_count && count < COUNT_OF(visible); i++) {
@@ -48,7 +49,8 @@ static void learn_access(machine *m, machine_pair *pair, const ferry_explanation
 static ferry_status learn_route(machine *m, machine_pair *pair, ferry_buffer *dst,
                                 ferry_buffer *src, ferry_route route)
 {
-    ferry_explanation small, large;
+    ferry_explanation small;
+    ferry_explanation large;
     TRY(explain(dst, src, SMALL_COPY, route, &small));
     TRY(explain(dst, src, LARGE_COPY, route, &large));
     if (route == FERRY_ROUTE_PEER)
@@ -66,14 +68,15 @@ static ferry_status learn_route(machine *m, machine_pair *pair, ferry_buffer *ds
 static ferry_status learn_pairs(machine *m, ferry_buffer *const *buffers)
 {
     bool any_timed = false;
-    for (size_t i = 0; i < m->gpu_count * m->gpu_count; i++) {
-        size_t src = i / m->gpu_count, dst = i % m->gpu_count;
-        if (src == dst || !buffers[src] || !buffers[dst])
-            continue;
-        machine_pair *pair = machine_pair_at(m, src, dst);
-        for (ferry_route route = FERRY_ROUTE_PEER; (int)route < ROUTE_COUNT; route++)
-            TRY(learn_route(m, pair, buffers[dst], buffers[src], route));
-        any_timed |= pair->measured[FERRY_ROUTE_STAGED].gbps > 0;
+    for (size_t src = 0; src < m->gpu_count; src++) {
+        for (size_t dst = 0; dst < m->gpu_count; dst++) {
+            if (src == dst || !buffers[src] || !buffers[dst])
+                continue;
+            machine_pair *pair = machine_pair_at(m, src, dst);
+            for (ferry_route route = FERRY_ROUTE_PEER; (int)route < ROUTE_COUNT; route++)
+                TRY(learn_route(m, pair, buffers[dst], buffers[src], route));
+            any_timed |= pair->measured[FERRY_ROUTE_STAGED].gbps > 0;
+        }
     }
     if (!any_timed)
         machine_note(m, "No route has been timed since this machine started; `gpuferry doctor` "

@@ -27,7 +27,8 @@ short_text topo_pcie_text(const machine *m, int node)
     if (node == NO_INDEX)
         return out;
     const pci_node *own = &m->pci_nodes[node];
-    pcie_link best = own->maximum.generation ? own->maximum : own->current, now = own->current;
+    pcie_link best = own->maximum.generation ? own->maximum : own->current;
+    pcie_link now = own->current;
     if (now.generation && (now.generation != best.generation || now.width != best.width))
         snprintf(out.text, sizeof out.text, "PCIe %u x%u, now %u x%u", best.generation, best.width,
                  now.generation, now.width);
@@ -152,7 +153,8 @@ static void print_matrix(const machine *m, const char *title,
 static void print_reasons(const machine *m)
 {
     pair_class classes[MOST_PAIR_CLASSES];
-    size_t count = topo_classify_pairs(m, classes), shown = 0;
+    size_t count = topo_classify_pairs(m, classes);
+    size_t shown = 0;
     puts("\nWhy");
     for (const pair_class *class = classes; class < classes + count; shown += class ++->count) {
         printf("  %zu to %zu", class->src, class->dst);

@@ -41,7 +41,8 @@ ferry_status output_write(const char *path, output_writer *writer, const void *c
     if (exists && access(path, W_OK) != 0)
         return cannot_write(path);
 
-    char resolved[PATH_MAX], temporary[PATH_MAX + 64];
+    char resolved[PATH_MAX];
+    char temporary[PATH_MAX + 64];
     const char *target = exists && realpath(path, resolved) ? resolved : path;
     snprintf(temporary, sizeof temporary, "%s.%d-%llx.tmp", target, (int)getpid(),
              (unsigned long long)clock_ns());

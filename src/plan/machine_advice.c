@@ -19,10 +19,12 @@ static unsigned nic_distance(const machine_nic *nic, size_t gpu)
 /* Of several equally near, GPUs take turns. */
 static size_t nearest_nic(const machine *m, size_t gpu)
 {
-    size_t nearest[MOST_NICS] = {0}, count = 1, turn = 0;
+    size_t nearest[MOST_NICS] = {0};
+    size_t count = 1;
+    size_t turn = 0;
     for (size_t i = 1; i < m->nic_count; i++) {
-        unsigned own = nic_distance(&m->nics[i], gpu),
-                 best = nic_distance(&m->nics[nearest[0]], gpu);
+        unsigned own = nic_distance(&m->nics[i], gpu);
+        unsigned best = nic_distance(&m->nics[nearest[0]], gpu);
         if (own < best)
             count = 0;
         if (own <= best)
@@ -105,10 +107,12 @@ static void score_host_traffic(const machine *m, size_t n, double *scores)
     bool all_rated = true;
     for (size_t gpu = 0; gpu < n; gpu++)
         all_rated &= plan_host_gbps(m, gpu, FROM_HOST) > 0;
-    for (size_t i = 0; i < n * n; i++) {
-        size_t a = i / n, b = i % n;
-        double gbps = fmin(plan_host_gbps(m, a, FROM_HOST), plan_host_gbps(m, b, FROM_HOST));
-        scores[i] = (a == b ? 1 : kept[pci_path_between(m, a, b)]) * (all_rated ? gbps : 1);
+    for (size_t a = 0; a < n; a++) {
+        for (size_t b = 0; b < n; b++) {
+            double gbps = fmin(plan_host_gbps(m, a, FROM_HOST), plan_host_gbps(m, b, FROM_HOST));
+            scores[a * n + b] =
+                (a == b ? 1 : kept[pci_path_between(m, a, b)]) * (all_rated ? gbps : 1);
+        }
     }
 }
 
@@ -167,7 +171,8 @@ static void try_every_set(search *s)
 static void grow_from(search *s, size_t seed)
 {
     selection found = {.worst = INFINITY};
-    double worst[MOST_GPUS], total[MOST_GPUS] = {0}; /* of each GPU's pairs with those taken */
+    double worst[MOST_GPUS];
+    double total[MOST_GPUS] = {0}; /* of each GPU's pairs with those taken */
     for (size_t gpu = 0; gpu < s->n; gpu++)
         worst[gpu] = INFINITY;
     for (size_t next = seed; found.count < s->wanted;) {

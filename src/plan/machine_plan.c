@@ -87,7 +87,8 @@ static estimate estimate_peer(const machine *m, size_t src, size_t dst)
     const machine_pair *pair = machine_pair_at(m, src, dst);
     if (link_is_fabric(pair->link.kind))
         return estimate_fabric(m, src, pair);
-    int from = m->gpus[src].pci_node, to = m->gpus[dst].pci_node;
+    int from = m->gpus[src].pci_node;
+    int to = m->gpus[dst].pci_node;
     int top = pci_common_ancestor(m, from, to);
     double slowest = fmin(branch_gbps(m, from, top), branch_gbps(m, to, top));
     if (slowest == 0)

@@ -236,7 +236,8 @@ static void weigh_links(const model *load, double latency_us, forecast *result)
                                         [FABRIC_PORT] = "the NVLinks of"};
     for (level at = 0; at < LEVEL_COUNT; at++) {
         for (size_t i = 0; i < load->m->gpu_count * HOST_DIRECTION_COUNT; i++) {
-            size_t gpu = i / HOST_DIRECTION_COUNT, way = i % HOST_DIRECTION_COUNT;
+            size_t gpu = i / HOST_DIRECTION_COUNT;
+            size_t way = i % HOST_DIRECTION_COUNT;
             const shared_link *link = &load->links[at][gpu][way];
             if (link->bytes > 0 &&
                 lengthens(result, latency_us * 1e-6 + link->bytes / (link->gbps * 1e9)))

@@ -22,7 +22,8 @@ static bool same_card(const visible_gpu *a, const visible_gpu *b)
 
 static ferry_status add_gpus(machine *m, const visible_gpu *visible, size_t count)
 {
-    const visible_gpu *cards[MOST_GPUS], *aliases[MOST_GPUS] = {0};
+    const visible_gpu *cards[MOST_GPUS];
+    const visible_gpu *aliases[MOST_GPUS] = {0};
     size_t card_count = 0;
     for (size_t i = 0; i < count; i++) {
         size_t card = 0;

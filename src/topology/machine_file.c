@@ -165,7 +165,8 @@ static json_t *nic_item(const machine *m, size_t index)
 
 static json_t *pair_item(const machine *m, size_t index)
 {
-    size_t src = index / (m->gpu_count - 1), dst = index % (m->gpu_count - 1);
+    size_t src = index / (m->gpu_count - 1);
+    size_t dst = index % (m->gpu_count - 1);
     dst += dst >= src;
     const machine_pair *pair = machine_pair_at(m, src, dst);
     json_t *measured = json_object();

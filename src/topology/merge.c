@@ -142,7 +142,8 @@ static bool paths_agree(link_kind a, link_kind b)
 static ferry_status merge_link(machine_pair *ours, const machine_pair *theirs, size_t src,
                                size_t dst)
 {
-    link_label here = theirs->link, there = ours->link;
+    link_label here = theirs->link;
+    link_label there = ours->link;
     bool agree = labels_agree(here, there);
     if (agree && !paths_agree(theirs->pcie_path, ours->pcie_path)) {
         here = (link_label){.kind = theirs->pcie_path};
@@ -240,7 +241,8 @@ static ferry_status merge_nic(machine *whole, const machine *part, size_t index,
     if (same_tree)
         ours->pci_node = theirs->pci_node;
     for (size_t gpu = 0; gpu < part->gpu_count; gpu++) {
-        link_kind here = theirs->paths[gpu], *there = &ours->paths[map[gpu]];
+        link_kind here = theirs->paths[gpu];
+        link_kind *there = &ours->paths[map[gpu]];
         if (!paths_agree(here, *there))
             return refuse(theirs->source, "%s reaches GPU %zu by %s here, but by %s in %s:%zu",
                           theirs->name, map[gpu], link_name((link_label){.kind = here}).text,

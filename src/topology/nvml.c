@@ -59,7 +59,8 @@ static int remote_gpu(const nvml_library *nvml, nvml_device device, unsigned lin
 static void describe_nvlinks(const nvml_library *nvml, nvml_device device, machine *m, size_t gpu)
 {
     for (unsigned link = 0; link < MOST_NVLINKS; link++) {
-        int state, type;
+        int state;
+        int type;
         if (!SUCCEEDS(DeviceGetNvLinkState, device, link, &state) || state != NVML_LINK_ACTIVE)
             continue;
         if (SUCCEEDS(DeviceGetNvLinkRemoteDeviceType, device, link, &type) &&
@@ -79,7 +80,8 @@ static void describe_pair(const nvml_library *nvml, const nvml_device *devices, 
                           size_t a, size_t b)
 {
     static const link_kind paths[] = {LINK_PIX, LINK_PIX, LINK_PXB, LINK_PHB, LINK_NODE, LINK_SYS};
-    machine_pair *there = machine_pair_at(m, a, b), *back = machine_pair_at(m, b, a);
+    machine_pair *there = machine_pair_at(m, a, b);
+    machine_pair *back = machine_pair_at(m, b, a);
     size_t links = max_size(max_size(there->link.count, back->link.count),
                             min_size(m->gpus[a].switch_links, m->gpus[b].switch_links));
     if (links > 0)
@@ -96,7 +98,8 @@ static ferry_status describe_gpus(const nvml_library *nvml, machine *m)
     nvml_device devices[MOST_GPUS] = {0};
     for (size_t i = 0; i < m->gpu_count; i++) {
         machine_gpu *gpu = &m->gpus[i];
-        int major, minor;
+        int major;
+        int minor;
         if (!gpu->pci[0] || !SUCCEEDS(DeviceGetHandleByPciBusId_v2, gpu->pci, &devices[i])) {
             devices[i] = NULL;
             continue;

@@ -19,7 +19,10 @@ static bool take_hex(const char **text, unsigned long most, unsigned long *value
 
 bool pci_address_read(const char *text, char address[PCI_ADDRESS_SIZE])
 {
-    unsigned long domain, bus, device, function = 0;
+    unsigned long domain;
+    unsigned long bus;
+    unsigned long device;
+    unsigned long function = 0;
     if (!take_hex(&text, 0xFFFFFFFF, &domain) || *text++ != ':' || !take_hex(&text, 0xFF, &bus) ||
         *text++ != ':' || !take_hex(&text, 0xFF, &device))
         return false;
@@ -76,7 +79,8 @@ static link_kind path_in_tree(const machine *m, int a, int b)
         return LINK_UNKNOWN;
     int top = pci_common_ancestor(m, a, b);
     if (top == NO_INDEX) {
-        int here = m->pci_nodes[a].numa_node, there = m->pci_nodes[b].numa_node;
+        int here = m->pci_nodes[a].numa_node;
+        int there = m->pci_nodes[b].numa_node;
         if (here == NO_INDEX || there == NO_INDEX)
             return LINK_PCIE;
         return here == there ? LINK_NODE : LINK_SYS;
@@ -115,7 +119,8 @@ static link_kind path_by_nics(const machine *m, size_t a, size_t b)
 {
     link_kind closest = LINK_PCIE;
     for (size_t i = 0; i < m->nic_count; i++) {
-        link_kind one = m->nics[i].paths[a], other = m->nics[i].paths[b];
+        link_kind one = m->nics[i].paths[a];
+        link_kind other = m->nics[i].paths[b];
         link_kind farther = one > other ? one : other;
         bool tells =
             path_is_known(one) && path_is_known(other) && (one != other || one != LINK_SYS);
@@ -131,7 +136,8 @@ link_kind pci_path_between(const machine *m, size_t a, size_t b)
     if (path_is_known(path))
         return path;
     path = path_by_nics(m, a, b);
-    const machine_gpu *one = &m->gpus[a], *other = &m->gpus[b];
+    const machine_gpu *one = &m->gpus[a];
+    const machine_gpu *other = &m->gpus[b];
     if (path_is_known(path))
         return path;
     if (one->numa_node != NO_INDEX && other->numa_node != NO_INDEX)

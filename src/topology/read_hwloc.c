@@ -40,7 +40,8 @@ typedef struct hwloc_state {
 /* The lowest bit of "0x00000003,,0x0", which comes in groups of 32. */
 static int first_node(const char *set, bool *several)
 {
-    int first = NO_INDEX, bits = 0;
+    int first = NO_INDEX;
+    int bits = 0;
     for (const char *group = set; group; group = strchr(group, ',')) {
         group += *group == ',';
         unsigned word_bits = (unsigned)strtoul(group, NULL, 16);
@@ -153,8 +154,8 @@ static void open_info(xml_reader *r, const char **attributes)
     if (r->top->gpu == NO_INDEX)
         return;
     machine_gpu *gpu = &r->drafts[r->top->gpu].gpu;
-    const char *name = xml_attribute(attributes, "name"),
-               *value = xml_attribute(attributes, "value");
+    const char *name = xml_attribute(attributes, "name");
+    const char *value = xml_attribute(attributes, "value");
     if (strcmp(name, "GPUModel") == 0 || strcmp(name, "LevelZeroModel") == 0)
         snprintf(gpu->model, sizeof gpu->model, "%s", value);
     else if (strcmp(name, "NVIDIAUUID") == 0 || strcmp(name, "AMDUUID") == 0)
@@ -281,7 +282,8 @@ static ferry_status finish(xml_reader *r)
         for (size_t b = 0; b < r->draft_count; b++) {
             float gbps = fmaxf(state->direct_gbps[a][b],
                                fminf(state->switch_gbps[a], state->switch_gbps[b]));
-            int src = r->drafts[a].index, dst = r->drafts[b].index;
+            int src = r->drafts[a].index;
+            int dst = r->drafts[b].index;
             if (a != b && gbps > 0 && src != NO_INDEX && dst != NO_INDEX)
                 xml_join(r, (size_t)src, (size_t)dst, (link_label){.kind = state->fabric[a]}, gbps);
         }

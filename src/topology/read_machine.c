@@ -126,12 +126,14 @@ static ferry_status read_nic(machine *m, const json_t *item, size_t index, origi
 static ferry_status read_pair(machine *m, const json_t *item, size_t index, origin place)
 {
     (void)index;
-    const json_t *src = json_object_get(item, "src"), *dst = json_object_get(item, "dst");
+    const json_t *src = json_object_get(item, "src");
+    const json_t *dst = json_object_get(item, "dst");
     json_int_t last = (json_int_t)m->gpu_count - 1;
     if (!is_whole(src, last) || !is_whole(dst, last) || json_equal(src, dst))
         return fail(FERRY_BAD_FILE, "\"src\" and \"dst\" must be two of the %zu GPUs",
                     m->gpu_count);
-    size_t from = (size_t)json_integer_value(src), to = (size_t)json_integer_value(dst);
+    size_t from = (size_t)json_integer_value(src);
+    size_t to = (size_t)json_integer_value(dst);
     machine_pair *pair = machine_pair_at(m, from, to);
     if (pair->link_source.file)
         return fail(FERRY_BAD_FILE, "this pair is listed twice");

@@ -112,7 +112,8 @@ static ferry_status open_element(xml_reader *r, const char *element, const char 
 
 static ferry_status join_directly(xml_reader *r, const fabric_link *link)
 {
-    int src = r->drafts[link->draft].index, dst = machine_find_gpu_at(r->part, link->target);
+    int src = r->drafts[link->draft].index;
+    int dst = machine_find_gpu_at(r->part, link->target);
     if (src == NO_INDEX || dst == NO_INDEX || src == dst) /* outside the job, or looped back */
         return FERRY_OK;
     link_label known = machine_pair_at(r->part, (size_t)src, (size_t)dst)->link;

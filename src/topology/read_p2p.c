@@ -15,7 +15,8 @@ typedef struct p2p_reader {
 
 static bool ends_with(const char *line, const char *end)
 {
-    size_t length = strlen(line), end_length = strlen(end);
+    size_t length = strlen(line);
+    size_t end_length = strlen(end);
     return length >= end_length && strcmp(line + length - end_length, end) == 0;
 }
 
@@ -84,7 +85,9 @@ static answer read_claim(const char *line, size_t *src, size_t *dst)
 static ferry_status read_claims(benchmark_run *run, cursor c, const char *end)
 {
     bool has_matrix = run->part;
-    size_t count = 0, src, dst;
+    size_t count = 0;
+    size_t src;
+    size_t dst;
     char line[LINE_COPY_SIZE];
     origin last = run->place;
     for (origin place = c.place; c.at < end && scan_line(&c, line); place = c.place) {
@@ -121,7 +124,8 @@ static unsigned long hex_after(const char *line, const char *key)
 /* "Device: 0, Tesla V100, pciBusID: 3b, pciDeviceID: 0, pciDomainID:0" */
 static ferry_status read_device(p2p_reader *r, const char *line, cursor start)
 {
-    const char *model = strstr(line, "Device: "), *model_end = strstr(line, ", pciBusID:");
+    const char *model = strstr(line, "Device: ");
+    const char *model_end = strstr(line, ", pciBusID:");
     size_t index;
     if (!model || !model_end || !take_prefix(&model, "Device: ") || !take_number(&model, &index) ||
         !take_prefix(&model, ", ") || model > model_end)

@@ -47,7 +47,8 @@ static bool is_access(const word *cell)
 static bool read_bandwidth(const word *cell, double *gbps)
 {
     const char *text = cell->text;
-    size_t least, most;
+    size_t least;
+    size_t most;
     if (!take_number(&text, &least) || !take_prefix(&text, "-") || !take_number(&text, &most))
         return false;
     *gbps = (double)most / 1000;
@@ -295,7 +296,8 @@ static ferry_status read_numa_nodes(cursor c, machine *m)
 {
     char line[LINE_COPY_SIZE];
     for (origin place = c.place; scan_line(&c, line); place = c.place) {
-        const char *gpu_text = strstr(line, "GPU"), *node = strstr(line, "(Topology) Numa Node: ");
+        const char *gpu_text = strstr(line, "GPU");
+        const char *node = strstr(line, "(Topology) Numa Node: ");
         size_t gpu;
         if (!gpu_text || !node)
             continue;

@@ -57,7 +57,8 @@ static bool is_address(const word *label)
 
 static bool continues_gpus(const smi_header *header, const word *label, bool same_line)
 {
-    size_t count = header->gpu_count, number;
+    size_t count = header->gpu_count;
+    size_t number;
     if (count > 0 && word_is(label, header->labels[0].text))
         return false;
     if (is_address(label))

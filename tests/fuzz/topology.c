@@ -32,7 +32,8 @@ static ferry_status read_input(const uint8_t *data, size_t size, assembly *into)
 static void plan_with(machine *m)
 {
     machine_conclude(m);
-    size_t count = min_size(m->gpu_count, 4), picked[MOST_GPUS];
+    size_t count = min_size(m->gpu_count, 4);
+    size_t picked[MOST_GPUS];
     for (size_t gpu = 0; gpu < count; gpu++)
         advise_nic(m, gpu);
     advise_gpus(m, count, 2, JOB_PEER, picked);
