@@ -35,10 +35,11 @@ typedef struct device {
 } device;
 
 typedef enum capability {
-    CAN_BE_DEREFERENCED = 1 << 0,  /* its memory is host memory */
-    CAN_SKIP_PINNING = 1 << 1,     /* it copies pageable memory at full speed */
-    CAN_PIN_ANY_MEMORY = 1 << 2,   /* pin_adopt() is a documented feature of its API */
-    CAN_REACH_HOST_MEMORY = 1 << 3 /* kernels may touch pinned memory, with system-scope fences */
+    CAN_BE_DEREFERENCED = 1 << 0,   /* its memory is host memory */
+    CAN_SKIP_PINNING = 1 << 1,      /* it copies pageable memory at full speed */
+    CAN_PIN_ANY_MEMORY = 1 << 2,    /* pin_adopt() is a documented feature of its API */
+    CAN_REACH_HOST_MEMORY = 1 << 3, /* kernels may touch pinned memory, with system-scope fences */
+    CAN_SEE_ALL_ERRORS = 1 << 4     /* each queue reports a failure on any stream of its context */
 } capability;
 
 typedef enum endpoint_life {
@@ -71,7 +72,8 @@ typedef struct allocation {
     const void *space;
     uintptr_t address;
     bool kernels_may_not_read, kernels_may_not_write;
-    void *allocator; /* the back end's own note */
+    bool host_may_not_read, host_may_not_write; /* copies to or from host memory are refused */
+    void *allocator;                            /* the back end's own note */
 } allocation;
 
 /* Where a command reads or writes. Host memory has a NULL or host endpoint. */

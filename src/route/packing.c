@@ -119,9 +119,6 @@ ferry_status packing_open(const job *work, plan *chosen)
     /* Without flags, it takes several chunks for the two kernels to overlap. */
     if (chosen->way == METHOD_ZERO_COPY)
         chosen->tuned = plan_tuning(METHOD_STAGED, NULL, work->size);
-    if (chosen->packing[SIDE_SRC] == PACKING_SCRATCH ||
-        chosen->packing[SIDE_DST] == PACKING_SCRATCH)
-        chosen->tuned.chunk = min_size(chosen->tuned.chunk, LARGEST_CHUNK);
     return FERRY_OK;
 }
 
@@ -248,22 +245,45 @@ ferry_status packing_move(transfer *t, stage *self, const chunk *piece, const pl
                                  : move_by_driver(t, self, piece, &m);
 }
 
+static ferry_status move_through_scratch(transfer *t, stage *self, const chunk *piece, movement *m)
+{
+    side which = m->shaped == PACK_SRC ? SIDE_SRC : SIDE_DST;
+    if (t->chosen.packing[which] == PACKING_SCRATCH)
+        return move_by_kernel(t, self, piece, m);
+    if (is_scattered(&t->work, which))
+        return move_by_driver(t, self, piece, m);
+    (which == SIDE_SRC ? &m->src : &m->dst)->offset += piece->offset;
+    return stage_copy(self, m->dst, m->src, piece->size);
+}
+
 static ferry_status gather(transfer *t, stage *self, const chunk *piece)
 {
     movement m = {chunk_scratch(self, piece), shape_start(t, SIDE_SRC), PACK_SRC};
-    return move_by_kernel(t, self, piece, &m);
+    return move_through_scratch(t, self, piece, &m);
 }
 
 static ferry_status scatter(transfer *t, stage *self, const chunk *piece)
 {
     movement m = {shape_start(t, SIDE_DST), chunk_scratch(self, piece), PACK_DST};
-    return move_by_kernel(t, self, piece, &m);
+    return move_through_scratch(t, self, piece, &m);
+}
+
+/* Whether the route would copy this side to or from host memory, which its buffer's flags forbid.
+ */
+static bool needs_go_between(const transfer *t, side which)
+{
+    const job *work = &t->work;
+    if (which == SIDE_SRC ? !work->src->host_may_not_read : !work->dst->host_may_not_write)
+        return false;
+    return method_route(t->chosen.way) == FERRY_ROUTE_STAGED || on_host(work->src) ||
+           on_host(work->dst);
 }
 
 static stage *add_scratch_stage(transfer *t, side which, lane_role role, stage_start *start)
 {
-    if (t->chosen.packing[which] != PACKING_SCRATCH)
+    if (t->chosen.packing[which] != PACKING_SCRATCH && !needs_go_between(t, which))
         return NULL;
+    t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, LARGEST_CHUNK);
     stage *added = transfer_add_stage(t, memory_on(&t->work, which)->endpoint, role, start);
     added->uses_scratch = true;
     packing_equip(added);

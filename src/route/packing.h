@@ -13,7 +13,10 @@ double packing_seconds(method way, const job *work);
 /* Sets the plan's packing, and loads the kernels. Where none load, the copy engines do the work. */
 ferry_status packing_open(const job *work, plan *chosen);
 
-/* Before and after the route's own stages. Each adds a stage only for PACKING_SCRATCH. */
+/*
+ * Before and after the route's own stages. Each adds a stage only for PACKING_SCRATCH, or for a
+ * buffer that may not be copied straight to or from the host.
+ */
 void packing_add_gather(transfer *t);
 void packing_add_scatter(transfer *t);
 

@@ -1,4 +1,6 @@
 /* The caller's own memory, from each allocator and context, is used in place. */
+#include <gpuferry/region.h>
+
 #include "conformance/suite.h"
 #include "support/notice.h"
 
@@ -226,6 +228,51 @@ TEST(buffers_and_sub_buffers_in_the_callers_opencl_context)
             exercise_own_context(*place);
 }
 
+static block wrap_opencl(const site *place, cl_mem memory)
+{
+    ferry_buffer *buffer = NULL;
+    assert_ok(ferry_buffer_wrap_opencl(usual_rig()->context, memory, place->queue, NULL, &buffer));
+    assert_driver(cl.ReleaseMemObject(memory));
+    return block_of(place, buffer);
+}
+
+/* The test cannot reach the buffer either, so the bytes go into it and out again. */
+static void pass_through(const block *hidden, const site *other, ferry_route route)
+{
+    static uint64_t seed;
+    block from = block_alloc(other, SIZE), to = block_alloc(other, SIZE);
+    ferry_copy_options options = {.size = sizeof options, .route = route, .chunk_size = 64 * KIB};
+    block_fill(&from, ++seed);
+    assert_ok(ferry_copy(hidden->buffer, 3, from.buffer, 0, SIZE, &options));
+    assert_ok(ferry_copy(to.buffer, 0, hidden->buffer, 3, SIZE, &options));
+    require(block_holds(&to, seed));
+
+    ferry_region rows = {sizeof rows, 4 * KIB, SIZE / (4 * KIB), 1, .dst.row_pitch = 5 * KIB};
+    block_fill(&from, ++seed);
+    assert_ok(ferry_copy_region(hidden->buffer, from.buffer, &rows, &options));
+    rows.src = rows.dst;
+    rows.dst = (ferry_strides){0};
+    assert_ok(ferry_copy_region(to.buffer, hidden->buffer, &rows, &options));
+    require(block_holds(&to, seed));
+    block_release(&to);
+    block_release(&from);
+}
+
+TEST(opencl_buffers_that_keep_the_host_out)
+{
+    static const cl_mem_flags flags[] = {CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_READ_ONLY,
+                                         CL_MEM_HOST_WRITE_ONLY};
+    const site *place = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        block hidden = wrap_opencl(place, create_memory(place, flags[i], 2 * SIZE));
+        FOR_EACH_SITE (usual_rig(), other) {
+            pass_through(&hidden, other, FERRY_ROUTE_AUTO);
+            pass_through(&hidden, other, FERRY_ROUTE_STAGED);
+        }
+        block_release(&hidden);
+    }
+}
+
 TEST(memory_that_opencl_has_pinned)
 {
     const site *place = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
@@ -274,6 +321,7 @@ int run_wrapping(void)
         CASE(managed_memory),
         CASE(each_cuda_allocator_through_gpuferry),
         CASE(buffers_and_sub_buffers_in_the_callers_opencl_context),
+        CASE(opencl_buffers_that_keep_the_host_out),
         CASE(memory_that_opencl_has_pinned),
         CASE(a_device_is_found_by_name_and_by_native_handle),
     };

@@ -58,6 +58,8 @@ ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
 
     out->kernels_may_not_read = flags & CL_MEM_WRITE_ONLY;
     out->kernels_may_not_write = flags & CL_MEM_READ_ONLY;
+    out->host_may_not_read = flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS);
+    out->host_may_not_write = flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS);
     out->space = parent ? parent : memory;
     out->address = origin;
     if (flags & CL_MEM_USE_HOST_PTR) { /* it may overlap a host buffer */
