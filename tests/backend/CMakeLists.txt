@@ -18,3 +18,6 @@ if(toolkit_is_recent)
 else()
   ferry_add_test(cuda_abi COMMAND sh -c "exit 77")
 endif()
+
+ferry_add_cmocka_test(wrong_kernel SOURCES test_wrong_kernel.c LIBRARIES ferry_test_support
+  ENVIRONMENT FAKE_CUDA_DEVICES=0 POCL_EXTRA_BUILD_FLAGS=-Dget_group_id=get_global_offset)

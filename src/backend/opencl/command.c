@@ -115,15 +115,17 @@ ferry_status opencl_module_load(endpoint *base, module_id module)
     if (!at->programs[module] && !at->program_errors[module])
         at->program_errors[module] = build(at, module);
     cl_int error = at->program_errors[module];
+    ferry_status status = !error && module == MODULE_PACK ? opencl_check_pack(at) : FERRY_OK;
     pthread_mutex_unlock(&at->lock);
     if (opencl_check(error, "clBuildProgram") != FERRY_OK)
         return fail(FERRY_UNSUPPORTED, "the kernels do not build on %s: %s", base->device->name,
                     error_text());
-    return FERRY_OK;
+    return status;
 }
 
-static ferry_status enqueue_kernel(opencl_queue *q, const launch *call)
+ferry_status opencl_launch_locked(queue *handle, const launch *call)
 {
+    opencl_queue *q = (opencl_queue *)handle;
     cl_kernel kernel = q->endpoint->kernels[call->kernel];
     cl_mem buffers[] = {call->dst.base, call->src.base, call->aux.base};
     kernel_args args = launch_arguments(call);
@@ -132,16 +134,16 @@ static ferry_status enqueue_kernel(opencl_queue *q, const launch *call)
     TRY(OPENCL_CALL(SetKernelArg, kernel, COUNT_OF(buffers), sizeof args, &args));
     size_t local = q->endpoint->group_sizes[call->kernel];
     size_t global = local * call->groups;
-    return OPENCL_CALL(EnqueueNDRangeKernel, q->native, kernel, 1, NULL, &global, &local,
-                       COMMAND_EVENTS(q));
+    TRY(opencl_begin(q));
+    return opencl_end(q, OPENCL_CALL(EnqueueNDRangeKernel, q->native, kernel, 1, NULL, &global,
+                                     &local, COMMAND_EVENTS(q)));
 }
 
 ferry_status opencl_launch(queue *handle, const launch *call)
 {
     opencl_queue *q = (opencl_queue *)handle;
-    TRY(opencl_begin(q));
     pthread_mutex_lock(&q->endpoint->lock);
-    ferry_status status = enqueue_kernel(q, call);
+    ferry_status status = opencl_launch_locked(handle, call);
     pthread_mutex_unlock(&q->endpoint->lock);
-    return opencl_end(q, status);
+    return status;
 }

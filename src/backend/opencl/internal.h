@@ -15,6 +15,8 @@ typedef cl_int(CL_API_CALL *amd_peer_copy)(cl_command_queue queue, cl_mem src, c
 
 enum { MOST_AMD_PEERS = 64, MOST_WAITS = 4 };
 
+typedef enum kernel_check { KERNEL_UNCHECKED, KERNEL_RIGHT, KERNEL_WRONG } kernel_check;
+
 typedef struct opencl_endpoint {
     endpoint base;
     cl_command_queue service; /* maps and unmaps pinned memory */
@@ -29,6 +31,7 @@ typedef struct opencl_endpoint {
     cl_int program_errors[MODULE_COUNT];
     cl_kernel kernels[KERNEL_COUNT];
     size_t group_sizes[KERNEL_COUNT];
+    kernel_check pack_check;
 } opencl_endpoint;
 
 typedef struct opencl_queue {
@@ -87,5 +90,11 @@ ferry_status opencl_peer_copy(queue *q, place dst, place src, size_t size);
 ferry_status opencl_migrate(queue *q, const allocation *memory, bool keep_contents);
 ferry_status opencl_module_load(endpoint *at, module_id module);
 ferry_status opencl_launch(queue *q, const launch *call);
+/* For a caller that holds the endpoint's lock. */
+ferry_status opencl_launch_locked(queue *q, const launch *call);
+
+/* pack_check.c: fails unless the pack kernel is built and runs rightly. Needs the endpoint's lock.
+ */
+ferry_status opencl_check_pack(opencl_endpoint *at);
 
 #endif

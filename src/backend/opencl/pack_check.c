@@ -1,0 +1,133 @@
+/*
+ * The pack kernel also serves routes that need no proof, and some OpenCL compilers get it wrong.
+ * So it must first move a region and a list as its host build does.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/opencl/internal.h"
+#include "base/clock.h"
+#include "kernel/dialect.h"
+
+#include "kernel/pack.h"
+
+enum { BYTES = 256 * 1024, BLOCKS = 4200, TINY_BLOCKS = 4096, CASES = 3 };
+
+/* On the device too, as one buffer. */
+typedef struct specimen {
+    pack_block blocks[BLOCKS + 1];
+    u8 src[BYTES];
+    u8 dst[CASES][BYTES];
+} specimen;
+
+/* One tile of single bytes, which is the kernel's longest loop, then runs of every alignment. */
+static void fill(specimen *bytes)
+{
+    for (u32 i = 0; i < BYTES; i++)
+        bytes->src[i] = (u8)(i * 2654435761U >> 24 | 1);
+    pack_block next = {0};
+    for (u64 i = 0; i <= BLOCKS; i++) {
+        u64 size = i < TINY_BLOCKS ? 1 : 1 + i * i % 3001;
+        bytes->blocks[i] = next;
+        next = (pack_block){next.start + size, next.src + size + i % 3, next.dst + size + i % 5};
+    }
+}
+
+static kernel_args region(u64 row_bytes, u64 rows, u64 team, u64 tile)
+{
+    enum { SLICES = 3 };
+    return (kernel_args){.size = row_bytes * rows * SLICES,
+                         .word = {[PACK_TEAM] = team,
+                                  [PACK_TILE] = tile,
+                                  [PACK_ROW_BYTES] = row_bytes,
+                                  [PACK_ROWS] = rows,
+                                  [PACK_SRC_ROW_PITCH] = row_bytes + 4,
+                                  [PACK_SRC_SLICE_PITCH] = (row_bytes + 5) * rows,
+                                  [PACK_DST_ROW_PITCH] = row_bytes + 8,
+                                  [PACK_DST_SLICE_PITCH] = (row_bytes + 9) * rows}};
+}
+
+static kernel_args case_arguments(const specimen *bytes, size_t index)
+{
+    const kernel_args cases[CASES] = {
+        region(4, 1000, 1, 4),
+        region(5000, 15, 32, 4096),
+        {.size = bytes->blocks[BLOCKS].start,
+         .word = {[PACK_TEAM] = 32, [PACK_TILE] = 4096, [PACK_BLOCKS] = BLOCKS}}};
+    kernel_args args = cases[index];
+    args.word[PACK_SHAPED] = PACK_SRC | PACK_DST;
+    return args;
+}
+
+static ferry_status run_cases(queue *q, const allocation *memory, specimen *actual,
+                              specimen *expected)
+{
+    TRY(opencl_copy(q, place_in(memory, 0), place_on_host(actual), sizeof *actual));
+    for (size_t i = 0; i < CASES; i++) {
+        launch call = {.kernel = KERNEL_PACK,
+                       .groups = 3,
+                       .dst = place_in(memory, offsetof(specimen, dst) + i * BYTES),
+                       .src = place_in(memory, offsetof(specimen, src)),
+                       .aux = place_in(memory, 0),
+                       .args = case_arguments(expected, i)};
+        TRY(opencl_launch_locked(q, &call));
+        ferry_pack((u8 *)expected, (u8 *)expected, (u8 *)expected, launch_arguments(&call),
+                   &(host_group){.count = 1});
+    }
+    return opencl_copy(q, place_on_host(actual), place_in(memory, 0), sizeof *actual);
+}
+
+/*
+ * Also after a failure, since the commands before it use the host's memory. Not by clFinish, which
+ * in rusticl does not wait for commands that are flushed already.
+ */
+static ferry_status finish(queue *q, ferry_status status)
+{
+    bool idle = false;
+    for (backoff pause = {0}; !idle; backoff_pause(&pause)) {
+        ferry_status polled = opencl_queue_poll(q, &idle);
+        status = status == FERRY_OK ? polled : status;
+    }
+    return status;
+}
+
+static ferry_status run_on_device(endpoint *at, specimen *actual, specimen *expected)
+{
+    allocation memory = {.endpoint = at, .size = sizeof *actual};
+    queue *q;
+    TRY(opencl_allocate(&memory));
+    ferry_status status = opencl_queue_create(at, &q);
+    if (status == FERRY_OK) {
+        status = finish(q, run_cases(q, &memory, actual, expected));
+        opencl_queue_destroy(q);
+    }
+    opencl_release(&memory);
+    return status;
+}
+
+/* A check that memory was too short for is made again the next time. */
+static ferry_status check(opencl_endpoint *at)
+{
+    specimen *pair = calloc(2, sizeof *pair);
+    if (!pair)
+        return fail(FERRY_NO_MEMORY, "no memory to check the kernel that gathers and scatters");
+    fill(&pair[0]);
+    pair[1] = pair[0];
+    ferry_status status = run_on_device(&at->base, &pair[0], &pair[1]);
+    bool right = status == FERRY_OK && memcmp(&pair[0], &pair[1], sizeof *pair) == 0;
+    free(pair);
+    if (status == FERRY_NO_MEMORY)
+        return status;
+    at->pack_check = right ? KERNEL_RIGHT : KERNEL_WRONG;
+    return FERRY_OK;
+}
+
+ferry_status opencl_check_pack(opencl_endpoint *at)
+{
+    if (at->pack_check == KERNEL_UNCHECKED)
+        TRY(check(at));
+    if (at->pack_check == KERNEL_RIGHT)
+        return FERRY_OK;
+    return fail(FERRY_UNSUPPORTED, "%s runs the kernel that gathers and scatters wrongly",
+                at->base.device->name);
+}
