@@ -38,7 +38,7 @@ static void destroy_transfers(prepared_run *run)
 static void unequip(ferry_prepared *set)
 {
     for (size_t i = 0; i < set->count && set->copies[i].model; i++) {
-        transfer_unequip(set->copies[i].model, !set->failed);
+        transfer_unequip(set->copies[i].model, set->committed && !set->failed);
         transfer_destroy(set->copies[i].model);
         free(set->copies[i].model);
         set->copies[i].model = NULL;
@@ -228,8 +228,9 @@ static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
                               const ferry_stream **capturing)
 {
     ferry_prepared *set = run->set;
-    for (backoff pause = {0}; run->listed > 0;)
-        backoff_pause(&pause);
+    /* The progress thread looks only now and then, which would set the pace of short runs. */
+    for (backoff pause = {0}; run->listed > 0; backoff_pause(&pause))
+        progress_forget_drained(set->header.context->engine->background, run);
     destroy_transfers(run);
     run->used = true;
     ferry_status status = FERRY_OK;

@@ -18,13 +18,15 @@ struct progress {
     atomic_bool running;
     bool parked, stopping;
     pthread_t thread;
-    transfer *active; /* the thread's own; oldest first */
+    pthread_mutex_t active_lock; /* taken before `lock`; the thread holds it for a whole pass */
+    transfer *active;            /* oldest first */
 };
 
 typedef struct pass {
     bool moved;
     bool urgent; /* some transfer's next chunk waits for the host */
     bool live;   /* some transfer is not stuck */
+    bool stuck;
 } pass;
 
 ferry_status progress_create(progress **out)
@@ -33,6 +35,7 @@ ferry_status progress_create(progress **out)
     if (!p)
         return fail(FERRY_NO_MEMORY, "no memory for the progress thread");
     pthread_mutex_init(&p->lock, NULL);
+    pthread_mutex_init(&p->active_lock, NULL);
     condition_init(&p->wake);
     p->last_arrival = &p->arrivals;
     *out = p;
@@ -52,6 +55,7 @@ static transfer **advance_all(progress *p, pass *result)
             result->urgent |= t->state <= TRANSFER_RUNNING;
         }
         result->live |= t->state != TRANSFER_STUCK;
+        result->stuck |= t->state == TRANSFER_STUCK;
         if (t->state == TRANSFER_DRAINED) {
             *at = t->next;
             t->on_forgotten(t);
@@ -62,10 +66,27 @@ static transfer **advance_all(progress *p, pass *result)
     return at;
 }
 
+static pass make_pass(progress *p)
+{
+    pass result = {0};
+    pthread_mutex_lock(&p->active_lock);
+    transfer **end = advance_all(p, &result);
+    pthread_mutex_lock(&p->lock);
+    if (p->arrivals) {
+        *end = p->arrivals;
+        p->arrivals = NULL;
+        p->last_arrival = &p->arrivals;
+        result.moved = result.urgent = result.live = true;
+    }
+    pthread_mutex_unlock(&p->lock);
+    pthread_mutex_unlock(&p->active_lock);
+    return result;
+}
+
 static void sleep_until_needed(progress *p, const pass *last, int64_t idle_ns)
 {
     p->parked = !last->live && idle_ns > LINGER_NS;
-    if (p->parked && !p->active)
+    if (p->parked && !last->stuck)
         pthread_cond_wait(&p->wake, &p->lock);
     else
         condition_wait_until(&p->wake, &p->lock,
@@ -79,8 +100,7 @@ static void *run(void *argument)
     backoff pause = {0};
     int64_t last_live = clock_ns();
     for (bool stopping = false; !stopping;) {
-        pass last = {0};
-        transfer **end = advance_all(p, &last);
+        pass last = make_pass(p);
         if (last.live)
             last_live = clock_ns();
         if (last.moved)
@@ -90,14 +110,8 @@ static void *run(void *argument)
 
         pthread_mutex_lock(&p->lock);
         stopping = p->stopping && !p->arrivals && !last.live;
-        if (p->arrivals) {
-            *end = p->arrivals;
-            p->arrivals = NULL;
-            p->last_arrival = &p->arrivals;
-            pause = (backoff){0};
-        } else if (!last.urgent && !p->stopping) {
+        if (!p->arrivals && !last.urgent && !p->stopping)
             sleep_until_needed(p, &last, clock_ns() - last_live);
-        }
         pthread_mutex_unlock(&p->lock);
     }
     return NULL;
@@ -128,7 +142,33 @@ void progress_adopt(progress *p, transfer *t, void (*on_forgotten)(transfer *t))
     pthread_mutex_unlock(&p->lock);
 }
 
-void progress_stop(progress *p)
+/* Returns the link at the end of the list. */
+static transfer **forget_drained(transfer **at, const void *whose)
+{
+    while (*at) {
+        transfer *t = *at;
+        if (t->owner == whose && t->state == TRANSFER_DRAINED) {
+            *at = t->next;
+            t->on_forgotten(t);
+        } else {
+            at = &t->next;
+        }
+    }
+    return at;
+}
+
+void progress_forget_drained(progress *p, const void *whose)
+{
+    if (pthread_mutex_trylock(&p->active_lock) != 0)
+        return;
+    forget_drained(&p->active, whose);
+    pthread_mutex_lock(&p->lock);
+    p->last_arrival = forget_drained(&p->arrivals, whose);
+    pthread_mutex_unlock(&p->lock);
+    pthread_mutex_unlock(&p->active_lock);
+}
+
+bool progress_stop(progress *p)
 {
     pthread_mutex_lock(&p->lock);
     p->stopping = true;
@@ -137,6 +177,7 @@ void progress_stop(progress *p)
     if (p->running)
         pthread_join(p->thread, NULL);
     p->running = false;
+    return !p->active;
 }
 
 void progress_destroy(progress *p)
@@ -145,6 +186,7 @@ void progress_destroy(progress *p)
         return;
     progress_stop(p);
     pthread_cond_destroy(&p->wake);
+    pthread_mutex_destroy(&p->active_lock);
     pthread_mutex_destroy(&p->lock);
     free(p);
 }

@@ -14,8 +14,11 @@ ferry_status progress_start(progress *p);
 /* Advances `t` until it has drained, then calls `on_forgotten`, which may free it. */
 void progress_adopt(progress *p, transfer *t, void (*on_forgotten)(transfer *t));
 
-/* Ends the thread. Transfers that are stuck by then keep their memory for good. */
-void progress_stop(progress *p);
+/* Forgets one owner's drained transfers on this thread, unless the progress thread is at work. */
+void progress_forget_drained(progress *p, const void *whose);
+
+/* Ends the thread. False if transfers are stuck by then: they keep their memory for good. */
+bool progress_stop(progress *p);
 void progress_destroy(progress *p);
 
 #endif
