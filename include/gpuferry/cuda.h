@@ -28,7 +28,8 @@ ferry_status ferry_device_cuda_context(ferry_device *device, struct CUctx_st **c
 /*
  * A CUstream or cudaStream_t for ferry_copy_options. NULL is the legacy default stream, and
  * CU_STREAM_PER_THREAD the calling thread's. Those two mean the stream of the buffer's context;
- * for a host buffer, of the calling thread's current context.
+ * for a host buffer, of the calling thread's current context. The stream's context must live until
+ * the copy's request has ended.
  */
 static inline ferry_stream ferry_cuda_stream(struct CUstream_st *stream)
 {

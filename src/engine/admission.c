@@ -91,6 +91,13 @@ void transfer_give_back_rings(transfer *t)
     }
 }
 
+static void give_up_place(transfer *t)
+{
+    if (t->admitted)
+        t->engine->admitted--;
+    t->admitted = false;
+}
+
 void transfer_abandon(transfer *t)
 {
     bool clean = t->status == FERRY_OK;
@@ -104,9 +111,14 @@ void transfer_abandon(transfer *t)
             endpoint_release(t->engine, t->orders[each].endpoint);
         t->orders[each] = (stream_order){0};
     }
-    if (t->admitted)
-        t->engine->admitted--;
-    t->admitted = false;
+    give_up_place(t);
+}
+
+void transfer_write_off(transfer *t)
+{
+    for (size_t i = 0; i < t->ring_count && t->rings[i]; i++)
+        pool_write_off(t->staging, t->rings[i]);
+    give_up_place(t);
 }
 
 static ferry_status settle(const lane *used)

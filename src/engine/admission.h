@@ -7,4 +7,7 @@
 /* Moves it to TRANSFER_RUNNING, unless the pool has no room for now. */
 ferry_status transfer_admit(transfer *t);
 
+/* For one that is stuck: others no longer wait for what it holds. */
+void transfer_write_off(transfer *t);
+
 #endif

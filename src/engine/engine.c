@@ -46,7 +46,9 @@ ferry_status engine_create(const settings *config, engine **out)
 
 void engine_quiesce(engine *e)
 {
-    progress_stop(e->background);
+    /* Freeing memory waits for the devices, and one with a stuck transfer may never answer. */
+    if (!progress_stop(e->background))
+        return;
     pool_forget(e->staging, NULL);
     endpoints_drop_lanes(e);
 }

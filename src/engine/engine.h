@@ -32,7 +32,8 @@ typedef struct engine {
 
 ferry_status engine_create(const settings *config, engine **out);
 
-/* With no transfer left: ends the progress thread and frees staging memory and queues. */
+/* With no transfer left: ends the progress thread and, unless one is stuck, frees staging memory
+ * and queues. */
 void engine_quiesce(engine *e);
 
 /* With no endpoint held any more. */

@@ -16,6 +16,7 @@ struct pool {
     size_t limit;
     size_t bytes, peak_bytes; /* idle, in use, and being pinned */
     size_t idle_bytes;
+    atomic_size_t written_off_bytes;
     ring *idle; /* most recently used first */
     /* Held while rings are unpinned, so that an endpoint is not closed under its evicted ring. */
     pthread_mutex_t unpin_lock;
@@ -224,6 +225,15 @@ static ferry_status take_one(pool *p, const ring_need *need, size_t wanted, size
     }
 }
 
+static ferry_status check_worth_waiting(const pool *p, size_t least_bytes)
+{
+    size_t lost = p->written_off_bytes;
+    if (lost + least_bytes <= p->limit)
+        return FERRY_OK;
+    return fail(FERRY_NO_MEMORY, "failed copies that never ended hold %s of the staging memory",
+                text_of_size(lost).text);
+}
+
 ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t size, ring **out)
 {
     /* Two rings mean a host copy, which gains nothing from rings larger than the caches. */
@@ -238,13 +248,23 @@ ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t siz
             pool_give_back(p, out[i]);
             out[i] = NULL;
         }
-        return status;
+        TRY(status);
+        return check_worth_waiting(p, count * footprint(min_size(ring_sizes[0], most)));
     }
     return FERRY_OK;
 }
 
+void pool_write_off(pool *p, ring *taken)
+{
+    taken->written_off = true;
+    p->written_off_bytes += footprint(taken->size);
+}
+
 void pool_give_back(pool *p, ring *taken)
 {
+    if (taken->written_off)
+        p->written_off_bytes -= footprint(taken->size);
+    taken->written_off = false;
     pthread_mutex_lock(&p->lock);
     taken->next = p->idle;
     p->idle = taken;

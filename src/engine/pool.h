@@ -22,6 +22,7 @@ typedef struct ring {
     uint64_t flag_base; /* no flag in `control` has ever been higher */
     pinning pins[2];    /* the first made the memory, and the second, if any, adopted it */
     int numa_node;
+    bool written_off;
     struct ring *next;
 } ring;
 
@@ -35,12 +36,15 @@ void pool_destroy(pool *p);
 
 /*
  * Takes a ring for each need, of `size` bytes if it can and otherwise smaller. If others hold too
- * much for now, it succeeds with `out[0]` NULL.
+ * much for now, it succeeds with `out[0]` NULL; if rings that are written off do, it fails.
  */
 ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t size, ring **out);
 
 /* No device may still be using the ring. */
 void pool_give_back(pool *p, ring *taken);
+
+/* The ring may never come back, so nobody is to wait for it. It may still be given back. */
+void pool_write_off(pool *p, ring *taken);
 
 /* Frees the idle rings pinned through `at`, or all of them if that is NULL. */
 void pool_forget(pool *p, const endpoint *at);

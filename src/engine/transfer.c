@@ -74,6 +74,8 @@ static void conclude(transfer *t, transfer_state state)
         set_abort_flag(t, 0);
     if (state == TRANSFER_DRAINED)
         transfer_abandon(t);
+    else
+        transfer_write_off(t);
     if (ends_now && t->on_end)
         t->on_end(t);
     if (state == TRANSFER_DRAINED && t->on_drained)
@@ -198,6 +200,24 @@ static ferry_status enqueue(transfer *t, bool *moved)
     return FERRY_OK;
 }
 
+static bool stages_see_errors_of(const transfer *t, const endpoint *at)
+{
+    return endpoint_can(at, CAN_SEE_ALL_ERRORS) &&
+           (at == t->stages[0].endpoint || at == t->stages[t->stage_count - 1].endpoint);
+}
+
+/* A queue may run on past an event that failed, and so copy what the producer never wrote. */
+static ferry_status poll_streams(const transfer *t, bool *reached)
+{
+    *reached = true;
+    for (side each = SIDE_SRC; each <= SIDE_DST && *reached; each++) {
+        const stream_order *order = &t->orders[each];
+        if (order->lane && !stages_see_errors_of(t, order->endpoint))
+            TRY(order->endpoint->backend->fence_poll(order->lane->edge, reached));
+    }
+    return FERRY_OK;
+}
+
 /* Every queue is asked, in order: the last can run to its end after an earlier one has failed. */
 static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
 {
@@ -215,8 +235,9 @@ static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
         if (!each->idle)
             return FERRY_OK;
     }
-    conclude(t, TRANSFER_DRAINED);
-    *moved = true;
+    TRY(poll_streams(t, moved));
+    if (*moved)
+        conclude(t, TRANSFER_DRAINED);
     return FERRY_OK;
 }
 

@@ -143,7 +143,7 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
                           .device = on,
                           .link_domain = &cuda_backend,
                           .pin_domain = &cuda_backend,
-                          .capabilities = CAN_PIN_ANY_MEMORY};
+                          .capabilities = CAN_PIN_ANY_MEMORY | CAN_SEE_ALL_ERRORS};
     if (attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
         at->base.capabilities |= CAN_REACH_HOST_MEMORY;
     at->sees_host_addresses = attribute(
