@@ -6,7 +6,7 @@ include(environment.cmake)
 add_subdirectory(fake_cuda)
 
 add_library(ferry_test_support STATIC support/block.c support/groups.c support/lane.c support/rig.c
-            support/trial.c)
+            support/parcel.c support/sequence.c support/trial.c)
 target_include_directories(ferry_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig::CMOCKA)
 
@@ -14,9 +14,11 @@ target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig
 ferry_add_cmocka_test(conformance
   SOURCES conformance/main.c conformance/copies.c conformance/lifetime.c conformance/ordering.c
           conformance/refusals.c conformance/requests.c conformance/wrapping.c
+          conformance/shapes.c conformance/bad_shapes.c conformance/compression.c
+          conformance/prepared.c conformance/graphs.c
   LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=64M)
 ferry_add_cmocka_test(stand_in
-  SOURCES stand_in/main.c stand_in/failures.c stand_in/hangs.c stand_in/peers.c stand_in/settings.c
+  SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c stand_in/peers.c stand_in/settings.c
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 
 add_subdirectory(backend)

@@ -5,7 +5,10 @@
 #include "support/lane.h"
 #include "support/trial.h"
 
-#define CONFORMANCE_GROUPS(X) X(copies) X(requests) X(ordering) X(wrapping) X(lifetime) X(refusals)
+#define CONFORMANCE_GROUPS(X)                                                           \
+    X(copies)                                                                           \
+    X(requests) X(ordering) X(wrapping) X(lifetime) X(refusals) X(shapes) X(bad_shapes) \
+        X(compression) X(prepared) X(graphs)
 
 #define DECLARE_GROUP(name) int run_##name(void);
 CONFORMANCE_GROUPS(DECLARE_GROUP)

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "fake_cuda/faults.h"
+#include "fake_cuda/graph.h"
 #include "fake_cuda/memory.h"
-#include "fake_cuda/stream.h"
 
 enum { STACK_LIMIT = 64 };
 
@@ -206,6 +206,8 @@ CUresult cuCtxSynchronize(void)
     ENTER();
     CUcontext context = NULL;
     CHECK(context_current(&context));
+    CHECK(capture_check_context(context, false));
+    CHECK(capture_check_unsafe_call());
     streams_drain(context);
     return context->sticky_error;
 }

@@ -36,6 +36,7 @@ static void read_source_now(operation *op)
 static CUresult submit_pageable_source(CUstream stream, operation *op)
 {
     copy_record *copy = &op->copy;
+    CHECK(stream_forbid_capture(stream));
     if (copy_extent(copy, copy->src_pitch) <= BOUNCE_SIZE) {
         read_source_now(op);
         return stream_submit_transfer(stream, op);
@@ -123,6 +124,8 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dst_context, CUdeviceptr s
     ENTER();
     CHECK(context_check(dst_context));
     CHECK(context_check(src_context));
+    CHECK(stream_resolve(&stream));
+    CHECK(stream_forbid_capture(stream));
     return submit(linear(dst, src, size), CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_DEVICE, stream);
 }
 

@@ -1,89 +1,185 @@
-/* Stream capture. It collects one stream's records; graphs cannot be instantiated or run. */
+/* Captured graphs, their executables, and the user objects that both keep alive. */
+#include "fake_cuda/graph.h"
+
 #include <stdlib.h>
 
-#include "fake_cuda/stream.h"
+#include "fake_cuda/scheduler.h"
 
-CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
+struct CUuserObject_st {
+    object header;
+    CUhostFn destroy;
+    void *argument;
+    unsigned references;
+};
+
+struct CUgraphExec_st {
+    object header;
+    node *nodes; /* each on a hidden stream that stands for the one it was captured from */
+    size_t count;
+    keepsake *keepsakes;
+    mark latest_launch;
+};
+
+static void *call_destructor(void *argument)
 {
-    ENTER();
-    CHECK(stream_resolve(&stream));
-    REQUIRE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(stream != stream->header.context->legacy_stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    REQUIRE(!stream->capture, ERROR_ILLEGAL_STATE);
-    stream->capture = object_create(sizeof *stream->capture, NULL);
-    return CUDA_SUCCESS;
+    CUuserObject gone = argument;
+    inside_host_function = true;
+    gone->destroy(gone->argument);
+    return NULL;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+static void user_object_drop(CUuserObject kept, unsigned references)
 {
-    ENTER();
-    CHECK(stream_resolve(&stream));
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (stream->capture)
-        *status = stream->capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
-                                               : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    return CUDA_SUCCESS;
+    kept->references -= references;
+    if (kept->references)
+        return;
+    object_destroy(&kept->header);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, call_destructor, kept) != 0)
+        abort();
+    pthread_detach(thread);
 }
 
-static void graph_destroy(CUgraph graph)
+static void keep(keepsake **list, CUuserObject kept, unsigned references)
 {
-    while (graph->records) {
-        operation *record = graph->records;
-        graph->records = record->next;
-        free(record->scratch);
-        free(record);
+    keepsake *added = record_alloc(sizeof *added);
+    *added = (keepsake){*list, kept, references};
+    *list = added;
+}
+
+static void drop_keepsakes(keepsake **list)
+{
+    while (*list) {
+        keepsake *first = *list;
+        *list = first->next;
+        user_object_drop(first->kept, first->references);
+        free(first);
     }
-    object_destroy(&graph->header);
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
+CUresult cuUserObjectCreate(CUuserObject *created, void *argument, CUhostFn destroy,
+                            unsigned references, unsigned flags)
 {
     ENTER();
-    CHECK(stream_resolve(&stream));
-    CUgraph captured = stream->capture;
-    REQUIRE(captured, ERROR_ILLEGAL_STATE);
-    stream->capture = NULL;
-    *graph = captured->invalidated ? NULL : captured;
-    if (!captured->invalidated)
-        return CUDA_SUCCESS;
-    graph_destroy(captured);
-    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    REQUIRE(destroy && references && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC,
+            CUDA_ERROR_INVALID_VALUE);
+    *created = object_create(sizeof **created, NULL);
+    (*created)->destroy = destroy;
+    (*created)->argument = argument;
+    (*created)->references = references;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject released, unsigned references)
+{
+    ENTER();
+    CHECK(object_check(released));
+    REQUIRE(references && references <= released->references, CUDA_ERROR_INVALID_VALUE);
+    user_object_drop(released, references);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject retained, unsigned references,
+                                 unsigned flags)
+{
+    ENTER();
+    CHECK(object_check(graph));
+    CHECK(object_check(retained));
+    REQUIRE(references && flags <= CU_GRAPH_USER_OBJECT_MOVE, CUDA_ERROR_INVALID_VALUE);
+    if (flags != CU_GRAPH_USER_OBJECT_MOVE)
+        retained->references += references;
+    keep(&graph->keepsakes, retained, references);
+    return CUDA_SUCCESS;
+}
+
+void graph_destroy(CUgraph graph)
+{
+    drop_keepsakes(&graph->keepsakes);
+    free(graph->nodes);
+    graph->nodes = NULL;
+    object_destroy(&graph->header);
 }
 
 CUresult cuGraphDestroy(CUgraph graph)
 {
     ENTER();
     CHECK(object_check(graph));
+    REQUIRE(!graph->origin, ERROR_ILLEGAL_STATE);
     graph_destroy(graph);
     return CUDA_SUCCESS;
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags)
 {
-    static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-    CUstreamCaptureMode previous = thread_mode;
-    thread_mode = *mode;
-    *mode = previous;
+    ENTER();
+    CHECK(object_check(graph));
+    REQUIRE(!graph->origin, ERROR_ILLEGAL_STATE);
+    REQUIRE(flags == 0, CUDA_ERROR_NOT_SUPPORTED);
+    CUgraphExec made = *executable = object_create(sizeof *made, NULL);
+    made->count = graph->count;
+    made->nodes = record_alloc((graph->count + 1) * sizeof *made->nodes);
+    for (size_t i = 1; i <= graph->count; i++) {
+        node *each = &made->nodes[i];
+        *each = graph->nodes[i];
+        each->stream = each->previous ? made->nodes[each->previous].stream
+                                      : stream_hidden(each->stream->header.context);
+    }
+    for (const keepsake *each = graph->keepsakes; each; each = each->next) {
+        each->kept->references++;
+        keep(&made->keepsakes, each->kept, 1);
+    }
     return CUDA_SUCCESS;
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): the driver's prototypes. */
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#define UNSUPPORTED(symbol, ...)         \
-    CUresult symbol(__VA_ARGS__)         \
-    {                                    \
-        return CUDA_ERROR_NOT_SUPPORTED; \
-    }
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
+{
+    ENTER();
+    CHECK(object_check(executable));
+    CHECK(stream_resolve(&stream));
+    CHECK(stream_forbid_capture(stream));
+    for (size_t i = 1; i <= executable->count; i++)
+        CHECK(context_check(executable->nodes[i].stream->header.context));
 
-UNSUPPORTED(cuStreamGetCaptureInfo_v2, CUstream stream, CUstreamCaptureStatus *status,
-            cuuint64_t *id, CUgraph *graph, const CUgraphNode **nodes, size_t *count)
-UNSUPPORTED(cuGraphInstantiateWithFlags, CUgraphExec *executable, CUgraph graph,
-            unsigned long long flags)
-UNSUPPORTED(cuGraphLaunch, CUgraphExec executable, CUstream stream)
-UNSUPPORTED(cuGraphExecDestroy, CUgraphExec executable)
-UNSUPPORTED(cuUserObjectCreate, CUuserObject *created, void *argument, CUhostFn destroy,
-            unsigned references, unsigned flags)
-UNSUPPORTED(cuUserObjectRelease, CUuserObject released, unsigned references)
-UNSUPPORTED(cuGraphRetainUserObject, CUgraph graph, CUuserObject retained, unsigned references,
-            unsigned flags)
-/* NOLINTEND(readability-non-const-parameter) */
+    /* Launches of one executable never overlap. */
+    stream_submit(stream, &(operation){.after = executable->latest_launch});
+    mark start = stream_end(stream);
+    mark *ends = record_alloc((executable->count + 1) * sizeof *ends);
+    for (size_t i = 1; i <= executable->count; i++) {
+        const node *each = &executable->nodes[i];
+        operation record = each->record;
+        record.after = ends[each->awaited];
+        if (!each->previous)
+            scheduler_add(each->stream, &(operation){.after = start});
+        scheduler_add(each->stream, &record);
+        ends[i] = stream_end(each->stream);
+    }
+    for (size_t i = 1; i <= executable->count; i++)
+        if (!executable->nodes[i].previous)
+            scheduler_add(stream, &(operation){.after = stream_end(executable->nodes[i].stream)});
+    free(ends);
+    executable->latest_launch = stream_end(stream);
+    return CUDA_SUCCESS;
+}
+
+static bool step_let_go(operation *op)
+{
+    CUgraphExec gone = op->host.argument;
+    drop_keepsakes(&gone->keepsakes);
+    return true;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable)
+{
+    /* A context of its own, which no sticky error reaches and nobody waits for. */
+    static struct CUctx_st housekeeping;
+    ENTER();
+    CHECK(object_check(executable));
+    free(executable->nodes);
+    executable->nodes = NULL;
+    object_destroy(&executable->header);
+    scheduler_add(stream_hidden(&housekeeping), &(operation){.step = step_let_go,
+                                                             .after = executable->latest_launch,
+                                                             .host.argument = executable});
+    return CUDA_SUCCESS;
+}

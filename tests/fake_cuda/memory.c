@@ -4,13 +4,14 @@
 #include <sys/mman.h>
 
 #include "fake_cuda/faults.h"
-#include "fake_cuda/stream.h"
+#include "fake_cuda/graph.h"
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
     ENTER();
     CUcontext context = NULL;
     CHECK(context_current(&context));
+    CHECK(capture_check_unsafe_call());
     return region_allocate(
         (region){
             .kind = REGION_DEVICE, .size = size, .device = context->device, .context = context},
@@ -22,6 +23,7 @@ static CUresult add_host_visible(region_kind kind, void **bytes, size_t size)
 {
     CUcontext context = NULL;
     CHECK(context_current(&context));
+    CHECK(capture_check_unsafe_call());
     REQUIRE(size, CUDA_ERROR_INVALID_VALUE);
     if (kind == REGION_MANAGED)
         CHECK(device_admit(context->device, size));
@@ -76,6 +78,7 @@ CUresult cuMemHostRegister_v2(void *bytes, size_t size, unsigned flags)
 /* Like the real driver, it first waits for work that has nothing to do with this memory. */
 static CUresult release(CUdeviceptr address, unsigned kinds, CUresult if_unknown)
 {
+    CHECK(capture_check_unsafe_call());
     region *memory = region_at(address);
     REQUIRE(memory && memory->base == address && (kinds >> memory->kind & 1), if_unknown);
     if (memory->kind != REGION_POOL)

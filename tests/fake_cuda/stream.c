@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "fake_cuda/faults.h"
+#include "fake_cuda/graph.h"
 #include "fake_cuda/scheduler.h"
 
 struct CUevent_st {
     object header;
     mark latest;
-    bool captured;
+    CUgraph captured; /* the graph of its latest record, if that was captured */
+    size_t node;
 };
 
 static CUstream stream_new(CUcontext context, bool blocking)
@@ -30,6 +32,11 @@ static CUstream default_stream_new(CUcontext context, uint64_t thread)
     stream->header.destroyed = true;
     driver.counters = before;
     return stream;
+}
+
+CUstream stream_hidden(CUcontext context)
+{
+    return default_stream_new(context, 0);
 }
 
 static CUstream per_thread_stream(CUcontext context)
@@ -58,7 +65,7 @@ CUresult stream_resolve(CUstream *stream)
     if (!context->legacy_stream)
         context->legacy_stream = default_stream_new(context, 0);
     *stream = *stream == CU_STREAM_PER_THREAD ? per_thread_stream(context) : context->legacy_stream;
-    return CUDA_SUCCESS;
+    return *stream == context->legacy_stream ? capture_check_context(context, true) : CUDA_SUCCESS;
 }
 
 static void follow(CUstream stream, CUstream leader)
@@ -81,21 +88,19 @@ static void follow_implicitly(CUstream stream)
 
 void stream_submit(CUstream stream, const operation *record)
 {
-    if (!stream->capture) {
-        follow_implicitly(stream);
-        scheduler_add(stream, record);
+    if (stream->capture) {
+        capture_add(stream, record, 0);
         return;
     }
-    operation *kept = record_alloc(sizeof *kept);
-    *kept = *record;
-    kept->next = stream->capture->records;
-    stream->capture->records = kept;
-    driver.counters.captured++;
+    follow_implicitly(stream);
+    scheduler_add(stream, record);
 }
 
 CUresult stream_submit_transfer(CUstream stream, operation *record)
 {
     CUdevice device = stream->header.context->device;
+    REQUIRE(!stream->capture || !stream->capture->invalidated,
+            CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     if (fault_strikes_once(FAULT_COPY_CALL, device)) {
         free(record->scratch);
         return CUDA_ERROR_LAUNCH_FAILED;
@@ -109,8 +114,7 @@ CUresult stream_forbid_capture(CUstream stream)
 {
     if (!stream->capture)
         return CUDA_SUCCESS;
-    stream->capture->invalidated = true;
-    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
 void mark_await(mark place)
@@ -161,6 +165,7 @@ CUresult cuStreamQuery(CUstream stream)
     ENTER();
     CHECK(stream_resolve(&stream));
     CHECK(stream_forbid_capture(stream));
+    CHECK(capture_check_unsafe_call());
     return mark_reached(stream_end(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -169,6 +174,7 @@ CUresult cuStreamSynchronize(CUstream stream)
     ENTER();
     CHECK(stream_resolve(&stream));
     CHECK(stream_forbid_capture(stream));
+    CHECK(capture_check_unsafe_call());
     if (stream == stream->header.context->legacy_stream)
         follow_implicitly(stream);
     mark_await(stream_end(stream));
@@ -181,8 +187,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
     CHECK(stream_resolve(&stream));
     CHECK(object_check(event));
     REQUIRE(flags == 0, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(!event->captured, CUDA_ERROR_NOT_SUPPORTED);
-    REQUIRE(!stream->capture || !event->latest.stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    if (event->captured)
+        return capture_join(stream, event->captured, event->node);
+    if (stream->capture && event->latest.stream)
+        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     stream_submit(stream, &(operation){.after = event->latest});
     return CUDA_SUCCESS;
 }
@@ -214,23 +222,31 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     REQUIRE(event->header.context == stream->header.context, CUDA_ERROR_INVALID_HANDLE);
     stream_submit(stream, &(operation){0});
     event->latest = stream_end(stream);
-    event->captured = stream->capture != NULL;
+    event->captured = stream->capture;
+    event->node = stream->last_node;
     return CUDA_SUCCESS;
+}
+
+static CUresult check_observable(CUevent event)
+{
+    CHECK(object_check(event));
+    if (event->captured && event->captured->origin)
+        return capture_spoil(event->captured, CUDA_ERROR_CAPTURED_EVENT);
+    REQUIRE(!event->captured, CUDA_ERROR_CAPTURED_EVENT);
+    return capture_check_unsafe_call();
 }
 
 CUresult cuEventQuery(CUevent event)
 {
     ENTER();
-    CHECK(object_check(event));
-    REQUIRE(!event->captured, CUDA_ERROR_CAPTURED_EVENT);
+    CHECK(check_observable(event));
     return mark_reached(event->latest) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event)
 {
     ENTER();
-    CHECK(object_check(event));
-    REQUIRE(!event->captured, CUDA_ERROR_CAPTURED_EVENT);
+    CHECK(check_observable(event));
     mark_await(event->latest);
     return event->header.context->sticky_error;
 }

@@ -63,12 +63,7 @@ struct CUstream_st {
     operation *first, *last;
     uint64_t submitted, ended;
     CUgraph capture;
-};
-
-struct CUgraph_st {
-    object header;
-    operation *records; /* newest first */
-    bool invalidated;
+    size_t last_node; /* in that capture */
 };
 
 static inline mark stream_end(CUstream stream)
@@ -80,6 +75,9 @@ static inline bool mark_reached(mark place)
 {
     return !place.stream || place.stream->ended >= place.position;
 }
+
+/* A stream that no handle names, and that counts as no allocation. */
+CUstream stream_hidden(CUcontext context);
 
 /* Turns a handle, which may name a default stream, into a usable stream. */
 CUresult stream_resolve(CUstream *stream);

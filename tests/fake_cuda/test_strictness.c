@@ -153,6 +153,117 @@ TEST(a_stalled_kernel_resumes)
     assert_int_equal(byte_of_device_1(SIZE - 1), 7);
 }
 
+static CUevent follow(int follower, int leader)
+{
+    CUevent event = NULL;
+    assert_driver(cuCtxSetCurrent(contexts[leader]));
+    assert_driver(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    assert_driver(cuEventRecord(event, streams[leader]));
+    assert_driver(cuStreamWaitEvent(streams[follower], event, 0));
+    return event;
+}
+
+static CUgraph capture_relay(bool wait)
+{
+    CUgraph graph = NULL;
+    assert_driver(cuStreamBeginCapture_v2(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+    follow(1, 0);
+    assert_driver(cuMemcpyDtoHAsync_v2(pinned, memory[0], SIZE, streams[0]));
+    if (wait)
+        follow(1, 0);
+    assert_driver(cuMemcpyHtoDAsync_v2(memory[1], pinned, SIZE, streams[1]));
+    follow(0, 1);
+    assert_driver(cuStreamEndCapture(streams[0], &graph));
+    return graph;
+}
+
+static unsigned count_wrong_replays(bool wait)
+{
+    CUgraph graph = capture_relay(wait);
+    CUgraphExec executable = NULL;
+    assert_driver(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    assert_driver(cuGraphDestroy(graph));
+    unsigned wrong = 0;
+    for (unsigned char value = 1; value <= 100; value++) {
+        assert_driver(cuMemsetD8Async(memory[0], value, SIZE, streams[0]));
+        assert_driver(cuGraphLaunch(executable, streams[0]));
+        assert_driver(cuStreamSynchronize(streams[0]));
+        wrong += byte_of_device_1(0) != value;
+    }
+    assert_driver(cuGraphExecDestroy(executable));
+    return wrong;
+}
+
+TEST(a_graph_keeps_its_dependencies_and_no_others)
+{
+    assert_int_equal(count_wrong_replays(true), 0);
+    assert_true(count_wrong_replays(false) > 0);
+}
+
+static void begin_capture(void)
+{
+    assert_driver(cuStreamBeginCapture_v2(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
+
+static void assert_spoils(CUresult actual, CUresult expected)
+{
+    CUgraph graph = NULL;
+    assert_int_equal(actual, expected);
+    assert_int_equal(cuStreamEndCapture(streams[0], &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    begin_capture();
+}
+
+TEST(mistakes_spoil_a_capture)
+{
+    CUevent outside = follow(0, 1);
+    CUdeviceptr allocated = 0;
+    begin_capture();
+    assert_spoils(cuStreamWaitEvent(streams[0], outside, 0), CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    assert_spoils(cuEventQuery(follow(1, 0)), CUDA_ERROR_CAPTURED_EVENT);
+    assert_spoils(cuEventQuery(outside), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_spoils(cuMemAlloc_v2(&allocated, SIZE), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_spoils(
+        cuMemcpyPeerAsync(memory[1], contexts[1], memory[0], contexts[0], SIZE, streams[0]),
+        CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    assert_driver(cuThreadExchangeStreamCaptureMode(&mode));
+    assert_driver(cuMemAlloc_v2(&allocated, SIZE));
+    assert_driver(cuThreadExchangeStreamCaptureMode(&mode));
+    follow(1, 0);
+    assert_driver(cuMemcpyDtoDAsync_v2(memory[1], memory[0], SIZE, streams[1]));
+    assert_int_equal(cuStreamEndCapture(streams[0], &(CUgraph){NULL}),
+                     CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+}
+
+static void post_semaphore(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+TEST(a_user_object_outlives_the_last_launch)
+{
+    static sem_t gate, destroyed;
+    sem_init(&gate, 0, 0);
+    sem_init(&destroyed, 0, 0);
+    CUgraph graph = capture_relay(true);
+    CUuserObject kept = NULL;
+    CUgraphExec executable = NULL;
+    assert_driver(cuUserObjectCreate(&kept, &destroyed, post_semaphore, 1,
+                                     CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    assert_driver(cuGraphRetainUserObject(graph, kept, 1, CU_GRAPH_USER_OBJECT_MOVE));
+    assert_driver(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    assert_driver(cuLaunchHostFunc(streams[0], await_semaphore, &gate));
+    assert_driver(cuGraphLaunch(executable, streams[0]));
+    assert_driver(cuGraphExecDestroy(executable));
+    assert_driver(cuGraphDestroy(graph));
+    for (int i = 0; i < 20; i++)
+        byte_of_device_1(0);
+    assert_int_not_equal(sem_trywait(&destroyed), 0);
+    sem_post(&gate);
+    sem_wait(&destroyed);
+}
+
 int main(void)
 {
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -163,6 +274,9 @@ int main(void)
         CASE(copies_are_bounds_checked_and_errors_stick),
         CASE(a_host_function_holds_only_its_stream),
         CASE(a_stalled_kernel_resumes),
+        CASE(a_graph_keeps_its_dependencies_and_no_others),
+        CASE(mistakes_spoil_a_capture),
+        CASE(a_user_object_outlives_the_last_launch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

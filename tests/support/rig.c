@@ -104,6 +104,12 @@ const site *rig_need(const rig *opened, ferry_api api, size_t index)
     return found;
 }
 
+const site *rig_need_device(const rig *opened)
+{
+    const site *gpu = find_site(opened, FERRY_API_CUDA, 0);
+    return gpu ? gpu : rig_need(opened, FERRY_API_OPENCL, 0);
+}
+
 void expect_refusal(ferry_status actual, ferry_status expected, const char *word, const char *call)
 {
     char sentence[1024];

@@ -39,6 +39,9 @@ void rig_close(rig *opened);
 /* The Nth site of an API. It skips the test if there is none. */
 const site *rig_need(const rig *opened, ferry_api api, size_t index);
 
+/* The first site that is not the host, likewise. */
+const site *rig_need_device(const rig *opened);
+
 /* Makes a queue for the site's `opencl` and `id`. */
 void site_open_queue(site *place);
 
