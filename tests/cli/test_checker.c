@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "bench/course.h"
 #include "bench/payload.h"
+#include "bench/shape.h"
 
 /* Odd, and more than the checker reads back at once. */
 #define SIZE (4 * MIB + 4099)
@@ -78,6 +79,51 @@ static void one_wrong_bit_is_noticed(void **state)
     }
 }
 
+static void put_pieces(const course *on, const shape *what, const unsigned char *source)
+{
+    for (size_t i = 0; i < what->spec.pieces; i++) {
+        size_t at = i * what->spec.pitch;
+        ferry_block piece =
+            what->blocks ? what->blocks[i] : (ferry_block){at, at, what->spec.piece_bytes};
+        assert_int_equal(put(on, piece.dst_offset, source + piece.src_offset, piece.size),
+                         FERRY_OK);
+    }
+}
+
+static void check_every_byte_counts(course *on, const shape_spec *spec)
+{
+    shape what;
+    assert_int_equal(shape_open(&what, spec), FERRY_OK);
+    checker_close(&on->checker);
+    assert_int_equal(checker_open_cells(&on->checker, on->to, on->dst_native, shape_span(spec),
+                                        on->payload, &what.map),
+                     FERRY_OK);
+    assert_int_equal(on->checker.reference != NULL, on->to->info.api == FERRY_API_OPENCL);
+    assert_int_equal(checker_poison(&on->checker, PAYLOAD_SLACK), FERRY_OK);
+    assert_false(is_exact(on, PAYLOAD_SLACK));
+    put_pieces(on, &what, on->payload + PAYLOAD_SLACK);
+    for (size_t at = 0; at < shape_span(spec); at++) {
+        unsigned char right;
+        assert_int_equal(lane_read(&on->to->in, &right, on->dst_native, at, 1), FERRY_OK);
+        assert_int_equal(put(on, at, &(unsigned char){right ^ 1}, 1), FERRY_OK);
+        assert_false(is_exact(on, PAYLOAD_SLACK));
+        assert_int_equal(put(on, at, &right, 1), FERRY_OK);
+    }
+    assert_true(is_exact(on, PAYLOAD_SLACK));
+    checker_close(&on->checker);
+    shape_close(&what);
+}
+
+static void one_wrong_bit_in_a_piece_or_a_gap_is_noticed(void **state)
+{
+    course *on = &((fixture *)*state)->course;
+    shape_spec spec;
+    assert_int_equal(shape_of_region(20, 2, 2, 53, &spec), FERRY_OK);
+    check_every_byte_counts(on, &spec);
+    assert_int_equal(shape_of_blocks(3, 40, &spec), FERRY_OK);
+    check_every_byte_counts(on, &spec);
+}
+
 static ferry_status copy_right(const contender *entry, size_t shift)
 {
     const course *on = *(course **)entry->state;
@@ -137,6 +183,9 @@ int main(void)
         ON_DEVICE(one_wrong_bit_is_noticed, "host"),
         ON_DEVICE(one_wrong_bit_is_noticed, "cuda:0"),
         ON_DEVICE(one_wrong_bit_is_noticed, "opencl:0"),
+        ON_DEVICE(one_wrong_bit_in_a_piece_or_a_gap_is_noticed, "host"),
+        ON_DEVICE(one_wrong_bit_in_a_piece_or_a_gap_is_noticed, "cuda:0"),
+        ON_DEVICE(one_wrong_bit_in_a_piece_or_a_gap_is_noticed, "opencl:0"),
         ON_DEVICE(short_and_stale_copies_are_wrong, "host"),
         ON_DEVICE(short_and_stale_copies_are_wrong, "cuda:0"),
         ON_DEVICE(short_and_stale_copies_are_wrong, "opencl:0"),

@@ -1,3 +1,22 @@
+# mutate_NAME runs NAME.c on seeded mutations, ROUNDS of each sample. fuzz_NAME is for libFuzzer.
+function(ferry_add_fuzz_target name library rounds)
+  add_library(${name}_target OBJECT ${name}.c)
+  target_include_directories(${name}_target PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_target PUBLIC ${library})
+  add_executable(mutate_${name} mutate.c)
+  target_compile_definitions(mutate_${name} PRIVATE ROUNDS=${rounds})
+  target_link_libraries(mutate_${name} PRIVATE ${name}_target)
+  ferry_add_test(mutated_${name} COMMAND mutate_${name})
+  if(FERRY_SANITIZE MATCHES fuzzer-no-link)
+    add_executable(fuzz_${name} $<TARGET_OBJECTS:${name}_target>)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(fuzz_${name} PRIVATE ${library})
+  endif()
+endfunction()
+
+ferry_add_fuzz_target(decoder ferry_kernels 2000)
+ferry_add_fuzz_target(tensor ferry_tensor 20000)
+
 # libFuzzer targets, which need clang and -DFERRY_SANITIZE=address,undefined,fuzzer-no-link.
 if(NOT FERRY_SANITIZE MATCHES fuzzer-no-link)
   return()
