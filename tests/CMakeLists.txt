@@ -16,9 +16,10 @@ ferry_add_cmocka_test(conformance
           conformance/refusals.c conformance/requests.c conformance/wrapping.c
           conformance/shapes.c conformance/bad_shapes.c conformance/compression.c
           conformance/prepared.c conformance/graphs.c
-  LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=64M)
+  LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=96M)
 ferry_add_cmocka_test(stand_in
-  SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c stand_in/peers.c stand_in/settings.c
+  SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c
+          stand_in/peers.c stand_in/settings.c
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 
 add_subdirectory(backend)

@@ -44,15 +44,20 @@ TEST(shapes_that_lap_the_least_staging)
     assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= LEAST_STAGING);
 }
 
+/* In a context of its own, since a context keeps the device memory that the list took. */
 TEST(a_million_blocks)
 {
-    const site *first = rig_need_device(usual_rig());
+    static rig own;
+    rig_need_device(usual_rig());
+    rig_open(&own, NULL, NULL);
+    const site *first = rig_need_device(&own);
     const site *second = first[1].api == first->api ? first + 1 : first;
     parcel sent = parcel_of_list(first_seed(), 1000000, 7);
     sent.options.route = FERRY_ROUTE_STAGED;
     parcel_open(&sent, second, first);
     require(parcel_deliver(&sent));
     parcel_close(&sent);
+    rig_close(&own);
 }
 
 TEST(shapes_keep_their_place_in_streams)
