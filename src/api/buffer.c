@@ -81,23 +81,24 @@ static ferry_status find_pinner(engine *e, const ferry_buffer_options *options, 
     return FERRY_OK;
 }
 
-ferry_status ferry_buffer_alloc(ferry_device *on, size_t size, const ferry_buffer_options *options,
-                                ferry_buffer **buffer)
+ferry_status ferry_buffer_alloc(ferry_device *on_device, size_t size,
+                                const ferry_buffer_options *options, ferry_buffer **buffer)
 {
     ferry_buffer_options known;
-    TRY(handle_check(on, HANDLE_DEVICE, "the device"));
-    ferry_context *context = on->header.context;
+    TRY(handle_check(on_device, HANDLE_DEVICE, "the device"));
+    ferry_context *context = on_device->header.context;
     TRY(check_arguments(context, options, &known, buffer));
     if (known.pinned_for &&
-        (on->device->backend != &host_backend || known.memory > FERRY_MEMORY_PINNED))
+        (on_device->device->backend != &host_backend || known.memory > FERRY_MEMORY_PINNED))
         return fail(FERRY_INVALID, "pinned_for applies to host memory only");
     if (known.memory == FERRY_MEMORY_PINNED && !known.pinned_for)
         return fail(FERRY_INVALID, "pinned memory needs pinned_for, the device to pin it for");
 
-    endpoint *at, *pinner;
+    endpoint *at;
+    endpoint *pinner;
     owned_memory memory;
     TRY(find_pinner(context->engine, &known, &pinner));
-    TRY(endpoint_acquire(context->engine, on->device, NULL, &at));
+    TRY(endpoint_acquire(context->engine, on_device->device, NULL, &at));
     ferry_status status =
         memory_allocate(at, pinner ? FERRY_MEMORY_PINNED : known.memory, pinner, size, &memory);
     if (status != FERRY_OK) {
@@ -172,15 +173,15 @@ ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_
     return publish(context, &memory, false, &known, buffer);
 }
 
-ferry_status ferry_buffer_wrap_opencl(ferry_context *context, struct _cl_mem *object,
+ferry_status ferry_buffer_wrap_opencl(ferry_context *context, struct _cl_mem *opencl_memory,
                                       struct _cl_command_queue *native_queue,
                                       const ferry_buffer_options *options, ferry_buffer **buffer)
 {
     ferry_buffer_options known;
     TRY(check_arguments(context, options, &known, buffer));
-    TRY(check_given(object, "the cl_mem to wrap"));
+    TRY(check_given(opencl_memory, "the cl_mem to wrap"));
 
-    owned_memory memory = {.view.base = object};
+    owned_memory memory = {.view.base = opencl_memory};
     owner whose;
     TRY(opencl_backend.inspect(&memory.view, native_queue, &whose));
     TRY(endpoint_acquire_for(context->engine, FERRY_API_OPENCL, &whose, &memory.view.endpoint));

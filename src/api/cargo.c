@@ -107,7 +107,8 @@ static ferry_status set_strides(cargo *load, shape *layout, side which, const fe
 /* Fewer dimensions mean longer runs and fewer driver calls. */
 static void simplify(shape *layout)
 {
-    size_t *row = layout->row_pitch, *slice = layout->slice_pitch;
+    size_t *row = layout->row_pitch;
+    size_t *slice = layout->slice_pitch;
     if (layout->rows == 1 || (row[0] == layout->row_bytes && row[1] == layout->row_bytes)) {
         layout->row_bytes *= layout->rows;
         layout->rows = layout->slices;
@@ -195,7 +196,8 @@ static ferry_status survey_blocks(cargo *load, const ferry_block *blocks, size_t
     }
     TRY(spans_sort(&load->sorted, load->sorted_count, load->bounds[SIDE_DST][1]));
     for (size_t i = 1; i < load->sorted_count; i++) {
-        const span *a = &load->sorted[i - 1], *b = &load->sorted[i];
+        const span *a = &load->sorted[i - 1];
+        const span *b = &load->sorted[i];
         if (a->end > b->start)
             return fail(FERRY_INVALID, "the destinations of block %zu and block %zu overlap",
                         min_size(a->index, b->index), max_size(a->index, b->index));
@@ -205,7 +207,8 @@ static ferry_status survey_blocks(cargo *load, const ferry_block *blocks, size_t
 
 static ferry_status check_sources(const cargo *load, const ferry_block *blocks, size_t count)
 {
-    const allocation *dst = load->work.dst, *src = load->work.src;
+    const allocation *dst = load->work.dst;
+    const allocation *src = load->work.src;
     if (dst->space != src->space || dst->address >= src->address + src->size ||
         src->address >= dst->address + dst->size)
         return FERRY_OK;

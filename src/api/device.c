@@ -33,13 +33,14 @@ static ferry_status check_lookup(ferry_context *context, const void *output)
     return check_given(output, "the place for the result");
 }
 
-ferry_status ferry_device_find(ferry_context *context, const char *name, ferry_device **found)
+ferry_status ferry_device_find(ferry_context *context, const char *name,
+                               ferry_device **found_device)
 {
     const device *on;
-    TRY(check_lookup(context, found));
+    TRY(check_lookup(context, found_device));
     TRY(check_given(name, "the device's name"));
     TRY(engine_device_named(context->engine, name, &on));
-    return context_device(context, on, found);
+    return context_device(context, on, found_device);
 }
 
 /* The device at `index` in the list of all, or NULL and their number. */
@@ -65,20 +66,20 @@ ferry_status ferry_device_count(ferry_context *context, size_t *count)
     return FERRY_OK;
 }
 
-ferry_status ferry_device_at(ferry_context *context, size_t index, ferry_device **found)
+ferry_status ferry_device_at(ferry_context *context, size_t index, ferry_device **found_device)
 {
     size_t total;
-    TRY(check_lookup(context, found));
+    TRY(check_lookup(context, found_device));
     const device *on = nth_device(context->engine, index, &total);
     if (!on)
         return fail(FERRY_NOT_FOUND, "there is no device number %zu: there are %zu", index, total);
-    return context_device(context, on, found);
+    return context_device(context, on, found_device);
 }
 
-ferry_status ferry_device_describe(ferry_device *which, ferry_device_info *info)
+ferry_status ferry_device_describe(ferry_device *which_device, ferry_device_info *info)
 {
-    TRY(handle_check(which, HANDLE_DEVICE, "the device"));
-    const device *on = which->device;
+    TRY(handle_check(which_device, HANDLE_DEVICE, "the device"));
+    const device *on = which_device->device;
     ferry_device_info known = {.name = on->name,
                                .model = on->model,
                                .pci = on->pci,
@@ -111,17 +112,18 @@ static ferry_status from_native(ferry_context *context, ferry_api api, void *nat
     return context_device(context, on, found);
 }
 
-ferry_status ferry_device_from_cuda(ferry_context *context, int ordinal, ferry_device **found)
+ferry_status ferry_device_from_cuda(ferry_context *context, int ordinal,
+                                    ferry_device **found_device)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): a CUDA device's native handle is its ordinal. */
-    return from_native(context, FERRY_API_CUDA, (void *)(intptr_t)ordinal, found);
+    return from_native(context, FERRY_API_CUDA, (void *)(intptr_t)ordinal, found_device);
 }
 
 ferry_status ferry_device_from_opencl(ferry_context *context, struct _cl_device_id *id,
-                                      ferry_device **found)
+                                      ferry_device **found_device)
 {
     TRY(check_given(id, "the cl_device_id"));
-    return from_native(context, FERRY_API_OPENCL, id, found);
+    return from_native(context, FERRY_API_OPENCL, id, found_device);
 }
 
 /* A default endpoint lasts as long as the context, so its native context can be handed out. */
@@ -139,22 +141,22 @@ static ferry_status default_context(ferry_device *which, ferry_api api, void **n
     return FERRY_OK;
 }
 
-ferry_status ferry_device_cuda_context(ferry_device *which, struct CUctx_st **cuda_context)
+ferry_status ferry_device_cuda_context(ferry_device *which_device, struct CUctx_st **cuda_context)
 {
     void *native;
     TRY(check_given(cuda_context, "the place for the CUDA context"));
-    TRY(default_context(which, FERRY_API_CUDA, &native));
+    TRY(default_context(which_device, FERRY_API_CUDA, &native));
     *cuda_context = native;
     return FERRY_OK;
 }
 
-ferry_status ferry_device_opencl_handles(ferry_device *which, struct _cl_device_id **id,
+ferry_status ferry_device_opencl_handles(ferry_device *which_device, struct _cl_device_id **id,
                                          struct _cl_context **opencl_context)
 {
     void *native;
-    TRY(default_context(which, FERRY_API_OPENCL, &native));
+    TRY(default_context(which_device, FERRY_API_OPENCL, &native));
     if (id)
-        *id = which->device->native;
+        *id = which_device->device->native;
     if (opencl_context)
         *opencl_context = native;
     return FERRY_OK;

@@ -55,7 +55,8 @@ ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
     if (src->header.context != context)
         return fail(FERRY_INVALID, "the two devices belong to different contexts");
 
-    allocation to = {0}, from = {0};
+    allocation to = {0};
+    allocation from = {0};
     TRY(endpoint_acquire(context->engine, dst->device, NULL, &to.endpoint));
     ferry_status status = endpoint_acquire(context->engine, src->device, NULL, &from.endpoint);
     if (status == FERRY_OK) {
@@ -149,24 +150,24 @@ static void explain_route(const survey *s, const plan *chosen, size_t size, ferr
 }
 
 ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
-                           const ferry_copy_options *options, ferry_route asked,
+                           const ferry_copy_options *options, ferry_route asked_route,
                            ferry_explanation *explanation)
 {
     ferry_copy_options known;
     survey s;
     TRY(check_buffers(dst, src));
     TRY(read_copy_options(options, &known));
-    if (!route_name(asked))
-        return fail(FERRY_INVALID, "%d names no route", (int)asked);
+    if (!route_name(asked_route))
+        return fail(FERRY_INVALID, "%d names no route", (int)asked_route);
     job work = {.dst = &dst->memory.view, .src = &src->memory.view, .size = size};
     TRY(survey_pair(dst->header.context, &work, &known, &s));
 
     plan chosen = {.way = METHOD_COUNT};
     ferry_status status = survey_plan(&s, &known, &chosen);
-    if (status != FERRY_OK && asked == FERRY_ROUTE_AUTO)
+    if (status != FERRY_OK && asked_route == FERRY_ROUTE_AUTO)
         return status;
-    ferry_explanation result = {.route =
-                                    asked == FERRY_ROUTE_AUTO ? method_route(chosen.way) : asked};
+    ferry_explanation result = {.route = asked_route == FERRY_ROUTE_AUTO ? method_route(chosen.way)
+                                                                         : asked_route};
     explain_route(&s, &chosen, size, &result);
     return write_result(explanation, &result, sizeof result, "ferry_explanation");
 }

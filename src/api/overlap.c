@@ -49,7 +49,8 @@ static uintptr_t base_of(const cargo *load, side which)
 bool cargo_block_within(const cargo *writer, uintptr_t start, uintptr_t end, size_t *index)
 {
     uintptr_t base = base_of(writer, SIDE_DST);
-    size_t low = 0, high = writer->sorted_count;
+    size_t low = 0;
+    size_t high = writer->sorted_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (base + writer->sorted[middle].end <= start)
@@ -71,7 +72,8 @@ static const shape *scatter_of(const cargo *load, side which)
 /* The first byte of the region at or after `offset`, which is within its bounds. */
 static size_t next_written(const shape *layout, size_t offset)
 {
-    size_t slice_pitch = layout->slice_pitch[SIDE_DST], row_pitch = layout->row_pitch[SIDE_DST];
+    size_t slice_pitch = layout->slice_pitch[SIDE_DST];
+    size_t row_pitch = layout->row_pitch[SIDE_DST];
     size_t slice_start = layout->slices > 1 ? offset - offset % slice_pitch : 0;
     size_t row = (offset - slice_start) / row_pitch;
     if (row < layout->rows && (offset - slice_start) % row_pitch < layout->row_bytes)
@@ -125,7 +127,8 @@ bool cargo_writes_into(const cargo *writer, const cargo *other, side which)
     if (!writer->work.size || !other->work.size || writer->work.dst->space != memory->space ||
         !writes_within(writer, base + other->bounds[which][0], base + other->bounds[which][1]))
         return false;
-    const shape *written = scatter_of(writer, SIDE_DST), *touched = scatter_of(other, which);
+    const shape *written = scatter_of(writer, SIDE_DST);
+    const shape *touched = scatter_of(other, which);
     if (!touched)
         return true;
     if (written && !written->block_count && !touched->block_count &&

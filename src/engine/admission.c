@@ -18,7 +18,8 @@ static size_t useful_slots(const transfer *t)
 /* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
 static void cut(transfer *t, size_t room)
 {
-    size_t size = t->work.size, unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
+    size_t size = t->work.size;
+    size_t unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
     t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
     if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
         t->chunk_size = room / 4 / unit * unit;

@@ -71,7 +71,8 @@ static void unpin_all(ring *list)
 /* Which of a need's users makes the memory, and which, if any, adopts it. */
 static ring_need pinners(const ring_need *need)
 {
-    endpoint *a = need->users[0], *b = need->users[1];
+    endpoint *a = need->users[0];
+    endpoint *b = need->users[1];
     if (b && needs_double_pinning(a, b))
         return endpoint_can(a, CAN_PIN_ANY_MEMORY) ? (ring_need){{b, a}} : (ring_need){{a, b}};
     if (b && b->pin_domain && (!a->pin_domain || b->life < a->life))
@@ -86,16 +87,25 @@ static int numa_node_for(const ring_need *need)
     return node < 0 && need->users[1] ? need->users[1]->device->numa_node : node;
 }
 
+static bool is_pinned_for(const ring *r, const endpoint *user)
+{
+    for (size_t i = 0; i < COUNT_OF(r->pins); i++) {
+        if (r->pins[i].endpoint && r->pins[i].endpoint->pin_domain == user->pin_domain)
+            return true;
+    }
+    return false;
+}
+
 static bool suits(const ring *r, const ring_need *need)
 {
     for (size_t i = 0; i < COUNT_OF(r->pins); i++) {
-        const endpoint *user = need->users[i], *pinner = r->pins[i].endpoint;
+        const endpoint *user = need->users[i];
+        const endpoint *pinner = r->pins[i].endpoint;
         /* Only a transfer that holds a passing endpoint can be sure that its pinning stays. */
         if (pinner && pinner->life != ENDPOINT_DEFAULT && pinner != need->users[0] &&
             pinner != need->users[1])
             return false;
-        if (user && user->pin_domain && user->pin_domain != r->pins[0].endpoint->pin_domain &&
-            (!r->pins[1].endpoint || user->pin_domain != r->pins[1].endpoint->pin_domain))
+        if (user && user->pin_domain && !is_pinned_for(r, user))
             return false;
     }
     /* A ring pinned twice is trusted only by the pairs for which that was proven. */

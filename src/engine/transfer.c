@@ -92,6 +92,12 @@ static ferry_status mark_stream(transfer *t, stream_order *order)
                                                    order->lane->edge);
 }
 
+/* Where both sides name one stream, only the source's is. */
+static bool is_marked(const stream_order *order)
+{
+    return order->endpoint && order->lane;
+}
+
 static bool has_one_stream(const transfer *t)
 {
     return t->orders[SIDE_SRC].endpoint == t->orders[SIDE_DST].endpoint &&
@@ -158,6 +164,7 @@ static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
     *ready = index < from->started;
     if (!*ready || self->follows_flags)
         return FERRY_OK;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an admitted transfer has a slot. */
     return await(self, from->endpoint, from->lane->fences[index % t->slot_count], ready);
 }
 
@@ -212,7 +219,7 @@ static ferry_status poll_streams(const transfer *t, bool *reached)
     *reached = true;
     for (side each = SIDE_SRC; each <= SIDE_DST && *reached; each++) {
         const stream_order *order = &t->orders[each];
-        if (order->lane && !stages_see_errors_of(t, order->endpoint))
+        if (is_marked(order) && !stages_see_errors_of(t, order->endpoint))
             TRY(order->endpoint->backend->fence_poll(order->lane->edge, reached));
     }
     return FERRY_OK;
@@ -280,7 +287,7 @@ static ferry_status step(transfer *t, bool may_block, bool *moved)
 {
     if (t->state == TRANSFER_WAITING)
         TRY(transfer_admit(t));
-    switch (t->state) {
+    switch (atomic_load(&t->state)) {
     case TRANSFER_RUNNING:
         TRY(enqueue(t, moved));
         break;
@@ -350,7 +357,7 @@ bool transfer_try_ordering(transfer *t)
             return false;
     }
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        ferry_status status = t->orders[each].lane ? order_stream(t, each) : FERRY_OK;
+        ferry_status status = is_marked(&t->orders[each]) ? order_stream(t, each) : FERRY_OK;
         if (status != FERRY_OK) {
             begin_failing(t, status);
             return false;

@@ -140,7 +140,8 @@ HELPER void count_sample(SHARED_POINTER workspace *w, GLOBAL const u8 *tile, u32
 
 HELPER void assign_code(SHARED_POINTER workspace *w, u32 exponent)
 {
-    u32 count = w->counts[exponent], rank = count ? 0 : CODEC_SYMBOLS;
+    u32 count = w->counts[exponent];
+    u32 rank = count ? 0 : CODEC_SYMBOLS;
     for (u32 base = 0; count && base < 256; base += 32) {
         UNROLL
         for (u32 other = base; other < base + 32; other++)
@@ -173,7 +174,8 @@ HELPER void encode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *coded,
                           GLOBAL const u8 *tile, u32 strand, u32 type)
 {
     GLOBAL u8 *out = coded + STRANDS_AT(type) + strand_offset(w, strand);
-    u32 pending = 0, held = 0;
+    u32 pending = 0;
+    u32 held = 0;
     unit next = load_unit(tile, strand, type);
     for (u64 index = strand; index < UNITS; index += CODEC_STRANDS) {
         unit each = next; /* loaded a turn early, to hide the wait for memory */
@@ -181,7 +183,8 @@ HELPER void encode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *coded,
         u64 signs = 0;
         UNROLL
         for (u32 i = 0; i < UNIT; i++) {
-            u32 high = high_half(&each, i), code = w->codes[exponent_of(high, type)];
+            u32 high = high_half(&each, i);
+            u32 code = w->codes[exponent_of(high, type)];
             signs |= (u64)((high >> 8 & 0x80U) | (high & 0x7FU)) << i * 8;
             pending |= (code & 0xFFFFU) << held;
             held += code >> 16;
@@ -199,6 +202,7 @@ HELPER void encode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *coded,
 }
 
 /* Gives the tile's directory entry. Whoever places the last tile completes the chunk's header. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the atomic addition writes `counter`. */
 HELPER u32 place_tile(GLOBAL u8 *chunk, GLOBAL u32 *counter, u32 tiles, u32 coded_size,
                       u32 raw_size)
 {
@@ -223,7 +227,8 @@ HELPER u32 tile_size(u64 chunk_size, u32 tile, u32 type)
 KERNEL(ferry_encode)
 {
     SHARED workspace w;
-    u32 type = (u32)args.word[CODEC_TYPE], size = tile_size(args.size, GROUP, type);
+    u32 type = (u32)args.word[CODEC_TYPE];
+    u32 size = tile_size(args.size, GROUP, type);
     u32 strands = size == CODEC_TILE_BYTES(type) ? CODEC_STRANDS : 0;
     GLOBAL const u8 *tile = src + args.src_offset + (u64)GROUP * CODEC_TILE_BYTES(type);
     GLOBAL u8 *chunk = dst + args.dst_offset;
@@ -267,7 +272,9 @@ KERNEL(ferry_encode)
 HELPER void decode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *tile,
                           GLOBAL const u8 *coded, u32 available, u32 strand, u32 type)
 {
-    u32 at = STRANDS_AT(type) + strand_offset(w, strand), pending = 0, held = 0;
+    u32 at = STRANDS_AT(type) + strand_offset(w, strand);
+    u32 pending = 0;
+    u32 held = 0;
     u64 next_signs = ((GLOBAL const u64 *)(coded + SIGNS_AT))[strand];
     u32 next_byte = at < available ? coded[at] : 0;
     for (u64 index = strand; index < UNITS; index += CODEC_STRANDS) {
@@ -303,7 +310,8 @@ HELPER void decode_strand(SHARED_POINTER const workspace *w, GLOBAL u8 *tile,
 KERNEL(ferry_decode)
 {
     SHARED workspace w;
-    u32 type = (u32)args.word[CODEC_TYPE], size = tile_size(args.size, GROUP, type);
+    u32 type = (u32)args.word[CODEC_TYPE];
+    u32 size = tile_size(args.size, GROUP, type);
     u32 wire_size = (u32)args.word[CODEC_WIRE_SIZE];
     GLOBAL u8 *tile = dst + args.dst_offset + (u64)GROUP * CODEC_TILE_BYTES(type);
     GLOBAL const u8 *chunk = src + args.src_offset;

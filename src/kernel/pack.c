@@ -4,12 +4,15 @@
 #include "kernel/pack.h"
 #endif
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): all kernels have one signature. */
 KERNEL(ferry_pack)
 {
     GLOBAL const pack_block *blocks = (GLOBAL const pack_block *)aux;
-    u64 count = args.word[PACK_BLOCKS], begin = args.word[PACK_BEGIN], tile = args.word[PACK_TILE];
+    u64 count = args.word[PACK_BLOCKS];
+    u64 begin = args.word[PACK_BEGIN];
+    u64 tile = args.word[PACK_TILE];
     u32 team = args.word[PACK_TEAM] < ITEMS ? (u32)args.word[PACK_TEAM] : ITEMS;
-    u32 teams = ITEMS / team;
+    u32 teams = ITEMS / team; /* NOLINT(clang-analyzer-core.DivideZero): no team is empty */
     if (ITEM >= teams * team)
         return;
 

@@ -35,7 +35,8 @@ typedef struct pack_run {
 
 HELPER u64 pack_block_at(GLOBAL const pack_block *blocks, u64 count, u64 position)
 {
-    u64 low = 0, high = count;
+    u64 low = 0;
+    u64 high = count;
     while (high - low > 1) {
         u64 middle = (low + high) / 2;
         if (blocks[middle].start <= position)

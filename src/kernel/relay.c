@@ -3,6 +3,7 @@
 #include "kernel/relay.h"
 #include "kernel/move.h"
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): all kernels have one signature. */
 KERNEL(ferry_relay_write)
 {
     u64 tile = args.word[RELAY_TILE_SIZE];

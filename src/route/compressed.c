@@ -125,7 +125,8 @@ static ferry_status decode(transfer *t, stage *self, const chunk *piece)
 
 static void build(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    endpoint *src = t->work.src->endpoint;
+    endpoint *dst = t->work.dst->endpoint;
     t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, LARGEST_CHUNK), LARGEST_TILE);
     t->chunk_unit = LARGEST_TILE;
     t->wide_ring =

@@ -6,7 +6,8 @@
 
 static const char *obstacle(const allocation *dst, const allocation *src)
 {
-    const endpoint *from = src->endpoint, *to = dst->endpoint;
+    const endpoint *from = src->endpoint;
+    const endpoint *to = dst->endpoint;
     if (!from->backend->migrate || from->backend != to->backend || from->native != to->native ||
         from->device == to->device)
         return "it needs two OpenCL devices in one context";

@@ -150,7 +150,9 @@ void packing_equip(stage *mover)
 /* Teams as wide as a run, so that neighbouring work-items touch neighbouring bytes. */
 static void divide_work(const shape *layout, const endpoint *at, launch *call)
 {
-    size_t team = 1, tile = HOST_TILE, teams_a_group = 1;
+    size_t team = 1;
+    size_t tile = HOST_TILE;
+    size_t teams_a_group = 1;
     if (!endpoint_can(at, CAN_BE_DEREFERENCED)) {
         while (team < WARP && team * sizeof(u32) < layout->mean_run)
             team *= 2;
@@ -201,7 +203,8 @@ static ferry_status move_by_driver(transfer *t, stage *self, const chunk *piece,
                                               m->dst.endpoint == m->src.endpoint);
     for (size_t at = 0, size; at < piece->size; at += size) {
         pack_run run = shape_run_at(layout, piece->offset + at);
-        place dst = m->dst, src = m->src;
+        place dst = m->dst;
+        place src = m->src;
         dst.offset += m->shaped & PACK_DST ? run.dst : at;
         src.offset += m->shaped & PACK_SRC ? run.src : at;
         size_t rows = rectangles ? whole_rows(layout, piece->offset + at, piece->size - at) : 0;

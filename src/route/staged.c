@@ -33,7 +33,8 @@ static bool one_ring_is_plain(const allocation *dst, const allocation *src)
 
 static void build_one_ring(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    endpoint *src = t->work.src->endpoint;
+    endpoint *dst = t->work.dst->endpoint;
     transfer_add_ring(t, src, dst);
     transfer_add_stage(t, src, LANE_OUT, copy_to_ring);
     transfer_add_stage(t, dst, LANE_IN, copy_from_ring);
@@ -51,7 +52,8 @@ static bool two_rings_are_plain(const allocation *dst, const allocation *src)
 
 static void build_two_rings(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    endpoint *src = t->work.src->endpoint;
+    endpoint *dst = t->work.dst->endpoint;
     transfer_add_ring(t, src, NULL);
     transfer_add_ring(t, dst, NULL);
     transfer_add_stage(t, src, LANE_OUT, copy_to_ring);

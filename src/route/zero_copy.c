@@ -71,7 +71,8 @@ static ferry_status read_tiles(transfer *t, stage *self, const chunk *piece)
 
 static void build(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint, *dst = t->work.dst->endpoint;
+    endpoint *src = t->work.src->endpoint;
+    endpoint *dst = t->work.dst->endpoint;
     /* Two contexts take turns on one card, and a spinning reader would waste its whole turn. */
     bool side_by_side = src == dst || src->device != dst->device;
     transfer_add_ring(t, src, dst);

@@ -10,8 +10,10 @@ static rig machine;
 static void check_rows(const site *place, ferry_route route)
 {
     size_t size = (size_t)ROWS * PITCH;
-    block to = block_alloc(place, size), from = block_alloc(place, size);
-    unsigned char *expected = pattern_create(size, 1), *source = pattern_create(size, 2);
+    block to = block_alloc(place, size);
+    block from = block_alloc(place, size);
+    unsigned char *expected = pattern_create(size, 1);
+    unsigned char *source = pattern_create(size, 2);
     block_write(&to, 0, expected, size);
     block_write(&from, 0, source, size);
     for (size_t at = 0; at < size; at += PITCH)
@@ -46,7 +48,8 @@ TEST(a_route_that_needs_the_kernel_is_refused)
     const site *second = rig_need(&machine, FERRY_API_OPENCL, 1);
     if (first->opencl != second->opencl)
         skip_test();
-    block to = block_alloc(second, KIB), from = block_alloc(first, KIB);
+    block to = block_alloc(second, KIB);
+    block from = block_alloc(first, KIB);
     ferry_region region = {sizeof region, ROW, 2, 1, {0, PITCH, 0}, {0, PITCH, 0}};
     ferry_copy_options options = {.size = sizeof options, .route = FERRY_ROUTE_MIGRATE};
     assert_refused(ferry_copy_region(to.buffer, from.buffer, &region, &options), FERRY_UNSUPPORTED,

@@ -240,7 +240,8 @@ static block wrap_opencl(const site *place, cl_mem memory)
 static void pass_through(const block *hidden, const site *other, ferry_route route)
 {
     static uint64_t seed;
-    block from = block_alloc(other, SIZE), to = block_alloc(other, SIZE);
+    block from = block_alloc(other, SIZE);
+    block to = block_alloc(other, SIZE);
     ferry_copy_options options = {.size = sizeof options, .route = route, .chunk_size = 64 * KIB};
     block_fill(&from, ++seed);
     assert_ok(ferry_copy(hidden->buffer, 3, from.buffer, 0, SIZE, &options));

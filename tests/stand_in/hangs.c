@@ -10,8 +10,10 @@ enum { PATIENCE_MS = 30000 };
 static void check_failing_stream(bool producer)
 {
     machine_open("", NULL, NULL);
-    block to = block_alloc(gpu0, SIZE), from = block_alloc(gpu0, SIZE);
-    block other_to = block_alloc(gpu1, SIZE), other_from = block_alloc(gpu1, SIZE);
+    block to = block_alloc(gpu0, SIZE);
+    block from = block_alloc(gpu0, SIZE);
+    block other_to = block_alloc(gpu1, SIZE);
+    block other_from = block_alloc(gpu1, SIZE);
     lane failing;
     lane_open(&failing, gpu1, LANE_CREATED);
     lane_hold(&failing, PATIENCE_MS);
@@ -57,7 +59,8 @@ TEST(a_pool_lost_to_a_stuck_copy_refuses_the_next)
     static notice released;
     site noticed = *gpu0;
     noticed.allocation = notice_options(&released);
-    block to = block_alloc(gpu1, SIZE), from = block_alloc(&noticed, SIZE);
+    block to = block_alloc(gpu1, SIZE);
+    block from = block_alloc(&noticed, SIZE);
     trial attempt = {&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED};
     get_stuck(&attempt);
 
@@ -80,7 +83,8 @@ TEST(closing_does_not_wait_for_a_stuck_copy)
     static ferry_context *volatile kept;
     machine_open("", NULL, NULL);
     check_copy(gpu1, gpu0, KIB, FERRY_ROUTE_STAGED);
-    block to = block_alloc(gpu1, SIZE), from = block_alloc(gpu0, SIZE);
+    block to = block_alloc(gpu1, SIZE);
+    block from = block_alloc(gpu0, SIZE);
     get_stuck(&(trial){&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED});
     block_release(&from);
     block_release(&to);

@@ -82,20 +82,20 @@ bool cuda_allocated_here(const allocation *memory);
 
 /* queue.c */
 ferry_status cuda_queue_create(endpoint *at, queue **out);
-void cuda_queue_destroy(queue *q);
-ferry_status cuda_queue_poll(queue *q, bool *idle);
-ferry_status cuda_queue_finish(queue *q);
-ferry_status cuda_queue_signal(queue *q, fence *f);
-ferry_status cuda_queue_wait(queue *q, fence *f);
+void cuda_queue_destroy(queue *handle);
+ferry_status cuda_queue_poll(queue *handle, bool *idle);
+ferry_status cuda_queue_finish(queue *handle);
+ferry_status cuda_queue_signal(queue *handle, fence *f);
+ferry_status cuda_queue_wait(queue *handle, fence *f);
 ferry_status cuda_fence_create(endpoint *at, fence **out);
-void cuda_fence_destroy(fence *f);
-ferry_status cuda_fence_poll(fence *f, bool *reached);
+void cuda_fence_destroy(fence *handle);
+ferry_status cuda_fence_poll(fence *handle, bool *reached);
 ferry_status cuda_stream_inspect(void *stream, const endpoint *near, owner *whose, bool *capturing);
 ferry_status cuda_stream_signal(endpoint *at, void *stream, fence *f);
 ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f);
 ferry_status cuda_graph_attach(endpoint *at, void *stream, void (*on_gone)(void *), void *argument);
-ferry_status cuda_copy_rectangle(queue *q, place dst, place src, const rectangle *area);
-ferry_status cuda_copy(queue *q, place dst, place src, size_t size);
+ferry_status cuda_copy_rectangle(queue *handle, place dst, place src, const rectangle *area);
+ferry_status cuda_copy(queue *handle, place dst, place src, size_t size);
 
 /* peer.c */
 const char *cuda_peer_obstacle(const endpoint *src, const allocation *dst);
@@ -104,7 +104,7 @@ ferry_status cuda_peer_connect(endpoint *src, const allocation *dst);
 void cuda_peer_disconnect(endpoint *src, endpoint *dst);
 
 /* launch.c */
-ferry_status cuda_module_load(endpoint *at, module_id module);
-ferry_status cuda_launch(queue *q, const launch *call);
+ferry_status cuda_module_load(endpoint *base, module_id module);
+ferry_status cuda_launch(queue *handle, const launch *call);
 
 #endif

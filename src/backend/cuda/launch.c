@@ -48,7 +48,9 @@ static ferry_status kernel_pointer(const cuda_endpoint *at, place where, CUdevic
 
 static ferry_status launch_in_context(cuda_queue *q, const launch *call)
 {
-    CUdeviceptr dst, src, aux;
+    CUdeviceptr dst;
+    CUdeviceptr src;
+    CUdeviceptr aux;
     TRY(kernel_pointer(q->endpoint, call->dst, &dst));
     TRY(kernel_pointer(q->endpoint, call->src, &src));
     TRY(kernel_pointer(q->endpoint, call->aux, &aux));

@@ -161,7 +161,8 @@ static ferry_status queue_signal(queue *handle, fence *f)
 static ferry_status fence_create(endpoint *at, fence **out)
 {
     (void)at;
-    *out = calloc(1, sizeof(host_fence));
+    host_fence *f = calloc(1, sizeof *f);
+    *out = (fence *)f;
     return *out ? FERRY_OK : fail(FERRY_NO_MEMORY, "no memory for a host fence");
 }
 

@@ -30,8 +30,10 @@ static void split_offset(size_t offset, size_t pitch, size_t origin[3])
 
 static ferry_status enqueue_rectangle(opencl_queue *q, place dst, place src, const rectangle *area)
 {
-    const size_t extent[3] = {area->row_bytes, area->rows, 1}, corner[3] = {0};
-    size_t to[3], from[3];
+    const size_t extent[3] = {area->row_bytes, area->rows, 1};
+    const size_t corner[3] = {0};
+    size_t to[3];
+    size_t from[3];
     split_offset(dst.offset, area->dst_pitch, to);
     split_offset(src.offset, area->src_pitch, from);
     if (place_is_host(dst))

@@ -71,27 +71,27 @@ void opencl_unpin(pinning *pinned);
 
 /* queue.c */
 ferry_status opencl_queue_create(endpoint *at, queue **out);
-void opencl_queue_destroy(queue *q);
-ferry_status opencl_queue_poll(queue *q, bool *idle);
-ferry_status opencl_queue_signal(queue *q, fence *f);
-ferry_status opencl_queue_wait(queue *q, fence *f);
+void opencl_queue_destroy(queue *handle);
+ferry_status opencl_queue_poll(queue *handle, bool *idle);
+ferry_status opencl_queue_signal(queue *handle, fence *f);
+ferry_status opencl_queue_wait(queue *handle, fence *f);
 ferry_status opencl_fence_create(endpoint *at, fence **out);
 void opencl_fence_destroy(fence *f);
-ferry_status opencl_fence_poll(fence *f, bool *reached);
+ferry_status opencl_fence_poll(fence *handle, bool *reached);
 ferry_status opencl_stream_inspect(void *stream, const endpoint *near, owner *whose,
                                    bool *capturing);
 ferry_status opencl_stream_signal(endpoint *at, void *stream, fence *f);
 ferry_status opencl_stream_wait(endpoint *at, void *stream, fence *f);
 
 /* command.c */
-ferry_status opencl_copy(queue *q, place dst, place src, size_t size);
-ferry_status opencl_copy_rectangle(queue *q, place dst, place src, const rectangle *area);
-ferry_status opencl_peer_copy(queue *q, place dst, place src, size_t size);
-ferry_status opencl_migrate(queue *q, const allocation *memory, bool keep_contents);
-ferry_status opencl_module_load(endpoint *at, module_id module);
-ferry_status opencl_launch(queue *q, const launch *call);
+ferry_status opencl_copy(queue *handle, place dst, place src, size_t size);
+ferry_status opencl_copy_rectangle(queue *handle, place dst, place src, const rectangle *area);
+ferry_status opencl_peer_copy(queue *handle, place dst, place src, size_t size);
+ferry_status opencl_migrate(queue *handle, const allocation *memory, bool keep_contents);
+ferry_status opencl_module_load(endpoint *base, module_id module);
+ferry_status opencl_launch(queue *handle, const launch *call);
 /* For a caller that holds the endpoint's lock. */
-ferry_status opencl_launch_locked(queue *q, const launch *call);
+ferry_status opencl_launch_locked(queue *handle, const launch *call);
 
 /* pack_check.c: fails unless the pack kernel is built and runs rightly. Needs the endpoint's lock.
  */

@@ -39,7 +39,8 @@ ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
     bool capturing;
     TRY(opencl_stream_inspect(native_queue, NULL, whose, &capturing));
 
-    cl_mem memory = out->base, parent = NULL;
+    cl_mem memory = out->base;
+    cl_mem parent = NULL;
     cl_mem_object_type type;
     cl_mem_flags flags;
     cl_context context;

@@ -148,7 +148,8 @@ ferry_status opencl_queue_wait(queue *handle, fence *f)
 ferry_status opencl_fence_create(endpoint *at, fence **out)
 {
     (void)at;
-    *out = calloc(1, sizeof(opencl_fence));
+    opencl_fence *f = calloc(1, sizeof *f);
+    *out = (fence *)f;
     return *out ? FERRY_OK : fail(FERRY_NO_MEMORY, "no memory for an OpenCL fence");
 }
 
