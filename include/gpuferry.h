@@ -44,7 +44,8 @@ typedef enum ferry_status {
     FERRY_BROKEN_ROUTE = 7, /* the forced route failed its proof; nothing was written */
     FERRY_FORKED = 8,       /* the handle belongs to the parent process */
     FERRY_SYSTEM_ERROR = 9, /* the operating system refused something */
-    FERRY_BAD_FILE = 10     /* the sentence has the file, the line and the cause */
+    FERRY_BAD_FILE = 10,    /* the sentence has the file, the line and the cause */
+    FERRY_RANK_FAILED = 11  /* the communicator has failed; the sentence names the rank */
 } ferry_status;
 
 /* This thread's last failure, as a sentence. Valid until the thread's next gpuferry call. */
@@ -214,7 +215,10 @@ typedef enum ferry_type {
     FERRY_TYPE_BYTES = 0, /* not named */
     FERRY_TYPE_BF16 = 1,
     FERRY_TYPE_FP16 = 2,
-    FERRY_TYPE_FP32 = 3
+    FERRY_TYPE_FP32 = 3,
+    FERRY_TYPE_FP64 = 4, /* this and the rest are reduced, but never compressed */
+    FERRY_TYPE_INT32 = 5,
+    FERRY_TYPE_INT64 = 6
 } ferry_type;
 
 /* Compression is lossless for every bit pattern. It is a part of the `staged` route. */

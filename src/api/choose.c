@@ -18,13 +18,14 @@ ferry_status check_stream(const ferry_stream *stream, const char *field)
 
 static ferry_status check_compression(const ferry_copy_options *options)
 {
-    if ((unsigned)options->type > FERRY_TYPE_FP32 ||
+    if ((unsigned)options->type > FERRY_TYPE_INT64 ||
         (unsigned)options->compression > FERRY_COMPRESS_OFF)
         return fail(FERRY_INVALID, "ferry_copy_options has an unknown type or compression");
     if (options->compression != FERRY_COMPRESS_ON)
         return FERRY_OK;
-    if (options->type == FERRY_TYPE_BYTES)
-        return fail(FERRY_INVALID, "compression is forced on, but no element type is named");
+    if (!plan_can_code(options->type))
+        return fail(FERRY_INVALID,
+                    "compression is forced on, but the element type is not bf16, fp16 or fp32");
     if (options->route != FERRY_ROUTE_AUTO && options->route != FERRY_ROUTE_STAGED)
         return fail(FERRY_UNSUPPORTED, "only the staged route has compression, not %s",
                     route_name(options->route));
@@ -62,7 +63,7 @@ static const char *compression_obstacle(const job *work, const ferry_copy_option
 {
     if (options->compression == FERRY_COMPRESS_ON)
         return NULL;
-    if (options->compression == FERRY_COMPRESS_OFF || options->type == FERRY_TYPE_BYTES)
+    if (options->compression == FERRY_COMPRESS_OFF || !plan_can_code(options->type))
         return "the caller does not ask for compression";
     if (work->size < LEAST_COMPRESSED_SIZE)
         return "the copy is too small to gain from compression";

@@ -12,7 +12,7 @@ const char *ferry_status_name(ferry_status status)
 {
     static const char *const names[] = {"ok",        "invalid",      "not-found", "unsupported",
                                         "no-memory", "driver-error", "timeout",   "broken-route",
-                                        "forked",    "system-error", "bad-file"};
+                                        "forked",    "system-error", "bad-file",  "rank-failed"};
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }
 

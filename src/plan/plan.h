@@ -67,6 +67,11 @@ typedef enum packing {
     PACKING_SCRATCH, /* a kernel in a stage of its own, through device memory */
 } packing;
 
+static inline bool plan_can_code(ferry_type type)
+{
+    return type == FERRY_TYPE_BF16 || type == FERRY_TYPE_FP16 || type == FERRY_TYPE_FP32;
+}
+
 /* How much more of this type's bytes is left after coding than of the bf16 that is timed. */
 double plan_extra_coded_bytes(ferry_type type);
 

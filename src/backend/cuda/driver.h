@@ -76,6 +76,7 @@
     X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                          \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                               \
     X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                            \
+    X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                           \
     X(CU_GRAPH_USER_OBJECT_MOVE, 1)
 
 /* With cuda.h included first, the toolkit's own types and constants stand in for these. */
@@ -109,6 +110,10 @@ typedef void (*CUhostFn)(void *argument);
 typedef struct CUuuid {
     char bytes[16];
 } CUuuid;
+
+typedef struct CUipcMemHandle {
+    char reserved[64];
+} CUipcMemHandle;
 
 typedef struct CUmemLocation {
     unsigned type;
@@ -228,6 +233,9 @@ typedef struct CUDA_MEMCPY2D {
 
 /* NULL where the driver is too old. */
 #define CUDA_OPTIONAL_FUNCTIONS(X) \
+    X(IpcGetMemHandle, cuIpcGetMemHandle, CUipcMemHandle *, CUdeviceptr) \
+    X(IpcOpenMemHandle, cuIpcOpenMemHandle_v2, CUdeviceptr *, CUipcMemHandle, unsigned) \
+    X(IpcCloseMemHandle, cuIpcCloseMemHandle, CUdeviceptr) \
     X(MemPoolCreate, cuMemPoolCreate, CUmemoryPool *, const CUmemPoolProps *) \
     X(MemPoolDestroy, cuMemPoolDestroy, CUmemoryPool) \
     X(MemPoolSetAccess, cuMemPoolSetAccess, CUmemoryPool, const CUmemAccessDesc *, size_t) \
