@@ -1,25 +1,7 @@
 /* A bad region, list or set is refused with the entry's name, before any byte moves. */
 #include "conformance/suite.h"
+#include "conformance/untouched.h"
 #include "support/parcel.h"
-
-enum { SIZE = 4096 };
-
-static block to, from;
-
-static void open_blocks(const site *place)
-{
-    to = block_alloc(place, SIZE);
-    from = block_alloc(place, SIZE);
-    block_fill(&to, 1);
-    block_fill(&from, 2);
-}
-
-static void close_untouched_blocks(void)
-{
-    require(block_holds(&to, 1) && block_holds(&from, 2));
-    block_release(&from);
-    block_release(&to);
-}
 
 static ferry_prepared *new_set(void)
 {
@@ -50,8 +32,8 @@ TEST(bad_regions)
         ferry_region region;
         const char *words;
     } cases[] = {
-        {{0, 16, 5, 1, .dst = {1, 1020, 0}}, "destination range is past the end"},
-        {{0, 16, 2, 3, .src = {0, 16, 2033}}, "source range is past the end"},
+        {{0, 16, 5, 1, .dst = {1, (SIZE - 16) / 4, 0}}, "destination range is past the end"},
+        {{0, 16, 2, 3, .src = {0, 16, SIZE / 2 - 15}}, "source range is past the end"},
         {{0, 16, 2, 1, .dst = {0, 15, 0}}, "destination row pitch"},
         {{0, 16, 2, 1, .src = {0, 15, 0}}, "source row pitch"},
         {{0, 16, 2, 2, .dst = {0, 32, 47}}, "destination slice pitch"},
@@ -63,7 +45,7 @@ TEST(bad_regions)
         {{0, 1, (size_t)1 << 32, .slices = (size_t)1 << 32}, "overflows"},
     };
     FOR_EACH_SITE (usual_rig(), place) {
-        open_blocks(place);
+        open_blocks(place, place);
         for (size_t i = 0; i < COUNT_OF(cases); i++)
             check_refused((parcel){PARCEL_REGION, .region = cases[i].region}, &from,
                           cases[i].words);
@@ -91,7 +73,7 @@ TEST(bad_lists)
     ferry_block blocks[] = {{300, 1000, 10}, {100, 1100, 10}, {105, 0, 0}, {0}};
     parcel list = {PARCEL_LIST, .pieces = blocks, .count = COUNT_OF(blocks)};
     FOR_EACH_SITE (usual_rig(), place) {
-        open_blocks(place);
+        open_blocks(place, place);
         for (size_t i = 0; i < COUNT_OF(cases); i++) {
             blocks[3] = cases[i].last;
             check_refused(list, &from, cases[i].words);
@@ -108,7 +90,7 @@ TEST(bad_lists)
 TEST(empty_shapes_succeed)
 {
     FOR_EACH_SITE (usual_rig(), place) {
-        open_blocks(place);
+        open_blocks(place, place);
         ferry_region no_slice = {sizeof no_slice, 16, 4, .slices = 0};
         assert_ok(ferry_copy_region(to.buffer, from.buffer, &no_slice, NULL));
         assert_ok(ferry_copy_blocks(to.buffer, from.buffer, NULL, 0, NULL));
@@ -119,7 +101,7 @@ TEST(empty_shapes_succeed)
 
 TEST(bad_sets)
 {
-    open_blocks(usual_rig()->sites);
+    open_blocks(usual_rig()->sites, usual_rig()->sites);
     ferry_prepared *set = new_set();
     ferry_copy_options untyped = {.size = sizeof untyped, .compression = FERRY_COMPRESS_ON};
     assert_refused(ferry_copy(to.buffer, 0, from.buffer, 0, SIZE, &untyped), FERRY_INVALID, "type");
@@ -179,11 +161,11 @@ static bool claim(unsigned char *uses, const parcel *copy)
 
 TEST(overlap_is_exact_so_shapes_may_interleave)
 {
-    open_blocks(usual_rig()->sites);
+    open_blocks(usual_rig()->sites, usual_rig()->sites);
     uint64_t random = first_seed();
     size_t accepted_pairs = 0;
     for (int round = 0; round < 20000; round++) {
-        unsigned char uses[SIZE] = {0};
+        unsigned char uses[KIB] = {0};
         ferry_prepared *set = new_set();
         bool fits = true;
         for (int i = 0; fits && i < 2; i++) {

@@ -7,9 +7,10 @@
 
 #define TILE_ELEMENTS (16 * KIB)
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares its variable. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its variable. */
 #define FOR_EACH_TYPE(type) \
     for (ferry_type type = FERRY_TYPE_BF16; type <= FERRY_TYPE_FP32; (type)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef void pair_check(const site *dst, const site *src);
 
@@ -210,9 +211,9 @@ TEST(small_and_local_copies_are_left_alone)
 
 TEST(peer_copies_are_left_alone)
 {
-    check_left_alone(rig_need(usual_rig(), FERRY_API_CUDA, 1),
-                     rig_need(usual_rig(), FERRY_API_CUDA, 0), 8 * MIB,
-                     (ferry_copy_options){.route = FERRY_ROUTE_PEER});
+    const site *dst = rig_need(usual_rig(), FERRY_API_CUDA, 1);
+    const site *src = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    check_left_alone(dst, src, 8 * MIB, (ferry_copy_options){.route = FERRY_ROUTE_PEER});
 }
 
 int run_compression(void)

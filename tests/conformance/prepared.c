@@ -72,11 +72,7 @@ TEST(a_run_outlives_its_set_and_holds_its_buffers)
 {
     static notice released;
     const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    site noticed = *gpu;
-    noticed.allocation = notice_options(&released);
-    parcel sent = parcel_random(PARCEL_LIST, first_seed(), MIB);
-    sent.options.route = FERRY_ROUTE_STAGED;
-    parcel_open(&sent, gpu, &noticed);
+    parcel sent = noticed_parcel(gpu, &released);
     ferry_prepared *set = prepare_parcels(usual_rig()->context, &sent, 1);
     lane work;
     lane_open(&work, gpu, LANE_CREATED);

@@ -1,24 +1,6 @@
 /* Bad input gets a status and a sentence, and writes nothing. */
 #include "conformance/suite.h"
-
-#define SIZE (64 * KIB)
-
-static block to, from;
-
-static void open_blocks(const site *dst, const site *src)
-{
-    to = block_alloc(dst, SIZE);
-    from = block_alloc(src, SIZE);
-    block_fill(&to, 1);
-    block_fill(&from, 2);
-}
-
-static void close_untouched_blocks(void)
-{
-    require(block_holds(&to, 1) && block_holds(&from, 2));
-    block_release(&from);
-    block_release(&to);
-}
+#include "conformance/untouched.h"
 
 static ferry_status copy_range(size_t dst_offset, size_t src_offset, size_t size)
 {

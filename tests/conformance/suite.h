@@ -5,10 +5,11 @@
 #include "support/lane.h"
 #include "support/trial.h"
 
-#define CONFORMANCE_GROUPS(X)                                                           \
-    X(copies)                                                                           \
-    X(requests) X(ordering) X(wrapping) X(lifetime) X(refusals) X(shapes) X(bad_shapes) \
-        X(compression) X(prepared) X(graphs)
+/* clang-format off */
+#define CONFORMANCE_GROUPS(X) \
+    X(copies) X(requests) X(ordering) X(wrapping) X(lifetime) X(refusals) \
+    X(shapes) X(bad_shapes) X(compression) X(prepared) X(graphs)
+/* clang-format on */
 
 #define DECLARE_GROUP(name) int run_##name(void);
 CONFORMANCE_GROUPS(DECLARE_GROUP)

@@ -243,7 +243,8 @@ static void post_semaphore(void *semaphore)
 
 TEST(a_user_object_outlives_the_last_launch)
 {
-    static sem_t gate, destroyed;
+    static sem_t gate;
+    static sem_t destroyed;
     sem_init(&gate, 0, 0);
     sem_init(&destroyed, 0, 0);
     CUgraph graph = capture_relay(true);

@@ -56,7 +56,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 /* For each type, one coded tile and a short raw one; then two coded tiles and a short one. */
 size_t fuzz_sample(size_t index, uint8_t sample[SAMPLE_CAPACITY])
 {
-    static _Alignas(WIRE_ALIGNMENT) u8 plain[SAMPLE_CAPACITY], wire[SAMPLE_CAPACITY];
+    static _Alignas(WIRE_ALIGNMENT) u8 plain[SAMPLE_CAPACITY];
+    static _Alignas(WIRE_ALIGNMENT) u8 wire[SAMPLE_CAPACITY];
     if (index >= 2 * (size_t)TYPES)
         return 0;
     u32 type = CODEC_BF16 + index % TYPES;

@@ -14,6 +14,17 @@ ferry_prepared *prepare_parcels(ferry_context *context, const parcel *parcels, s
     return set;
 }
 
+parcel noticed_parcel(const site *device, notice *released)
+{
+    site noticed = *device;
+    noticed.allocation = notice_options(released);
+    parcel made = parcel_random(PARCEL_LIST, first_seed(), MIB);
+    made.options.route = FERRY_ROUTE_STAGED;
+    parcel_open(&made, device, &noticed);
+    made.src.place = device;
+    return made;
+}
+
 /* A stream, and two blocks on its device that are as large as the buffer that it works on. */
 typedef struct worker {
     lane work;

@@ -2,6 +2,7 @@
 #ifndef FERRY_TESTS_SEQUENCE_H
 #define FERRY_TESTS_SEQUENCE_H
 
+#include "support/notice.h"
 #include "support/parcel.h"
 
 /*
@@ -11,6 +12,9 @@
  */
 void check_sequence(parcel *sent);
 void check_prepared_sequence(parcel *sent, ferry_context *context);
+
+/* An open list, staged within one device, whose source reports its release. */
+parcel noticed_parcel(const site *device, notice *released);
 
 /* A committed set of these open parcels. */
 ferry_prepared *prepare_parcels(ferry_context *context, const parcel *parcels, size_t count);
