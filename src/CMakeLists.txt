@@ -1,7 +1,7 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
 add_library(ferry_base STATIC base/clock.c base/error.c base/lines.c base/output.c
             base/log.c base/numa.c base/route_name.c
-            base/settings.c base/text.c base/thread.c)
+            base/segment.c base/settings.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_base PUBLIC Threads::Threads m)
 
@@ -27,7 +27,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 # Everything below the public functions, shared by the library and its helper.
 add_library(ferry_core STATIC
   backend/device.c
-  backend/cuda/cuda.c backend/cuda/launch.c backend/cuda/memory.c backend/cuda/peer.c
+  backend/cuda/cuda.c backend/cuda/ipc.c backend/cuda/launch.c backend/cuda/memory.c backend/cuda/peer.c
   backend/cuda/queue.c
   backend/host/host.c backend/host/workers.c
   backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
@@ -35,16 +35,26 @@ add_library(ferry_core STATIC
   engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/memory.c engine/pool.c engine/progress.c
   engine/shape.c engine/transfer.c
   route/compressed.c route/local.c route/migrate.c route/packing.c
-  route/peer.c route/route.c route/staged.c route/zero_copy.c
+  route/peer.c route/reduce.c route/route.c route/staged.c route/zero_copy.c
   probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
   probe/trial.c)
 target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels PkgConfig::JANSSON)
 
+# UCX is opened at run time, and only its headers are needed here.
+add_library(ferry_comm STATIC
+  comm/bootstrap.c comm/comm.c comm/direct.c comm/mailbox.c comm/message.c comm/net.c comm/post.c
+  comm/proof.c comm/relay.c comm/shm.c comm/terms.c comm/ucx.c comm/watchdog.c
+  collective/schedule.c)
+find_path(UCX_INCLUDE_DIR ucp/api/ucp.h REQUIRED)
+target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+target_link_libraries(ferry_comm PUBLIC ferry_core)
+
 add_library(gpuferry SHARED
+  api/call.c api/collective.c api/comm.c api/comm_local.c api/message.c
   api/buffer.c api/capture.c api/cargo.c api/choose.c api/context.c api/copy.c api/device.c api/explain.c api/handles.c
   api/names.c api/overlap.c api/prepared.c api/request.c api/run.c api/summary.c)
 target_include_directories(gpuferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(gpuferry PRIVATE ferry_core)
+target_link_libraries(gpuferry PRIVATE ferry_comm)
 # Never unloaded, since a CUDA graph may call back into it after the last context has closed.
 target_link_options(gpuferry PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/gpuferry.map)

@@ -110,6 +110,15 @@ ferry_status ferry_buffer_alloc(ferry_device *on_device, size_t size,
     return FERRY_OK;
 }
 
+ferry_status buffer_allocate_on(ferry_context *context, endpoint *at, size_t size,
+                                ferry_buffer **out)
+{
+    owned_memory memory;
+    TRY(memory_allocate(at, FERRY_MEMORY_DEFAULT, NULL, size, &memory));
+    endpoint_hold(at);
+    return publish(context, &memory, true, &(ferry_buffer_options){0}, out);
+}
+
 static ferry_status check_pointer(const void *data, size_t size)
 {
     if (!data && size > 0)
@@ -203,6 +212,7 @@ void ferry_buffer_release(ferry_buffer *buffer)
     if (!buffer || !is_buffer(buffer))
         return;
     buffer->header.kind = 0;
+    buffer->released = true;
     buffer_drop(buffer);
 }
 

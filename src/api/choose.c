@@ -4,8 +4,6 @@
 #include "route/packing.h"
 #include "route/route.h"
 
-#define LEAST_COMPRESSED_SIZE (2 * MIB)
-
 ferry_status check_stream(const ferry_stream *stream, const char *field)
 {
     if (stream->reserved || (stream->api == FERRY_API_NONE && stream->handle) ||

@@ -78,6 +78,8 @@ ferry_status ferry_close(ferry_context *context)
     if (!context)
         return FERRY_OK;
     TRY(handle_check(context, HANDLE_CONTEXT, "the context"));
+    if (context->communicators > 0)
+        return fail(FERRY_INVALID, "the context still has a communicator: destroy that first");
     if (atomic_exchange(&context->closed, true))
         return fail(FERRY_INVALID, "the context is closed already");
 

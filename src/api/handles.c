@@ -22,6 +22,11 @@ handle handle_new(handle_kind kind, ferry_context *context)
     return (handle){kind, generation, context};
 }
 
+bool handle_is_forked(const handle *header)
+{
+    return header->generation != generation;
+}
+
 ferry_status check_given(const void *pointer, const char *role)
 {
     return pointer ? FERRY_OK : fail(FERRY_INVALID, "%s is NULL", role);
@@ -33,7 +38,7 @@ ferry_status handle_check(const void *pointer, handle_kind kind, const char *rol
     TRY(check_given(pointer, role));
     if ((uintptr_t)pointer % _Alignof(handle) != 0 || header->kind != kind)
         return fail(FERRY_INVALID, "%s is not a live gpuferry handle of that kind", role);
-    if (header->generation != generation)
+    if (handle_is_forked(header))
         return fail(FERRY_FORKED, "%s was inherited through fork: open a new context in the child",
                     role);
     return FERRY_OK;

@@ -10,6 +10,8 @@ typedef enum handle_kind {
     HANDLE_DEVICE = 0x46444556,
     HANDLE_BUFFER = 0x46425546,
     HANDLE_REQUEST = 0x46524551,
+    HANDLE_COMM = 0x46434F4D,
+    HANDLE_CALL = 0x4643414C, /* a ferry_request of a communicator */
     HANDLE_PREPARED = 0x46505245,
 } handle_kind;
 
@@ -33,8 +35,10 @@ struct ferry_context {
     struct summary *summary; /* NULL unless it is logged */
     atomic_size_t holders;
     atomic_size_t calls; /* copies and proofs that ferry_close() waits for */
+    atomic_size_t communicators;
     atomic_bool closed;
     pthread_mutex_t lock;
+    uint64_t id; /* random, and made for its first communicator */
     ferry_device *devices[API_COUNT];
 };
 
@@ -43,6 +47,7 @@ struct ferry_buffer {
     ferry_device *device;
     owned_memory memory;
     size_t size;
+    atomic_bool released;
     bool holds_memory; /* it was allocated or retained here */
     atomic_size_t holders;
     void (*on_release)(void *argument);
@@ -50,6 +55,8 @@ struct ferry_buffer {
 };
 
 handle handle_new(handle_kind kind, ferry_context *context);
+
+bool handle_is_forked(const handle *header);
 
 /* `role` names the argument in the sentence, as in "the source buffer". */
 ferry_status handle_check(const void *pointer, handle_kind kind, const char *role);
@@ -78,6 +85,8 @@ void context_end_call(ferry_context *context);
 
 ferry_status context_device(ferry_context *context, const device *on, ferry_device **out);
 
+ferry_status buffer_allocate_on(ferry_context *context, endpoint *at, size_t size,
+                                ferry_buffer **out);
 void buffer_hold(ferry_buffer *buffer);
 void buffer_drop(ferry_buffer *buffer);
 

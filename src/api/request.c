@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/call.h"
 #include "api/choose.h"
 #include "api/run.h"
 #include "base/clock.h"
@@ -118,12 +119,16 @@ void request_launch(ferry_request *request)
 
 ferry_status ferry_request_wait(ferry_request *request, int64_t timeout_ms)
 {
+    if (is_call(request))
+        return call_wait((call *)request, clock_deadline(timeout_ms));
     TRY(handle_check(request, HANDLE_REQUEST, "the request"));
     return transfer_wait(&request->transfer, clock_deadline(timeout_ms));
 }
 
 ferry_status ferry_request_test(ferry_request *request, bool *done)
 {
+    if (is_call(request))
+        return call_test((call *)request, done);
     TRY(handle_check(request, HANDLE_REQUEST, "the request"));
     TRY(check_given(done, "the place for the answer"));
     if (request->transfer.state != TRANSFER_WAITING) /* admission may pin memory, which is slow */
@@ -134,6 +139,8 @@ ferry_status ferry_request_test(ferry_request *request, bool *done)
 
 ferry_status ferry_request_report(ferry_request *request, ferry_report *report)
 {
+    if (is_call(request))
+        return call_report((call *)request, report);
     TRY(handle_check(request, HANDLE_REQUEST, "the request"));
     ferry_report known = {.bytes = request->report.bytes,
                           .route = request->report.route,
@@ -145,6 +152,10 @@ ferry_status ferry_request_report(ferry_request *request, ferry_report *report)
 
 void ferry_request_release(ferry_request *request)
 {
+    if (is_call(request)) {
+        call_release((call *)request);
+        return;
+    }
     if (!request || handle_check(request, HANDLE_REQUEST, "the request") != FERRY_OK)
         return;
     request->header.kind = 0;

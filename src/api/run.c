@@ -19,8 +19,8 @@ ferry_status run_check_streams(const job *work, const ferry_copy_options *option
     return check_api(&options->dst_stream, work->dst);
 }
 
-static ferry_status resolve_stream(engine *e, const ferry_stream *stream, const allocation *memory,
-                                   stream_order *out)
+ferry_status run_resolve_stream(engine *e, const ferry_stream *stream, const allocation *memory,
+                                stream_order *out)
 {
     if (stream->api == FERRY_API_NONE)
         return FERRY_OK;
@@ -39,8 +39,8 @@ static ferry_status resolve_stream(engine *e, const ferry_stream *stream, const 
 
 ferry_status run_resolve_streams(transfer *t, const ferry_stream *src, const ferry_stream *dst)
 {
-    TRY(resolve_stream(t->engine, src, t->work.src, &t->orders[SIDE_SRC]));
-    return resolve_stream(t->engine, dst, t->work.dst, &t->orders[SIDE_DST]);
+    TRY(run_resolve_stream(t->engine, src, t->work.src, &t->orders[SIDE_SRC]));
+    return run_resolve_stream(t->engine, dst, t->work.dst, &t->orders[SIDE_DST]);
 }
 
 ferry_report run_report_of(const transfer *t)

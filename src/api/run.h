@@ -8,6 +8,10 @@
 /* A device buffer takes a stream of its own API. */
 ferry_status run_check_streams(const job *work, const ferry_copy_options *options);
 
+/* Holds the stream's endpoint in `out`. `memory` tells whose a default stream is. */
+ferry_status run_resolve_stream(engine *e, const ferry_stream *stream, const allocation *memory,
+                                stream_order *out);
+
 /* Sets the transfer's orders, on the calling thread. After a failure, abandon the transfer. */
 ferry_status run_resolve_streams(transfer *t, const ferry_stream *src, const ferry_stream *dst);
 

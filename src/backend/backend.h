@@ -39,6 +39,7 @@ typedef enum capability {
     CAN_SKIP_PINNING = 1 << 1,      /* it copies pageable memory at full speed */
     CAN_PIN_ANY_MEMORY = 1 << 2,    /* pin_adopt() is a documented feature of its API */
     CAN_REACH_HOST_MEMORY = 1 << 3, /* kernels may touch pinned memory, with system-scope fences */
+    CAN_HAND_OUT_POINTERS = 1 << 5, /* other libraries take its memory by address */
     CAN_SEE_ALL_ERRORS = 1 << 4     /* each queue reports a failure on any stream of its context */
 } capability;
 
@@ -102,6 +103,13 @@ typedef struct launch {
     place dst, src, aux;
     kernel_args args; /* the back end fills in the offsets */
 } launch;
+
+/* Device memory as another process can open it. */
+typedef struct shared_memory {
+    uint8_t handle[64]; /* of the whole allocation */
+    uint64_t id;        /* no other allocation of the process has had it */
+    uint64_t offset;
+} shared_memory;
 
 /* Whose a caller's pointer, buffer or stream is. */
 typedef struct owner {
@@ -181,6 +189,12 @@ struct backend {
     ferry_status (*peer_connect)(endpoint *src, const allocation *dst);
     void (*peer_disconnect)(endpoint *src, endpoint *dst);
     ferry_status (*peer_copy)(queue *q, place dst, place src, size_t size);
+
+    /* Optional, as a group. import() fills in `out`, whose endpoint is set, as the whole
+     * allocation. */
+    ferry_status (*share)(const allocation *memory, shared_memory *out);
+    ferry_status (*import)(const shared_memory *lent, allocation *out);
+    void (*unimport)(allocation *memory);
 
     /* Optional: moves a whole allocation of the queue's context to the queue's device. */
     ferry_status (*migrate)(queue *q, const allocation *memory, bool keep_contents);

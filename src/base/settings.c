@@ -33,6 +33,23 @@ static ferry_status read_proof_mode(const char *text, settings *into)
     return read_one_of_four(text, names, &into->proofs);
 }
 
+static ferry_status read_transport(const char *text, settings *into)
+{
+    static const char *const names[] = {"auto", "ipc", "shm", "net"};
+    return read_one_of_four(text, names, &into->transport);
+}
+
+static ferry_status read_net_device_memory(const char *text, settings *into)
+{
+    static const char *const names[] = {"auto", "always", "never"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        into->net_device_memory = (net_memory_mode)i;
+        if (strcmp(text, names[i]) == 0)
+            return FERRY_OK;
+    }
+    return fail(FERRY_INVALID, "it must be auto, always or never");
+}
+
 static ferry_status read_site_proofs(const char *text, settings *into)
 {
     if (snprintf(into->site_proofs, PATH_MAX, "%s", text) >= PATH_MAX)
@@ -85,6 +102,11 @@ static ferry_status read_proof_timeout(const char *text, settings *into)
     return read_count(text, &into->proof_timeout_ms);
 }
 
+static ferry_status read_comm_timeout(const char *text, settings *into)
+{
+    return read_count(text, &into->comm_timeout_ms);
+}
+
 static ferry_status read_disabled_routes(const char *text, settings *into)
 {
     for (text += strspn(text, ", "); *text; text += strspn(text, ", ")) {
@@ -110,6 +132,9 @@ static const struct {
     {"GPUFERRY_PROOF", read_proof_mode},
     {"GPUFERRY_PROOF_TIMEOUT_MS", read_proof_timeout},
     {"GPUFERRY_PROOF_FILE", read_site_proofs},
+    {"GPUFERRY_TRANSPORT", read_transport},
+    {"GPUFERRY_COMM_TIMEOUT_MS", read_comm_timeout},
+    {"GPUFERRY_NET_DEVICE_MEMORY", read_net_device_memory},
     {"HOME", read_home},
     {"XDG_CACHE_HOME", read_cache_home},
 };
@@ -143,6 +168,7 @@ ferry_status settings_load(const ferry_options *options, settings *out)
 {
     settings loaded = {.staging_limit = 256 * MIB,
                        .host_threads = default_host_threads(),
+                       .comm_timeout_ms = 300000,
                        .close_timeout_ms = 60000,
                        .proof_timeout_ms = 4000};
     for (size_t i = 0; i < COUNT_OF(table); i++) {

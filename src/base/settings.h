@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include <gpuferry.h>
+#include <gpuferry/comm.h>
 
 #include "base/log.h"
 #include "base/util.h"
@@ -19,6 +19,13 @@ typedef enum proof_mode {
     PROOF_NEVER       /* only what the files hold */
 } proof_mode;
 
+/* Whether UCX is handed device memory. */
+typedef enum net_memory_mode {
+    NET_MEMORY_AUTO,
+    NET_MEMORY_ALWAYS,
+    NET_MEMORY_NEVER
+} net_memory_mode;
+
 typedef struct settings {
     log_level log;
     size_t staging_limit;
@@ -27,6 +34,9 @@ typedef struct settings {
     uint32_t close_timeout_ms;
     uint32_t proof_timeout_ms;
     proof_mode proofs;
+    uint32_t comm_timeout_ms;
+    ferry_transport transport;
+    net_memory_mode net_device_memory;
     char cache_directory[PATH_MAX]; /* empty: keep no proofs */
     char site_proofs[PATH_MAX];     /* an administrator's file, or empty */
 } settings;

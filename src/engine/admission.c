@@ -4,7 +4,6 @@
 
 /* More would only add queues: the copy engines are few. */
 enum { MOST_ADMITTED = 256 };
-#define SLOT_ALIGNMENT ((size_t)256)
 
 /* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
 static size_t useful_slots(const transfer *t)
@@ -22,7 +21,7 @@ static void cut(transfer *t, size_t room)
     size_t unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
     t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
     if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
-        t->chunk_size = room / 4 / unit * unit;
+        t->chunk_size = max_size(room / 4 / unit, 1) * unit;
     t->chunk_count = divide_up(size, t->chunk_size);
     t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
     t->slot_count = min_size(min_size(t->chunk_count, useful_slots(t)), room / t->slot_stride);
@@ -61,10 +60,21 @@ static ferry_status take_lanes(transfer *t)
     return FERRY_OK;
 }
 
+void transfer_fix_cut(transfer *t, ring *lent, size_t chunk_size, size_t slot_count)
+{
+    t->has_fixed_cut = true;
+    t->rings[0] = lent;
+    t->ring_count = lent ? 1 : 0;
+    t->chunk_size = chunk_size;
+    t->chunk_count = divide_up(t->work.size, chunk_size);
+    t->slot_stride = round_up(chunk_size, SLOT_ALIGNMENT);
+    t->slot_count = slot_count;
+}
+
 ferry_status transfer_admit(transfer *t)
 {
-    bool taken = false;
-    if (t->keeps_lanes || t->engine->admitted < MOST_ADMITTED)
+    bool taken = t->has_fixed_cut; /* its sender holds a ring, and must not be kept waiting */
+    if (!taken && (t->keeps_lanes || t->engine->admitted < MOST_ADMITTED))
         TRY(take_rings(t, &taken));
     if (!taken)
         return FERRY_OK;
@@ -87,7 +97,8 @@ static void give_back_lanes(transfer *t, bool reusable)
 void transfer_give_back_rings(transfer *t)
 {
     for (size_t i = 0; i < t->ring_count && t->rings[i]; i++) {
-        pool_give_back(t->staging, t->rings[i]);
+        if (!t->has_fixed_cut)
+            pool_give_back(t->staging, t->rings[i]);
         t->rings[i] = NULL;
     }
 }
@@ -117,7 +128,7 @@ void transfer_abandon(transfer *t)
 
 void transfer_write_off(transfer *t)
 {
-    for (size_t i = 0; i < t->ring_count && t->rings[i]; i++)
+    for (size_t i = 0; i < t->ring_count && t->rings[i] && !t->has_fixed_cut; i++)
         pool_write_off(t->staging, t->rings[i]);
     give_up_place(t);
 }

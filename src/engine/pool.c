@@ -16,6 +16,7 @@ struct pool {
     size_t limit;
     size_t bytes, peak_bytes; /* idle, in use, and being pinned */
     size_t idle_bytes;
+    atomic_size_t inbound_bytes;
     atomic_size_t written_off_bytes;
     ring *idle; /* most recently used first */
     /* Held while rings are unpinned, so that an endpoint is not closed under its evicted ring. */
@@ -64,6 +65,7 @@ static void unpin_all(ring *list)
             if (gone->pins[i].endpoint)
                 gone->pins[i].endpoint->backend->unpin(&gone->pins[i]);
         }
+        segment_detach(&gone->shared);
         free(gone);
     }
 }
@@ -74,10 +76,11 @@ static ring_need pinners(const ring_need *need)
     endpoint *a = need->users[0];
     endpoint *b = need->users[1];
     if (b && needs_double_pinning(a, b))
-        return endpoint_can(a, CAN_PIN_ANY_MEMORY) ? (ring_need){{b, a}} : (ring_need){{a, b}};
+        return endpoint_can(a, CAN_PIN_ANY_MEMORY) ? (ring_need){.users = {b, a}}
+                                                   : (ring_need){.users = {a, b}};
     if (b && b->pin_domain && (!a->pin_domain || b->life < a->life))
-        return (ring_need){{b}};
-    return (ring_need){{a}};
+        return (ring_need){.users = {b}};
+    return (ring_need){.users = {a}};
 }
 
 /* The node of the device that writes the ring, or else of the one that reads it. */
@@ -108,9 +111,34 @@ static bool suits(const ring *r, const ring_need *need)
         if (user && user->pin_domain && !is_pinned_for(r, user))
             return false;
     }
+    if ((r->shared.data != NULL) != (need->use == RING_SHARED))
+        return false;
     /* A ring pinned twice is trusted only by the pairs for which that was proven. */
     return r->numa_node == numa_node_for(need) &&
            (r->pins[1].endpoint != NULL) == (pinners(need).users[1] != NULL);
+}
+
+void pin_if_possible(endpoint *at, void *data, size_t size, pinning *out)
+{
+    *out = (pinning){.endpoint = at, .data = data, .size = size};
+    if (endpoint_can(at, CAN_SKIP_PINNING) || at->backend->pin_adopt(out) != FERRY_OK)
+        *out = (pinning){0};
+}
+
+static ferry_status pin_shared(ring *r, endpoint *user)
+{
+    static _Atomic uint64_t rings_shared;
+    TRY(segment_create(footprint(r->size), &r->shared));
+    r->serial = ++rings_shared;
+    r->data = r->shared.data;
+    r->control = r->data + r->size;
+    memset(r->data, 0, r->shared.size); /* places the pages */
+    if (!user->pin_domain)
+        return FERRY_OK;
+    pinning adopted = {.endpoint = user, .data = r->data, .size = r->shared.size};
+    TRY(user->backend->pin_adopt(&adopted));
+    r->pins[0] = adopted;
+    return FERRY_OK;
 }
 
 static ferry_status pin(ring *r, const ring_need *need)
@@ -139,7 +167,7 @@ static ferry_status ring_create(const ring_need *need, size_t size, ring **out)
     r->numa_node = numa_node_for(need);
     numa_scope scope;
     numa_enter(r->numa_node, &scope);
-    ferry_status status = pin(r, need);
+    ferry_status status = need->use == RING_SHARED ? pin_shared(r, need->users[0]) : pin(r, need);
     numa_leave(&scope);
     if (status != FERRY_OK) {
         char cause[ERROR_TEXT_SIZE];
@@ -244,10 +272,32 @@ static ferry_status check_worth_waiting(const pool *p, size_t least_bytes)
                 text_of_size(lost).text);
 }
 
+/* Claims the most that it could get, and then gives back what it did not. */
+static ferry_status take_inbound(pool *p, const ring_need *need, size_t size, size_t most,
+                                 ring **out)
+{
+    size_t held = p->inbound_bytes;
+    size_t left = p->limit / 2 - held;
+    size_t claim = footprint(min_size(most, USUAL_LARGEST_RING));
+    for (size_t step = COUNT_OF(ring_sizes); claim > left && step-- > 0;)
+        claim = footprint(min_size(most, ring_sizes[step]));
+    *out = NULL;
+    if (claim > left || !atomic_compare_exchange_strong(&p->inbound_bytes, &held, held + claim))
+        return FERRY_OK;
+    ferry_status status = take_one(p, need, size, claim - RING_CONTROL_SIZE, out);
+    p->inbound_bytes -= claim - (*out ? footprint((*out)->size) : 0);
+    if (*out)
+        (*out)->inbound = true;
+    return status;
+}
+
 ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t size, ring **out)
 {
     /* Two rings mean a host copy, which gains nothing from rings larger than the caches. */
-    size_t most = (p->limit / count - RING_CONTROL_SIZE) & ~(4 * KIB - 1);
+    size_t shares = needs->use == RING_LOCAL ? count : 2;
+    size_t most = (p->limit / shares - RING_CONTROL_SIZE) & ~(4 * KIB - 1);
+    if (needs->use == RING_INBOUND)
+        return take_inbound(p, needs, size, most, out);
     if (count > 1)
         most = min_size(most, ring_sizes[1]);
     for (size_t i = 0; i < count; i++) {
@@ -274,8 +324,16 @@ void pool_give_back(pool *p, ring *taken)
 {
     if (taken->written_off)
         p->written_off_bytes -= footprint(taken->size);
-    taken->written_off = false;
+    if (taken->inbound)
+        p->inbound_bytes -= footprint(taken->size);
+    taken->written_off = taken->inbound = false;
     pthread_mutex_lock(&p->lock);
+    if (taken->spoiled) {
+        p->bytes -= footprint(taken->size);
+        pthread_mutex_unlock(&p->lock);
+        unpin_all(taken);
+        return;
+    }
     taken->next = p->idle;
     p->idle = taken;
     p->idle_bytes += footprint(taken->size);

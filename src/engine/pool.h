@@ -8,12 +8,24 @@
 #include <stdatomic.h>
 
 #include "backend/backend.h"
+#include "base/segment.h"
 
 enum { MOST_RINGS = 2 };
 #define RING_CONTROL_SIZE (8 * KIB)
 #define USUAL_LARGEST_RING (32 * MIB)
 
 typedef struct pool pool;
+
+/*
+ * A receiver holds its ring while it waits for a sender, which needs one too. So inbound rings
+ * together take half the pool at most, and a sender's ring always fits the other half.
+ */
+typedef enum ring_use {
+    RING_LOCAL,
+    RING_OUTBOUND,
+    RING_INBOUND,
+    RING_SHARED /* outbound, in memory that another process can attach */
+} ring_use;
 
 typedef struct ring {
     char *data;
@@ -23,12 +35,17 @@ typedef struct ring {
     pinning pins[2];    /* the first made the memory, and the second, if any, adopted it */
     int numa_node;
     bool written_off;
+    bool inbound;
+    bool spoiled; /* another process may still read it: it is freed, not reused */
+    segment shared;
+    uint64_t serial; /* no other ring of this process has had it */
     struct ring *next;
 } ring;
 
 /* Who must see the ring as pinned. The second may be NULL. */
 typedef struct ring_need {
     endpoint *users[2];
+    ring_use use;
 } ring_need;
 
 ferry_status pool_create(size_t limit, _Atomic uint64_t *allocation_count, pool **out);
@@ -50,6 +67,9 @@ void pool_write_off(pool *p, ring *taken);
 void pool_forget(pool *p, const endpoint *at);
 
 void pool_usage(pool *p, uint64_t *bytes, uint64_t *peak_bytes);
+
+/* Pins memory that exists, or leaves `out` zeroed: drivers copy it either way, only more slowly. */
+void pin_if_possible(endpoint *at, void *data, size_t size, pinning *out);
 
 /* Whether one ring for both takes two drivers, or contexts, pinning the same pages. */
 bool needs_double_pinning(const endpoint *a, const endpoint *b);

@@ -1,5 +1,6 @@
 #include "engine/progress.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -8,6 +9,7 @@
 /* How often to look at transfers that only have to end. */
 #define LAZY_POLL_NS (200 * NS_PER_US)
 #define STUCK_POLL_NS (50 * NS_PER_MS)
+#define SERVICE_POLL_NS (5 * NS_PER_MS)
 /* Polling on for a while after the last transfer saves the next caller a wake-up call. */
 #define LINGER_NS (20 * NS_PER_MS)
 
@@ -16,18 +18,15 @@ struct progress {
     pthread_cond_t wake;
     transfer *arrivals, **last_arrival;
     atomic_bool running;
-    bool parked, stopping;
+    bool parked, stopping, woken;
+    atomic_size_t service_count;
+    atomic_int visitors; /* threads that wait for `active_lock` */
     pthread_t thread;
-    pthread_mutex_t active_lock; /* taken before `lock`; the thread holds it for a whole pass */
-    transfer *active;            /* oldest first */
+    pthread_mutex_t
+        active_lock;  /* taken before `lock`; the thread holds it for a whole progress_pass */
+    transfer *active; /* oldest first */
+    progress_service *services;
 };
-
-typedef struct pass {
-    bool moved;
-    bool urgent; /* some transfer's next chunk waits for the host */
-    bool live;   /* some transfer is not stuck */
-    bool stuck;
-} pass;
 
 ferry_status progress_create(progress **out)
 {
@@ -43,7 +42,7 @@ ferry_status progress_create(progress **out)
 }
 
 /* Returns the link at the end of the list. */
-static transfer **advance_all(progress *p, pass *result)
+static transfer **advance_all(progress *p, progress_pass *result)
 {
     bool pool_full = false;
     transfer **at = &p->active;
@@ -66,11 +65,15 @@ static transfer **advance_all(progress *p, pass *result)
     return at;
 }
 
-static pass make_pass(progress *p)
+static progress_pass make_pass(progress *p)
 {
-    pass result = {0};
+    progress_pass result = {0};
+    while (p->visitors > 0)
+        sched_yield();
     pthread_mutex_lock(&p->active_lock);
     transfer **end = advance_all(p, &result);
+    for (progress_service *each = p->services; each; each = each->next)
+        each->poll(each, &result);
     pthread_mutex_lock(&p->lock);
     if (p->arrivals) {
         *end = p->arrivals;
@@ -83,10 +86,12 @@ static pass make_pass(progress *p)
     return result;
 }
 
-static void sleep_until_needed(progress *p, const pass *last, int64_t idle_ns)
+static void sleep_until_needed(progress *p, const progress_pass *last, int64_t idle_ns)
 {
     p->parked = !last->live && idle_ns > LINGER_NS;
-    if (p->parked && !last->stuck)
+    if (p->parked && p->service_count > 0)
+        condition_wait_until(&p->wake, &p->lock, clock_ns() + SERVICE_POLL_NS);
+    else if (p->parked && !last->stuck)
         pthread_cond_wait(&p->wake, &p->lock);
     else
         condition_wait_until(&p->wake, &p->lock,
@@ -100,7 +105,7 @@ static void *run(void *argument)
     backoff pause = {0};
     int64_t last_live = clock_ns();
     for (bool stopping = false; !stopping;) {
-        pass last = make_pass(p);
+        progress_pass last = make_pass(p);
         if (last.live)
             last_live = clock_ns();
         if (last.moved)
@@ -110,8 +115,11 @@ static void *run(void *argument)
 
         pthread_mutex_lock(&p->lock);
         stopping = p->stopping && !p->arrivals && !last.live;
-        if (!p->arrivals && !last.urgent && !p->stopping)
+        if (!p->arrivals && !last.urgent && !p->stopping && !p->woken)
             sleep_until_needed(p, &last, clock_ns() - last_live);
+        if (p->woken)
+            pause = (backoff){0};
+        p->woken = false;
         pthread_mutex_unlock(&p->lock);
     }
     return NULL;
@@ -165,6 +173,43 @@ void progress_forget_drained(progress *p, const void *whose)
     pthread_mutex_lock(&p->lock);
     p->last_arrival = forget_drained(&p->arrivals, whose);
     pthread_mutex_unlock(&p->lock);
+    pthread_mutex_unlock(&p->active_lock);
+}
+
+void progress_wake(progress *p)
+{
+    pthread_mutex_lock(&p->lock);
+    p->woken = true;
+    pthread_cond_signal(&p->wake);
+    pthread_mutex_unlock(&p->lock);
+}
+
+/* A thread that polls without pause would take the lock again before a waiter had woken. */
+static void lock_between_passes(progress *p)
+{
+    p->visitors++;
+    pthread_mutex_lock(&p->active_lock);
+    p->visitors--;
+}
+
+void progress_add_service(progress *p, progress_service *service)
+{
+    lock_between_passes(p);
+    service->next = p->services;
+    p->services = service;
+    p->service_count++;
+    pthread_mutex_unlock(&p->active_lock);
+    progress_wake(p);
+}
+
+void progress_remove_service(progress *p, progress_service *service)
+{
+    lock_between_passes(p);
+    progress_service **at = &p->services;
+    while (*at != service)
+        at = &(*at)->next;
+    *at = service->next;
+    p->service_count--;
     pthread_mutex_unlock(&p->active_lock);
 }
 

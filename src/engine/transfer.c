@@ -8,8 +8,6 @@
 #include "engine/admission.h"
 #include "kernel/relay.h"
 
-#define DRAIN_GRACE_NS (2 * NS_PER_S)
-
 _Static_assert(RELAY_AUX_SIZE <= RING_CONTROL_SIZE, "a ring holds the relay's flags");
 
 void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen)
@@ -31,7 +29,7 @@ stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start
 
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user)
 {
-    t->ring_needs[t->ring_count++] = (ring_need){{user, other_user}};
+    t->ring_needs[t->ring_count++] = (ring_need){.users = {user, other_user}};
 }
 
 static stage *last_stage(transfer *t)
@@ -41,7 +39,7 @@ static stage *last_stage(transfer *t)
 
 static void set_abort_flag(transfer *t, uint64_t value)
 {
-    if (t->rings[0])
+    if (t->rings[0] && t->rings[0]->control)
         __atomic_store_n((uint64_t *)(t->rings[0]->control + RELAY_ABORT_OFFSET), value,
                          __ATOMIC_RELEASE);
 }
@@ -56,6 +54,14 @@ static void begin_failing(transfer *t, ferry_status status)
     t->failed_at = clock_ns();
     t->state = TRANSFER_FAILING;
     set_abort_flag(t, 1);
+}
+
+void transfer_fail(transfer *t, ferry_status status)
+{
+    pthread_mutex_lock(&t->lock);
+    if (t->state < TRANSFER_FAILING)
+        begin_failing(t, status);
+    pthread_mutex_unlock(&t->lock);
 }
 
 void transfer_destroy(transfer *t)
@@ -152,6 +158,21 @@ static ferry_status await_streams(transfer *t, stage *self, bool *ready)
     return FERRY_OK;
 }
 
+static ferry_status poll_elsewhere(transfer *t, stage *of, size_t chunks, bool *reached)
+{
+    size_t finished = 0;
+    ferry_status status = of->poll(t, of, &finished);
+    *reached = finished >= chunks;
+    return status;
+}
+
+static ferry_status poll_stage(transfer *t, stage *each)
+{
+    if (each->poll)
+        return poll_elsewhere(t, each, each->started, &each->idle);
+    return each->endpoint->backend->queue_poll(each->lane->queue, &each->idle);
+}
+
 static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
 {
     bool first = self == t->stages;
@@ -164,6 +185,8 @@ static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
     *ready = index < from->started;
     if (!*ready || self->follows_flags)
         return FERRY_OK;
+    if (from->poll)
+        return poll_elsewhere(t, from, index + 1, ready);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an admitted transfer has a slot. */
     return await(self, from->endpoint, from->lane->fences[index % t->slot_count], ready);
 }
@@ -237,7 +260,7 @@ static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
             TRY(ops->queue_finish(each->lane->queue));
             each->idle = true;
         } else if (!each->idle) {
-            TRY(ops->queue_poll(each->lane->queue, &each->idle));
+            TRY(poll_stage(t, each));
         }
         if (!each->idle)
             return FERRY_OK;
@@ -254,7 +277,7 @@ static bool drain(transfer *t)
     for (size_t i = 0; i < t->stage_count; i++) {
         stage *each = &t->stages[i];
         if (each->lane && !each->idle)
-            each->endpoint->backend->queue_poll(each->lane->queue, &each->idle);
+            poll_stage(t, each);
         drained = drained && (!each->lane || each->idle);
     }
     if (drained)

@@ -15,6 +15,9 @@ enum { MOST_STAGES = 6 };
 
 /* Bytes that a scratch buffer has beyond a chunk. */
 #define SCRATCH_SLACK (4 * KIB)
+#define SLOT_ALIGNMENT ((size_t)256)
+/* How long a failed transfer may take to drain before its owner is told anyway. */
+#define DRAIN_GRACE_NS (2 * NS_PER_S)
 
 typedef struct job {
     const allocation *dst, *src;
@@ -32,7 +35,21 @@ typedef struct transfer transfer;
 typedef struct stage stage;
 typedef ferry_status stage_start(transfer *t, stage *self, const chunk *piece);
 
+/* How many of the chunks that it has started are finished. In a failed transfer: have let go. */
+typedef ferry_status stage_poll(transfer *t, stage *self, size_t *finished);
+
+/* The destination gets what arrives combined with the operand, which may be the destination. */
+typedef struct reduction {
+    const allocation *operand; /* on the destination's endpoint */
+    size_t operand_offset;
+    ferry_type type;
+    uint32_t operation; /* a ferry_reduction */
+    uint32_t divisor;   /* above 1: the result is divided by it */
+} reduction;
+
 struct stage {
+    /* For a stage whose work is another process's or a network's, and so is on no queue. */
+    stage_poll *poll;
     endpoint *endpoint;
     lane_role role;
     stage_start *start; /* enqueues one chunk's work on the lane's queue */
@@ -104,6 +121,8 @@ struct transfer {
     stage *last_reader, *first_writer;
     uint64_t flag_base;
     coding coding;
+    const reduction *reducing;
+    bool has_fixed_cut;
     size_t saved_bytes; /* of the payload, that did not have to cross */
 
     /* The engine's own. */
@@ -149,6 +168,12 @@ void transfer_destroy(transfer *t);
 
 stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start *start);
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user);
+
+/* For a receiver, whose chunks its sender has cut. `lent` stays its owner's, and may be NULL. */
+void transfer_fix_cut(transfer *t, ring *lent, size_t chunk_size, size_t slot_count);
+
+/* Fails it from outside, with this thread's last error, unless it has failed or ended. */
+void transfer_fail(transfer *t, ferry_status status);
 
 static inline place chunk_scratch(const stage *of, const chunk *piece)
 {

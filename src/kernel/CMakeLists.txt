@@ -1,4 +1,4 @@
-set(modules relay pack codec)
+set(modules relay pack codec reduce reduce_fp64)
 set(shared_headers abi.h dialect.h move.h)
 list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
@@ -9,7 +9,8 @@ target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-a
 
 foreach(module IN LISTS modules)
   set(stem ${CMAKE_CURRENT_SOURCE_DIR}/${module})
+  string(REGEX REPLACE "_fp64$" "" header ${stem})
   target_sources(ferry_kernels PRIVATE ${stem}.c)
-  ferry_embed_ptx(ferry_kernels ${module}_ptx ${stem}.c ${stem}.h ${shared_headers})
-  ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${stem}.h ${stem}.c)
+  ferry_embed_ptx(ferry_kernels ${module}_ptx ${stem}.c ${header}.h ${shared_headers})
+  ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${header}.h ${stem}.c)
 endforeach()

@@ -7,7 +7,8 @@
 #include "kernel/abi.h"
 
 /* A module is one source file, loaded on a device as a whole. X(ID, file stem) */
-#define KERNEL_MODULES(X) X(RELAY, relay) X(PACK, pack) X(CODEC, codec)
+#define KERNEL_MODULES(X) \
+    X(RELAY, relay) X(PACK, pack) X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64)
 
 /* X(ID, entry point, module ID) */
 #define KERNELS(X)                           \
@@ -15,7 +16,9 @@
     X(RELAY_READ, ferry_relay_read, RELAY)   \
     X(PACK, ferry_pack, PACK)                \
     X(ENCODE, ferry_encode, CODEC)           \
-    X(DECODE, ferry_decode, CODEC)
+    X(DECODE, ferry_decode, CODEC)           \
+    X(REDUCE, ferry_reduce_any, REDUCE)      \
+    X(REDUCE_FP64, ferry_reduce_fp64, REDUCE_FP64)
 
 #define KERNEL_MODULE_ID(id, stem) MODULE_##id,
 typedef enum module_id { KERNEL_MODULES(KERNEL_MODULE_ID) MODULE_COUNT } module_id;

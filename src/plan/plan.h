@@ -25,6 +25,8 @@ bool method_from_name(const char *name, method *way);
 
 #define LEAST_CHUNK ((size_t)256)
 #define LARGEST_CHUNK (8 * MIB)
+/* Unless it is forced, nothing smaller is compressed. */
+#define LEAST_COMPRESSED_SIZE (2 * MIB)
 
 typedef struct tuning {
     size_t chunk;

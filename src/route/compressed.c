@@ -123,24 +123,34 @@ static ferry_status decode(transfer *t, stage *self, const chunk *piece)
     return t->coding.sizes[piece->slot] ? launch_codec(t, self, piece, &call) : FERRY_OK;
 }
 
+void compressed_add_sending(transfer *t)
+{
+    endpoint *src = t->work.src->endpoint;
+    t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, LARGEST_CHUNK), LARGEST_TILE);
+    t->chunk_unit = LARGEST_TILE;
+    stage *encoder = transfer_add_stage(t, src, LANE_ENCODE, encode);
+    encoder->uses_scratch = true;
+    encoder->set_up = clear_counters;
+    t->last_reader = transfer_add_stage(t, src, LANE_OUT, send);
+    t->last_reader->needs_result = true;
+}
+
+void compressed_add_receiving(transfer *t)
+{
+    endpoint *dst = t->work.dst->endpoint;
+    t->first_writer = transfer_add_stage(t, dst, LANE_IN, receive);
+    transfer_add_stage(t, dst, LANE_DECODE, decode)->uses_scratch = true;
+}
+
 static void build(transfer *t)
 {
     endpoint *src = t->work.src->endpoint;
     endpoint *dst = t->work.dst->endpoint;
-    t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, LARGEST_CHUNK), LARGEST_TILE);
-    t->chunk_unit = LARGEST_TILE;
     t->wide_ring =
         src != dst && *src->device->uuid && strcmp(src->device->uuid, dst->device->uuid) == 0;
     transfer_add_ring(t, src, dst);
-
-    stage *encoder = transfer_add_stage(t, src, LANE_ENCODE, encode);
-    encoder->uses_scratch = true;
-    encoder->set_up = clear_counters;
-    stage *sender = transfer_add_stage(t, src, LANE_OUT, send);
-    sender->needs_result = true;
-    t->last_reader = sender;
-    t->first_writer = transfer_add_stage(t, dst, LANE_IN, receive);
-    transfer_add_stage(t, dst, LANE_DECODE, decode)->uses_scratch = true;
+    compressed_add_sending(t);
+    compressed_add_receiving(t);
 }
 
 const route compressed_route = {.obstacle = obstacle, .open = load_kernels, .build = build};

@@ -28,6 +28,8 @@ void route_build(transfer *t);
 
 /* Stages that several routes share. */
 stage_start copy_to_ring, copy_from_ring;
+void compressed_add_sending(transfer *t);
+void compressed_add_receiving(transfer *t);
 
 /* A plain copy on the stage's queue. */
 static inline ferry_status stage_copy(stage *self, place dst, place src, size_t size)

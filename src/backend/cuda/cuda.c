@@ -139,11 +139,12 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
     if (!at)
         return fail(FERRY_NO_MEMORY, "no memory for a CUDA endpoint");
     /* Events link any two contexts, and portable pinning serves them all. */
-    at->base = (endpoint){.backend = &cuda_backend,
-                          .device = on,
-                          .link_domain = &cuda_backend,
-                          .pin_domain = &cuda_backend,
-                          .capabilities = CAN_PIN_ANY_MEMORY | CAN_SEE_ALL_ERRORS};
+    at->base =
+        (endpoint){.backend = &cuda_backend,
+                   .device = on,
+                   .link_domain = &cuda_backend,
+                   .pin_domain = &cuda_backend,
+                   .capabilities = CAN_HAND_OUT_POINTERS | CAN_PIN_ANY_MEMORY | CAN_SEE_ALL_ERRORS};
     if (attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
         at->base.capabilities |= CAN_REACH_HOST_MEMORY;
     at->sees_host_addresses = attribute(
@@ -218,6 +219,9 @@ const backend cuda_backend = {
     .peer_connect = cuda_peer_connect,
     .peer_disconnect = cuda_peer_disconnect,
     .peer_copy = cuda_copy,
+    .share = cuda_share,
+    .import = cuda_import,
+    .unimport = cuda_unimport,
     .module_load = cuda_module_load,
     .launch = cuda_launch,
 };

@@ -103,6 +103,11 @@ ferry_status cuda_peer_connect(endpoint *src, const allocation *dst);
 /* A NULL `dst` means every connection from or to `src`. */
 void cuda_peer_disconnect(endpoint *src, endpoint *dst);
 
+/* ipc.c */
+ferry_status cuda_share(const allocation *memory, shared_memory *out);
+ferry_status cuda_import(const shared_memory *lent, allocation *out);
+void cuda_unimport(allocation *memory);
+
 /* launch.c */
 ferry_status cuda_module_load(endpoint *base, module_id module);
 ferry_status cuda_launch(queue *handle, const launch *call);

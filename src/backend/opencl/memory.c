@@ -75,10 +75,11 @@ ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
 static ferry_status create_mapped(pinning *out, cl_mem_flags flags, size_t size, void *data)
 {
     TRY(create_buffer(out->endpoint, flags, size, data, &out->handle));
+    /* Adopted memory may be in use by another process, so nothing may be copied back over it. */
+    cl_map_flags access = data ? CL_MAP_WRITE_INVALIDATE_REGION : CL_MAP_READ | CL_MAP_WRITE;
     cl_int error;
-    out->mapping =
-        cl.EnqueueMapBuffer(((opencl_endpoint *)out->endpoint)->service, out->handle, CL_TRUE,
-                            CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &error);
+    out->mapping = cl.EnqueueMapBuffer(((opencl_endpoint *)out->endpoint)->service, out->handle,
+                                       CL_TRUE, access, 0, size, 0, NULL, NULL, &error);
     if (error != CL_SUCCESS)
         cl.ReleaseMemObject(out->handle);
     return opencl_check(error, "clEnqueueMapBuffer");

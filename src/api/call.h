@@ -1,0 +1,58 @@
+/* A communicator's handle, and a call on it: a message or a collective, with what it keeps alive.
+ */
+#ifndef FERRY_API_CALL_H
+#define FERRY_API_CALL_H
+
+#include "api/cargo.h"
+#include "comm/comm.h"
+
+struct ferry_comm {
+    handle header;
+    atomic_size_t holders;
+    comm *inner;
+    int rank, size;
+    ferry_buffer elsewhere; /* the other rank's side of a cargo */
+    pthread_mutex_t scratch_lock;
+    ferry_buffer *scratch; /* collectives run one at a time, so they share it */
+};
+
+void comm_handle_drop(ferry_comm *ranks);
+
+enum { CALL_BUFFERS = 3 };
+
+/* Handed out as a ferry_request. */
+typedef struct call {
+    handle header;
+    atomic_size_t holders;
+    ferry_comm *ranks;
+    ferry_message_options options;
+    ferry_buffer *buffers[CALL_BUFFERS]; /* held; any may be NULL */
+    cargo load;                          /* a message's, for its layout */
+    int64_t started_at;
+    ferry_report report;
+    struct call *next_in_group;
+    operation op;
+    step steps[];
+} call;
+
+/* Checks the communicator, and reads the options. */
+ferry_status call_check(ferry_comm *ranks, const ferry_message_options *given,
+                        ferry_message_options *known);
+ferry_status call_check_buffer(const ferry_comm *ranks, const ferry_buffer *buffer,
+                               const char *role);
+ferry_status call_check_rank(const ferry_comm *ranks, int rank, const char *role);
+
+ferry_status call_create(ferry_comm *ranks, const ferry_message_options *options, size_t step_count,
+                         call **out);
+void call_hold_buffer(call *self, size_t index, ferry_buffer *buffer);
+
+/* Starts it, waits if it should, and hands it out. Takes over the call, also when it fails. */
+ferry_status call_run(call *self, ferry_request **request);
+
+bool is_call(const ferry_request *request);
+ferry_status call_wait(call *self, int64_t deadline);
+ferry_status call_test(call *self, bool *done);
+ferry_status call_report(call *self, ferry_report *report);
+void call_release(call *self);
+
+#endif

@@ -1,0 +1,75 @@
+/* Lending device memory to another process. */
+#include <string.h>
+
+#include "backend/cuda/internal.h"
+
+_Static_assert(sizeof(CUipcMemHandle) == sizeof((shared_memory *)0)->handle, "the handle fits");
+
+static ferry_status ask_allocation(CUdeviceptr address, CUdeviceptr *start, size_t *size,
+                                   unsigned long long *id)
+{
+    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                       CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                                       CU_POINTER_ATTRIBUTE_BUFFER_ID};
+    void *answers[] = {start, size, id};
+    return CUDA_CALL(PointerGetAttributes, COUNT_OF(questions), questions, answers, address);
+}
+
+static ferry_status get_handle(const endpoint *at, CUdeviceptr start, CUipcMemHandle *handle)
+{
+    RETURN_CUDA_CALL(at, IpcGetMemHandle, handle, start);
+}
+
+ferry_status cuda_share(const allocation *memory, shared_memory *out)
+{
+    if (!cu.IpcGetMemHandle || !cu.IpcOpenMemHandle)
+        return fail(FERRY_UNSUPPORTED, "this CUDA driver has no IPC");
+    if (memory->kind != FERRY_MEMORY_DEFAULT)
+        return fail(FERRY_UNSUPPORTED, "pool, cuMemCreate and managed memory have no IPC handle");
+
+    /* A handle names a whole allocation, and only the id tells it from a later one at its address.
+     */
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    unsigned long long id = 0;
+    CUipcMemHandle handle;
+    TRY(ask_allocation(memory->address, &start, &size, &id));
+    TRY(get_handle(memory->endpoint, start, &handle));
+    *out = (shared_memory){.id = id, .offset = memory->address - start};
+    memcpy(out->handle, &handle, sizeof handle);
+    return FERRY_OK;
+}
+
+static ferry_status open_handle(const endpoint *at, CUipcMemHandle handle, CUdeviceptr *address)
+{
+    RETURN_CUDA_CALL(at, IpcOpenMemHandle, address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+ferry_status cuda_import(const shared_memory *lent, allocation *out)
+{
+    if (!cu.IpcOpenMemHandle)
+        return fail(FERRY_UNSUPPORTED, "this CUDA driver has no IPC");
+    CUipcMemHandle handle;
+    CUdeviceptr address, start = 0;
+    size_t size = 0;
+    unsigned long long id;
+    memcpy(&handle, lent->handle, sizeof handle);
+    TRY(open_handle(out->endpoint, handle, &address));
+    out->base = cuda_as_pointer(address);
+    out->address = (uintptr_t)address;
+    /* The size is the driver's word, not the lender's. */
+    ferry_status status = ask_allocation(address, &start, &size, &id);
+    if (status != FERRY_OK)
+        cuda_unimport(out);
+    out->size = size ? start + size - address : 0;
+    return status;
+}
+
+void cuda_unimport(allocation *memory)
+{
+    cuda_scope scope;
+    if (cuda_enter(memory->endpoint->native, &scope) == FERRY_OK) {
+        cu.IpcCloseMemHandle(memory->address);
+        cuda_leave(&scope, FERRY_OK);
+    }
+}

@@ -1,0 +1,56 @@
+#include "base/segment.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+static ferry_status attach(int id, size_t size, segment *out)
+{
+    void *data = shmat(id, NULL, 0);
+    if ((intptr_t)data == -1)
+        return fail(FERRY_SYSTEM_ERROR, "cannot attach shared memory: %s", strerror(errno));
+    madvise(data, size, MADV_DONTFORK);
+    madvise(data, size, MADV_HUGEPAGE);
+    *out = (segment){id, data, size};
+    return FERRY_OK;
+}
+
+ferry_status segment_create(size_t size, segment *out)
+{
+    int id = shmget(IPC_PRIVATE, size, IPC_CREAT | 0600);
+    if (id < 0)
+        return fail(FERRY_NO_MEMORY, "cannot get %s of shared memory: %s", text_of_size(size).text,
+                    strerror(errno));
+    ferry_status status = attach(id, size, out);
+    shmctl(id, IPC_RMID, NULL); /* Linux still lets others attach it */
+    return status;
+}
+
+ferry_status segment_attach(int id, size_t size, segment *out)
+{
+    struct shmid_ds about;
+    if (shmctl(id, IPC_STAT, &about) != 0)
+        return fail(FERRY_SYSTEM_ERROR, "its shared memory is gone or out of reach: %s",
+                    strerror(errno));
+    if (about.shm_perm.cuid != geteuid() || about.shm_segsz < size)
+        return fail(FERRY_INVALID, "its shared memory is another user's, or too small");
+    return attach(id, size, out);
+}
+
+void segment_detach(segment *attached)
+{
+    if (attached->data)
+        shmdt(attached->data);
+    attached->data = NULL;
+}
+
+bool segment_exists(int id)
+{
+    struct shmid_ds about;
+    return shmctl(id, IPC_STAT, &about) == 0 && about.shm_nattch > 0;
+}

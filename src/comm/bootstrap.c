@@ -1,0 +1,277 @@
+/* Creating a communicator: who is where, the job's secret, and UCX's addresses. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "comm/internal.h"
+
+#define LARGEST_ADDRESS (256 * KIB)
+
+/* Ranks with the same one can share memory. */
+typedef struct node_id {
+    char boot[40];
+    uint64_t ipc_namespace, user;
+} node_id;
+
+typedef struct introduction {
+    int32_t rank, size, transport, numa_node;
+    node_id node;
+    uint64_t context_id;
+    uint8_t secret[SECRET_SIZE];
+    char pci[24];
+    char problem[200];
+} introduction;
+
+typedef struct contact {
+    int32_t box_id, life_id;
+    uint64_t address_size;
+    char problem[200];
+} contact;
+
+static ferry_status gather(const comm_spec *spec, const void *mine, void *all, size_t size)
+{
+    if (spec->allgather(spec->argument, mine, all, size) != 0)
+        return fail(FERRY_SYSTEM_ERROR, "the all-gather callback failed");
+    return FERRY_OK;
+}
+
+/* Alone and first, so that it can be read whatever else has changed between versions. */
+static ferry_status check_versions(const comm_spec *spec, uint32_t *versions)
+{
+    uint32_t mine = WIRE_VERSION;
+    TRY(gather(spec, &mine, versions, sizeof mine));
+    for (int r = 0; r < spec->size; r++) {
+        if (versions[r] != mine)
+            return fail(FERRY_UNSUPPORTED, "rank %d has version %u of the wire format, not %u", r,
+                        versions[r], mine);
+    }
+    return FERRY_OK;
+}
+
+static void introduce(const comm_spec *spec, introduction *me)
+{
+    memset(me, 0, sizeof *me);
+    me->rank = spec->rank;
+    me->size = spec->size;
+    me->transport = (int32_t)spec->transport;
+    me->context_id = spec->context_id;
+    me->node.user = geteuid();
+    if (spec->device) {
+        me->numa_node = spec->device->numa_node;
+        memcpy(me->pci, spec->device->pci, sizeof me->pci);
+    }
+    struct stat ipc;
+    if (stat("/proc/self/ns/ipc", &ipc) == 0)
+        me->node.ipc_namespace = ipc.st_ino;
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file || !fgets(me->node.boot, sizeof me->node.boot, file))
+        gethostname(me->node.boot, sizeof me->node.boot - 1);
+    if (file)
+        fclose(file);
+    if (getrandom(me->secret, sizeof me->secret, 0) != sizeof me->secret)
+        snprintf(me->problem, sizeof me->problem, "the system gave no random bytes for a secret");
+    if (spec->problem)
+        snprintf(me->problem, sizeof me->problem, "%s", spec->problem);
+}
+
+static ferry_status check_problem(int rank, char *problem, size_t size)
+{
+    clean_text(problem, size);
+    return *problem ? fail(FERRY_RANK_FAILED, "rank %d cannot join: %s", rank, problem) : FERRY_OK;
+}
+
+static ferry_status check_introductions(const comm *c, introduction *all)
+{
+    for (int r = 0; r < c->size; r++) {
+        TRY(check_problem(r, all[r].problem, sizeof all[r].problem));
+        if (all[r].rank != r || all[r].size != c->size ||
+            (uint32_t)all[r].transport > FERRY_TRANSPORT_NET)
+            return fail(FERRY_INVALID, "place %d of the all-gather holds rank %d of %d, not of %d",
+                        r, all[r].rank, all[r].size, c->size);
+    }
+    return FERRY_OK;
+}
+
+static int by_node(const void *a, const void *b, void *introductions)
+{
+    const introduction *all = introductions, *x = &all[*(const int *)a], *y = &all[*(const int *)b];
+    int order = memcmp(&x->node, &y->node, sizeof x->node);
+    return order ? order : x->rank - y->rank;
+}
+
+typedef struct layout {
+    const peer *peers;
+    const introduction *all;
+} layout;
+
+/* PCI addresses are handed out depth first, so their order walks the tree. */
+static int by_topology(const void *a, const void *b, void *argument)
+{
+    const layout *known = argument;
+    int x = *(const int *)a, y = *(const int *)b;
+    if (known->peers[x].node != known->peers[y].node)
+        return known->peers[x].node < known->peers[y].node ? -1 : 1;
+    if (known->all[x].numa_node != known->all[y].numa_node)
+        return known->all[x].numa_node < known->all[y].numa_node ? -1 : 1;
+    int order = memcmp(known->all[x].pci, known->all[y].pci, sizeof known->all[x].pci);
+    return order ? order : x - y;
+}
+
+/* Nodes are numbered by their lowest ranks, so that a run's order does not depend on a boot id. */
+static void find_nodes(comm *c, introduction *all)
+{
+    int *order = c->ring_order;
+    for (int r = 0; r < c->size; r++)
+        order[r] = r;
+    qsort_r(order, (size_t)c->size, sizeof *order, by_node, all);
+    for (int i = 0, first = 0; i < c->size; i++) {
+        if (memcmp(&all[order[i]].node, &all[order[first]].node, sizeof(node_id)) != 0)
+            first = i;
+        c->peers[order[i]].node = order[first];
+        c->peers[order[i]].place_on_node = (size_t)(i - first);
+    }
+    for (int r = 0, nodes = 0; r < c->size; r++)
+        c->peers[r].node =
+            c->peers[r].place_on_node == 0 ? nodes++ : c->peers[c->peers[r].node].node;
+    qsort_r(order, (size_t)c->size, sizeof *order, by_topology, &(layout){c->peers, all});
+}
+
+static void meet(comm *c, peer *other, const introduction *them, const introduction *me)
+{
+    bool near = other->node == c->peers[c->rank].node;
+    other->rank = them->rank;
+    other->waits_for = -1;
+    if (other->rank != c->rank)
+        other->wish =
+            (ferry_transport)(them->transport > me->transport ? them->transport : me->transport);
+    other->same_context = near && them->context_id == me->context_id;
+    other->carrier =
+        near && other->wish != FERRY_TRANSPORT_NET ? FERRY_TRANSPORT_SHM : FERRY_TRANSPORT_NET;
+    other->info.transport = other->carrier;
+    other->info.node = (uint32_t)other->node;
+    snprintf(other->info.reason, sizeof other->info.reason, "%s",
+             other->carrier == FERRY_TRANSPORT_SHM ? "the ranks are on one node"
+             : near                                ? "a setting asks for it"
+                    : "the ranks differ in host, IPC namespace or user, so they share no memory");
+    if (near)
+        c->neighbours[c->neighbour_count++] = other->rank;
+}
+
+static ferry_status open_own_end(comm *c, contact *me)
+{
+    TRY(mailbox_create(c->neighbour_count, &c->box));
+    TRY(segment_create(1, &c->life));
+    me->box_id = c->box.memory.id;
+    me->life_id = c->life.id;
+    for (int r = 0; r < c->size && !c->net; r++) {
+        if (c->peers[r].carrier == FERRY_TRANSPORT_NET)
+            TRY(net_open(&c->net));
+    }
+    size_t size = 0;
+    if (c->net)
+        net_address(c->net, &size);
+    me->address_size = size;
+    return post_open(c);
+}
+
+static ferry_status exchange_addresses(comm *c, const comm_spec *spec, size_t size)
+{
+    char *all = c->addresses = calloc((size_t)c->size + 1, size);
+    if (!all)
+        return fail(FERRY_NO_MEMORY, "no memory for the ranks' addresses");
+    char *mine = all + (size_t)c->size * size;
+    if (c->net) {
+        size_t own_size;
+        const void *address = net_address(c->net, &own_size);
+        memcpy(mine, address, min_size(own_size, size));
+    }
+    for (int r = 0; r < c->size; r++)
+        c->peers[r].address = all + (size_t)r * size;
+    return gather(spec, mine, all, size);
+}
+
+static ferry_status exchange_contacts(comm *c, const comm_spec *spec, contact *all)
+{
+    contact me = {0};
+    if (open_own_end(c, &me) != FERRY_OK)
+        snprintf(me.problem, sizeof me.problem, "%s", error_text());
+    TRY(gather(spec, &me, all, sizeof me));
+    size_t largest = 0;
+    for (int r = 0; r < c->size; r++) {
+        TRY(check_problem(r, all[r].problem, sizeof all[r].problem));
+        if (all[r].address_size > LARGEST_ADDRESS)
+            return fail(FERRY_INVALID, "rank %d has a UCX address of a size beyond belief", r);
+        c->peers[r].box_id = all[r].box_id;
+        c->peers[r].life_id = all[r].life_id;
+        largest = max_size(largest, all[r].address_size);
+    }
+    return largest ? exchange_addresses(c, spec, largest) : FERRY_OK;
+}
+
+/* `room` holds any one gathering. */
+static ferry_status bootstrap(comm *c, const comm_spec *spec, void *room)
+{
+    introduction me, *all = room;
+    TRY(check_versions(spec, room));
+    introduce(spec, &me);
+    TRY(gather(spec, &me, all, sizeof me));
+    TRY(check_introductions(c, all));
+    memcpy(c->secret, all[0].secret, sizeof c->secret);
+    memcpy(&c->random, me.secret + sizeof c->random, sizeof c->random);
+    find_nodes(c, all);
+    for (int r = 0; r < c->size; r++)
+        meet(c, &c->peers[r], &all[r], &me);
+    return exchange_contacts(c, spec, room);
+}
+
+ferry_status comm_create(const comm_spec *spec, comm **out)
+{
+    size_t size = (size_t)spec->size;
+    comm *c = calloc(1, sizeof *c);
+    if (!c)
+        return fail(FERRY_NO_MEMORY, "no memory for a communicator");
+    *c = (comm){.engine = spec->engine,
+                .services = spec->services,
+                .rank = spec->rank,
+                .size = spec->size,
+                .timeout_ns = spec->timeout_ms * NS_PER_MS,
+                .ring_order = calloc(size, sizeof(int)),
+                .peers = calloc(size, sizeof(peer)),
+                .neighbours = calloc(size, sizeof(int)),
+                .last_message = &c->messages};
+    pthread_mutex_init(&c->lock, NULL);
+    void *room = calloc(size, max_size(sizeof(introduction), sizeof(contact)));
+    ferry_status status = room && c->ring_order && c->peers && c->neighbours
+                              ? bootstrap(c, spec, room)
+                              : fail(FERRY_NO_MEMORY, "no memory for %zu ranks", size);
+    free(room);
+    if (status != FERRY_OK) {
+        post_close(c);
+        comm_destroy(c);
+        return status;
+    }
+    c->service.poll = comm_serve;
+    progress_add_service(c->engine->background, &c->service);
+    *out = c;
+    return FERRY_OK;
+}
+
+void comm_destroy(comm *c)
+{
+    pthread_mutex_lock(&c->lock); /* whoever ended the last operation may still hold it */
+    pthread_mutex_unlock(&c->lock);
+    pthread_mutex_destroy(&c->lock);
+    free(c->addresses);
+    free(c->neighbours);
+    free(c->peers);
+    free(c->ring_order);
+    free(c);
+}
+
+const int *comm_ring(const comm *c)
+{
+    return c->ring_order;
+}

@@ -1,0 +1,283 @@
+/* Operations: starting their rounds, waiting for them, and failing them all. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "comm/internal.h"
+
+#define LEAVE_WAIT_MS 2500
+
+uint64_t comm_random(comm *c)
+{
+    uint64_t mixed = c->random += UINT64_C(0x9E3779B97F4A7C15);
+    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xD6E8FEB86659FD93);
+    return mixed ^ mixed >> 32;
+}
+
+void operation_fail(operation *op, ferry_status status, const char *text)
+{
+    if (op->status != FERRY_OK || op->ended)
+        return;
+    op->status = status;
+    snprintf(op->message, sizeof op->message, "%s", text);
+}
+
+void comm_fail_quietly(comm *c, int culprit, const char *text)
+{
+    if (comm_failed(c))
+        return;
+    snprintf(c->failure, sizeof c->failure, "the communicator has failed: rank %d %s", culprit,
+             text);
+    log_line(c->engine->config.log, LOG_SUMMARY, "rank %d: %s", c->rank, c->failure);
+    c->failed_at = clock_ns();
+    mailbox_revoke(&c->box);
+}
+
+void comm_fail(comm *c, int culprit, const char *format, ...)
+{
+    if (comm_failed(c))
+        return;
+    packet news = {.kind = PACKET_ABORT, .blame.rank = culprit};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(news.blame.text, sizeof news.blame.text, format, arguments);
+    va_end(arguments);
+    clean_text(news.blame.text, sizeof news.blame.text);
+    for (int r = 0; r < c->size; r++) {
+        if (r != c->rank)
+            post_send(c, &c->peers[r], &news);
+    }
+    comm_fail_quietly(c, culprit, news.blame.text);
+}
+
+static void give_back_gate(comm *c, operation *op, bool reusable)
+{
+    if (op->gate.lane)
+        lane_give_back(op->gate.lane, reusable);
+    if (op->gate.endpoint)
+        endpoint_release(c->engine, op->gate.endpoint);
+    op->gate = (stream_order){0};
+}
+
+bool operation_may_move(comm *c, operation *op)
+{
+    bool reached = !op->gate.lane;
+    if (reached)
+        return true;
+    if (op->gate.endpoint->backend->fence_poll(op->gate.lane->edge, &reached) != FERRY_OK) {
+        comm_fail(c, c->rank, "has a stream that failed: %s", error_text());
+        return false;
+    }
+    if (reached)
+        give_back_gate(c, op, true);
+    return reached;
+}
+
+static bool start_round(comm *c, operation *op)
+{
+    if (op->live > 0 || op->next_step == op->step_count || op->status != FERRY_OK)
+        return false;
+    size_t round = op->steps[op->next_step].round;
+    for (; op->next_step < op->step_count && op->steps[op->next_step].round == round;
+         op->next_step++) {
+        if (message_post(c, op, &op->steps[op->next_step]) != FERRY_OK)
+            comm_fail(c, c->rank, "failed: %s", error_text());
+    }
+    return true;
+}
+
+static bool is_finished(comm *c, operation *op)
+{
+    return op->live == 0 && (op->status != FERRY_OK ||
+                             (op->next_step == op->step_count && operation_may_move(c, op)));
+}
+
+static bool advance_operations(comm *c)
+{
+    bool moved = false, collective_runs = false;
+    for (operation **at = &c->operations; *at;) {
+        operation *op = *at;
+        if (comm_failed(c) && (op->live > 0 || op->next_step < op->step_count || op->gate.lane))
+            operation_fail(op, FERRY_RANK_FAILED, c->failure);
+        if (op->channel != CHANNEL_COLLECTIVE || !collective_runs)
+            moved |= start_round(c, op);
+        if (!is_finished(c, op)) {
+            collective_runs |= op->channel == CHANNEL_COLLECTIVE;
+            /* Memory that a driver will not let go of must not keep the caller waiting. */
+            if (comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS)
+                op->ended = true;
+            at = &op->next;
+            continue;
+        }
+        *at = op->next;
+        give_back_gate(c, op, false);
+        op->on_drained(op);
+        moved = true;
+    }
+    return moved;
+}
+
+static bool advance(comm *c)
+{
+    if (c->closed)
+        return false;
+    bool moved = post_poll(c);
+    moved |= messages_advance(c);
+    watchdog_check(c);
+    return advance_operations(c) || moved;
+}
+
+void comm_queue(comm *c, operation *op)
+{
+    operation **end = &c->operations;
+    while (*end)
+        end = &(*end)->next;
+    op->next = NULL;
+    *end = op;
+}
+
+void comm_start(comm *c, operation *op, bool attended)
+{
+    pthread_mutex_lock(&c->lock);
+    if (comm_failed(c))
+        operation_fail(op, FERRY_RANK_FAILED, c->failure);
+    comm_queue(c, op);
+    advance_operations(c);
+    pthread_mutex_unlock(&c->lock);
+    if (!attended)
+        progress_wake(c->engine->background);
+}
+
+void comm_serve(progress_service *service, progress_pass *result)
+{
+    comm *c = (comm *)service;
+    if (c->waiters > 0 || pthread_mutex_trylock(&c->lock) != 0)
+        return;
+    result->moved |= advance(c);
+    result->urgent |=
+        c->operations && !(comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS);
+    pthread_mutex_unlock(&c->lock);
+}
+
+ferry_status comm_wait(comm *c, operation *op, int64_t deadline)
+{
+    bool others_pending = false;
+    c->waiters++;
+    for (backoff pause = {0}; !op->ended;) {
+        pthread_mutex_lock(&c->lock);
+        bool moved = advance(c);
+        others_pending = c->operations != NULL;
+        pthread_mutex_unlock(&c->lock);
+        if (deadline != NO_DEADLINE && clock_ns() >= deadline)
+            break;
+        if (moved)
+            pause = (backoff){0};
+        else
+            backoff_pause(&pause);
+    }
+    c->waiters--;
+    if (others_pending)
+        progress_wake(c->engine->background);
+    if (!op->ended)
+        return fail(FERRY_TIMEOUT, "the call has not ended yet, and goes on");
+    return op->status == FERRY_OK ? FERRY_OK : fail(op->status, "%s", op->message);
+}
+
+void comm_abort(comm *c, const char *reason)
+{
+    pthread_mutex_lock(&c->lock);
+    comm_fail(c, c->rank, "aborted%s%s", reason ? ": " : "", reason ? reason : "");
+    advance(c);
+    pthread_mutex_unlock(&c->lock);
+    progress_wake(c->engine->background);
+}
+
+void comm_describe_peer(comm *c, int rank, ferry_peer_info *out)
+{
+    pthread_mutex_lock(&c->lock);
+    peer *other = &c->peers[rank];
+    *out = other->info;
+    out->connected = other->connected;
+    out->over_tcp = net_link_is_tcp(&other->link);
+    pthread_mutex_unlock(&c->lock);
+}
+
+static bool has_calls_pending(const comm *c)
+{
+    for (const operation *op = c->operations; op; op = op->next) {
+        if (op->channel != CHANNEL_PROOF)
+            return true;
+    }
+    return false;
+}
+
+/* A peer's answer shows that it has our last packets, and has closed what we lent it. */
+static bool all_have_answered(comm *c)
+{
+    for (peer *each = c->active; each; each = each->next_active) {
+        if (each->carrier == FERRY_TRANSPORT_SHM && !segment_exists(each->life_id))
+            continue;
+        if (each->connected && !each->lost_at && (!each->took_leave || each->outgoing.first))
+            return false;
+    }
+    return true;
+}
+
+static bool is_drained(comm *c)
+{
+    return c->operations == NULL;
+}
+
+/* Unlocked between passes, since a request's waiter may be driving it too. */
+static void advance_until(comm *c, bool (*done)(comm *c))
+{
+    int64_t deadline = clock_deadline(LEAVE_WAIT_MS);
+    for (backoff pause = {0}; (advance(c), !done(c)) && clock_ns() < deadline;) {
+        pthread_mutex_unlock(&c->lock);
+        backoff_pause(&pause);
+        pthread_mutex_lock(&c->lock);
+    }
+}
+
+void comm_close(comm *c)
+{
+    pthread_mutex_lock(&c->lock);
+    c->closing = true;
+    if (has_calls_pending(c))
+        comm_fail(c, c->rank, "destroyed its communicator with calls pending");
+    advance_until(c, is_drained);
+    for (peer *each = c->active; each; each = each->next_active) {
+        direct_close_imports(c, each);
+        if (!each->said_bye)
+            post_send_kind(c, each, PACKET_BYE, 0);
+        each->was_told_bye = true;
+    }
+    advance_until(c, all_have_answered);
+
+    for (operation *op = c->operations; op; op = op->next) {
+        operation_fail(op, FERRY_RANK_FAILED, "the communicator was destroyed");
+        op->ended = true;
+    }
+    for (peer *each = c->active; each; each = each->next_active)
+        peer_forget(c, each);
+    post_close(c);
+    c->closed = true;
+    pthread_mutex_unlock(&c->lock);
+    progress_remove_service(c->engine->background, &c->service);
+}
+
+void peer_forget(comm *c, peer *gone)
+{
+    while (gone->offers.first) {
+        queued_packet *unmatched = packet_list_take(&gone->offers, NULL);
+        direct_drop_loan(c, gone, &unmatched->body.offer);
+        free(unmatched);
+    }
+    shm_forget_rings(c, gone, 0);
+    direct_close_imports(c, gone);
+    direct_drop_exports(c, gone);
+    for (path_proof *next; c->closing && gone->proofs; gone->proofs = next) {
+        next = gone->proofs->next;
+        free(gone->proofs);
+    }
+}

@@ -1,0 +1,255 @@
+/* What the files of the communicator share. All of it needs the communicator's lock. */
+#ifndef FERRY_COMM_INTERNAL_H
+#define FERRY_COMM_INTERNAL_H
+
+#include <gpuferry/explain.h>
+
+#include "base/clock.h"
+#include "comm/comm.h"
+#include "comm/mailbox.h"
+#include "comm/ucx.h"
+#include "engine/progress.h"
+
+enum { POSTED_PACKETS = 32, KEPT_RINGS = 4 };
+
+typedef struct queued_packet {
+    packet body;
+    net_request request;
+    struct queued_packet *next;
+} queued_packet;
+
+typedef struct packet_list {
+    queued_packet *first, *last;
+    size_t count;
+} packet_list;
+
+/* A peer's shared ring, mapped and pinned here. */
+typedef struct attachment {
+    ring view;
+    endpoint *pinned_for; /* held */
+    size_t users;
+    struct attachment *next;
+} attachment;
+
+/* A peer's allocation that is open here. */
+typedef struct import {
+    uint64_t id;
+    allocation memory; /* its endpoint is held */
+    size_t users;
+    struct import *next;
+} import;
+
+/* A buffer that a peer may have open, held until the peer has closed it. */
+typedef struct export
+{
+    const allocation *memory;
+    shared_memory lent;
+    size_t users;
+    bool opened, recalled;
+    struct export *next;
+}
+export;
+
+/* What a test pattern showed of a direct transport from one of the peer's devices to one of ours.
+ */
+typedef struct path_proof {
+    uint32_t their_device;
+    const device *ours;
+    ferry_verdict verdict;
+    char detail[160];
+    struct path_proof *next;
+} path_proof;
+
+typedef struct peer {
+    int rank, node;
+    int box_id, life_id; /* its mailbox, and a segment that only it has attached */
+    size_t place_on_node;
+    bool same_context;
+    ferry_transport wish;    /* the less direct of the two ranks' */
+    ferry_transport carrier; /* of its packets: shm or net */
+    const void *address;     /* UCX's */
+
+    mailbox box;
+    net_link link;
+    bool connected, said_bye, was_told_bye, took_leave;
+    packet_list outgoing, offers;
+    attachment *rings;
+    import *imports;
+    export *exports;
+    path_proof *proofs;
+
+    int64_t moved_at, lost_at, pinged_at, unanswered_since;
+    char loss[160];
+    int waits_for; /* whom it last said it is held up by, or -1 */
+    bool listed;
+    struct peer *next_active;
+
+    ferry_peer_info info;
+} peer;
+
+typedef enum message_state {
+    MESSAGE_UNMATCHED,
+    MESSAGE_MATCHED,  /* waits for its stream, a proof or a ring */
+    MESSAGE_ACCEPTED, /* a receive that waits for START */
+    MESSAGE_MOVING,
+    MESSAGE_CONFIRMING, /* a send that waits for its last credit */
+    MESSAGE_ENDED
+} message_state;
+
+typedef struct message {
+    comm *comm;
+    operation *op;
+    const step *step;
+    peer *peer;
+    message_state state;
+    uint64_t id;
+    int64_t moved_at;
+    offer offered;
+    acceptance terms;
+
+    uint64_t announced, credited; /* chunks */
+    uint64_t last_credit;
+    uint32_t wire_sizes[MOST_SLOTS];
+    net_request requests[MOST_SLOTS];
+    size_t requests_ended;
+    bool uses_own_memory; /* net: UCX gets the buffer itself */
+    ring *inbound;
+    attachment *attached;
+    export *exported;
+    import *imported;
+    const allocation *borrowed; /* the sender's buffer, in the same context; held */
+    allocation destination;     /* as a direct copy sees it */
+
+    struct message *next;
+    bool has_transfer;
+    transfer transfer; /* last, since it is set up only when needed */
+} message;
+
+struct comm {
+    progress_service service;
+    engine *engine;
+    comm_services services;
+    int rank, size;
+    int64_t timeout_ns;
+    uint8_t secret[SECRET_SIZE];
+    int *ring_order;
+    peer *peers;
+    int *neighbours; /* the ranks of this node */
+    size_t neighbour_count;
+    void *addresses;
+
+    pthread_mutex_t lock;
+    atomic_int waiters;
+    mailbox box;
+    segment life;
+    net *net;
+    queued_packet posted[POSTED_PACKETS];
+    size_t next_posted;
+
+    peer *active; /* those that have been spoken to, or heard from */
+    message *messages, **last_message;
+    operation *operations;
+    uint64_t messages_sent, random;
+    int64_t watched_at, failed_at;
+    char failure[ERROR_TEXT_SIZE]; /* empty while all is well */
+    bool closing, closed;
+};
+
+static inline bool comm_failed(const comm *c)
+{
+    return *c->failure != '\0';
+}
+
+static inline const allocation *own_memory(const message *m)
+{
+    return m->step->sends ? m->step->work.src : m->step->work.dst;
+}
+
+/* comm.c */
+progress_poll comm_serve;
+/* Fails the communicator here and on every other rank. `text` continues "rank N ". */
+void comm_fail(comm *c, int culprit, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void comm_fail_quietly(comm *c, int culprit, const char *text);
+void comm_queue(comm *c, operation *op);
+/* Whether the operation's stream has reached the call. */
+bool operation_may_move(comm *c, operation *op);
+void operation_fail(operation *op, ferry_status status, const char *text);
+uint64_t comm_random(comm *c);
+/* Lets go of all that is kept for a peer and not in use. */
+void peer_forget(comm *c, peer *gone);
+
+/* post.c: packets. A failure to send marks the peer as lost. */
+ferry_status post_open(comm *c);
+/* False if it was not sent. */
+bool post_send(comm *c, peer *to, packet *sent);
+void post_send_kind(comm *c, peer *to, packet_kind kind, uint64_t id);
+bool post_poll(comm *c);
+void post_close(comm *c);
+void peer_activate(comm *c, peer *other);
+void peer_lose(peer *lost, const char *cause);
+void packet_list_add(packet_list *list, queued_packet *added);
+queued_packet *packet_list_take(packet_list *list, queued_packet *before);
+/* Makes a peer's text a printable string. */
+void clean_text(char *text, size_t size);
+
+/* message.c */
+ferry_status message_post(comm *c, operation *op, const step *work);
+void message_hear(comm *c, peer *from, const packet *heard);
+bool messages_advance(comm *c);
+void message_refuse(message *m, const char *text);
+bool message_is_idle_proof(const message *m);
+/* Starts the message's transfer, which the transport then gives its stages. */
+transfer *message_begin_transfer(message *m, const job *work, const plan *chosen);
+void message_send_packet(message *m, packet *sent);
+
+/* terms.c: the receiver's choice of transport. FERRY_TIMEOUT: ask again later. */
+void terms_offer(message *m);
+ferry_status terms_choose(message *m);
+uint32_t device_number(const device *on);
+
+/* relay.c: the stages that shm and net share. */
+ferry_status relay_begin_sending(message *m, bool through_ring, bool shared);
+ferry_status relay_check_geometry(const message *m, const geometry *cut, size_t ring_size);
+/* `through` is NULL where the first stage writes the destination itself. */
+ferry_status relay_begin_receiving(message *m, const geometry *cut, ring *through,
+                                   stage_start *expect, stage_poll *arrived);
+ferry_status relay_note_arrival(transfer *t, size_t index, size_t wire_size);
+size_t relay_wire_size(const transfer *t, const chunk *piece);
+stage_poll relay_count_credits;
+void relay_add_sink(message *m);
+/* A set_up for the last stage of a sender, by when the chunks are cut. */
+ferry_status relay_send_start(transfer *t, stage *self);
+
+/* Each transport builds the transfers of its two ends, and gives back what a message has taken. */
+typedef struct transport {
+    ferry_status (*send)(message *m);
+    ferry_status (*receive)(message *m, const geometry *cut);
+} transport;
+extern const transport shm_transport, net_transport, direct_transport;
+
+/* shm.c, net.c, direct.c */
+void shm_release(message *m);
+void shm_forget_rings(comm *c, peer *of, size_t keep);
+ferry_status net_reserve(message *m);
+void net_cancel_receives(message *m);
+void net_release(message *m);
+void direct_lend(message *m);
+void direct_drop_loan(comm *c, const peer *from, const offer *unused);
+void direct_take_loan(message *m);
+bool direct_is_revoked(const message *m);
+ferry_status direct_borrow(message *m);
+void direct_release(message *m);
+void direct_hear(comm *c, peer *from, const packet *heard);
+void direct_recall_released(comm *c, peer *from);
+void direct_close_imports(comm *c, peer *from);
+void direct_drop_exports(comm *c, peer *to);
+
+/* proof.c. FERRY_TIMEOUT while the pattern is on its way. */
+ferry_status proof_require(message *m);
+void proof_hear(comm *c, peer *from, const packet *heard);
+
+/* watchdog.c */
+void watchdog_check(comm *c);
+void watchdog_hear(comm *c, peer *from, const packet *heard);
+
+#endif

@@ -1,0 +1,126 @@
+/*
+ * Finding the rank at fault. A rank that waits pings its peer, whose progress thread answers with
+ * whom it is waiting for in turn. So a whole chain of waiting ranks names the one at its end.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "comm/internal.h"
+
+#define WATCH_PERIOD_NS (2 * NS_PER_MS)
+#define LONGEST_PING_PERIOD_NS (250 * NS_PER_MS)
+/* A rank that gives up says why before it goes, and that news should win over its going. */
+#define LOSS_GRACE_NS (100 * NS_PER_MS)
+#define DISCONNECT_DELAY_NS (300 * NS_PER_MS)
+
+static int64_t ping_period(const comm *c)
+{
+    return c->timeout_ns / 32 < LONGEST_PING_PERIOD_NS ? c->timeout_ns / 32
+                                                       : LONGEST_PING_PERIOD_NS;
+}
+
+static int64_t stalled_since(const message *m)
+{
+    return m->moved_at > m->peer->moved_at ? m->moved_at : m->peer->moved_at;
+}
+
+/* Whom the message waits for, in the end. */
+static int holder_of(const comm *c, const message *m)
+{
+    if (m->op->gate.lane && m->state == MESSAGE_MATCHED)
+        return c->rank;
+    return m->peer->waits_for >= 0 ? m->peer->waits_for : m->peer->rank;
+}
+
+static int longest_wait(const comm *c)
+{
+    const message *oldest = NULL;
+    for (const message *m = c->messages; m; m = m->next) {
+        if (m->state != MESSAGE_ENDED && (!oldest || stalled_since(m) < stalled_since(oldest)))
+            oldest = m;
+    }
+    return oldest && clock_ns() - stalled_since(oldest) > ping_period(c) ? holder_of(c, oldest)
+                                                                         : -1;
+}
+
+static void ping(comm *c, peer *silent, int64_t now)
+{
+    if (now - silent->pinged_at < ping_period(c))
+        return;
+    silent->pinged_at = now;
+    if (silent->carrier == FERRY_TRANSPORT_SHM && !segment_exists(silent->life_id))
+        peer_lose(silent, "its process has ended");
+    if (silent->unanswered_since)
+        return;
+    silent->unanswered_since = now;
+    post_send_kind(c, silent, PACKET_PING, 0);
+}
+
+static void watch(comm *c, message *m, int64_t now)
+{
+    peer *other = m->peer;
+    double waited = (double)(now - stalled_since(m)) / NS_PER_S;
+    bool delivered = m->step->sends && m->credited > 0 && m->has_transfer &&
+                     m->credited == m->transfer.chunk_count;
+    if (other->said_bye && !delivered)
+        comm_fail(c, other->rank, "has left, while rank %d was waiting for it", c->rank);
+    else if (other->lost_at && now - other->lost_at > LOSS_GRACE_NS)
+        comm_fail(c, other->rank, "is lost: %s", other->loss);
+    else if (now - stalled_since(m) < ping_period(c))
+        return;
+    else if (other->unanswered_since && now - other->unanswered_since > c->timeout_ns / 4 * 3)
+        comm_fail(c, other->rank,
+                  "has not answered rank %d for %.3g s: it is stopped, dead or cut off", c->rank,
+                  (double)(now - other->unanswered_since) / NS_PER_S);
+    else if (now - stalled_since(m) > c->timeout_ns - ping_period(c))
+        comm_fail(c, holder_of(c, m), "has stalled: rank %d waited %.3g s to %s rank %d", c->rank,
+                  waited, m->step->sends ? "send to" : "receive from", other->rank);
+    else
+        ping(c, other, now);
+}
+
+void watchdog_check(comm *c)
+{
+    int64_t now = clock_ns();
+    if (now - c->watched_at < WATCH_PERIOD_NS)
+        return;
+    c->watched_at = now;
+    for (message *m = c->messages; m && !comm_failed(c); m = m->next) {
+        if (m->state != MESSAGE_ENDED && !message_is_idle_proof(m))
+            watch(c, m, now);
+    }
+    for (peer *each = c->active; each; each = each->next_active) {
+        direct_recall_released(c, each);
+        if (comm_failed(c) && now - c->failed_at > DISCONNECT_DELAY_NS)
+            net_disconnect(&each->link);
+    }
+}
+
+void watchdog_hear(comm *c, peer *from, const packet *heard)
+{
+    packet copy = *heard;
+    bool names_rank = copy.blame.rank >= 0 && copy.blame.rank < c->size;
+    switch (copy.kind) {
+    case PACKET_PING:
+        post_send(c, from, &(packet){.kind = PACKET_PONG, .blame.rank = longest_wait(c)});
+        break;
+    case PACKET_PONG:
+        from->waits_for = names_rank && copy.blame.rank != c->rank ? copy.blame.rank : -1;
+        break;
+    case PACKET_ABORT:
+        clean_text(copy.blame.text, sizeof copy.blame.text);
+        comm_fail_quietly(c, names_rank ? copy.blame.rank : from->rank, copy.blame.text);
+        break;
+    case PACKET_BYE:
+        from->said_bye = from->took_leave = true;
+        peer_forget(c, from);
+        if (!from->was_told_bye) /* two that cross answer each other */
+            post_send_kind(c, from, PACKET_FAREWELL, 0);
+        break;
+    case PACKET_FAREWELL:
+        from->took_leave = true;
+        break;
+    default:
+        comm_fail(c, from->rank, "sent a packet of no known kind");
+    }
+}
