@@ -14,6 +14,12 @@ add_library(ferry_bench STATIC
   pinned.c
   pipeline.c
   race.c
+  ranks/bout.c
+  ranks/collective.c
+  ranks/launcher.c
+  ranks/nccl.c
+  ranks/ping_pong.c
+  ranks/team.c
   result.c
   shape.c
   shaped.c
@@ -30,3 +36,15 @@ set(check_sources
   ${CMAKE_CURRENT_SOURCE_DIR}/kernels/check.h)
 ferry_embed_ptx(ferry_bench bench_ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels/cuda.cu ${check_sources})
 ferry_embed_text(ferry_bench bench_opencl_c ${check_sources})
+
+# The tool opens this only under a launcher, and so starts where MPI is missing.
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_C_FOUND)
+  add_library(gpuferry-mpi MODULE ranks/mpi_module.c)
+  target_include_directories(gpuferry-mpi PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(gpuferry-mpi PRIVATE MPI::MPI_C)
+  set_target_properties(gpuferry-mpi PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(ferry_bench gpuferry-mpi)
+else()
+  message(STATUS "MPI was not found: bench and doctor will not run under mpirun.")
+endif()

@@ -31,6 +31,11 @@ add_executable(gpuferry_cli
   json.c
   main.c
   options.c
+  ranks/bench.c
+  ranks/bench_report.c
+  ranks/doctor.c
+  ranks/paths.c
+  ranks/session.c
   session.c
   terminal.c
   topo.c

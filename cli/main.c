@@ -8,15 +8,14 @@
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/options.h"
+#include "cli/ranks/session.h"
 #include "cli/terminal.h"
 
 static const command *const commands[] = {
-    &devices_command,
-    &topo_command,
-    &bench_command,
-    &explain_command,
-    &doctor_command,
+    &devices_command, &topo_command, &bench_command, &explain_command, &doctor_command,
 };
+
+static const command *const commands_for_ranks[] = {&ranks_bench_command, &ranks_doctor_command};
 
 static void print_usage(FILE *stream)
 {
@@ -27,7 +26,8 @@ static void print_usage(FILE *stream)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`gpuferry COMMAND --help` lists a command's options; `gpuferry --version` prints the "
-          "version.\nExit codes: 0 all is well, 1 a fault was found, 2 bad usage or input.\n",
+          "version.\nUnder `mpirun -n N`, bench and doctor work between the ranks.\n"
+          "Exit codes: 0 all is well, 1 a fault was found, 2 bad usage or input.\n",
           stream);
 }
 
@@ -72,6 +72,9 @@ static ferry_status dispatch(int argc, char **argv, int *exit_code)
         print_usage(stdout);
         return FERRY_OK;
     }
+    for (size_t i = 0; i < COUNT_OF(commands_for_ranks); i++)
+        if (strcmp(name, commands_for_ranks[i]->name) == 0 && launched_as_rank())
+            return run_command(commands_for_ranks[i], argc, argv, exit_code);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(name, commands[i]->name) == 0)
             return run_command(commands[i], argc, argv, exit_code);

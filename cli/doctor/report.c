@@ -61,7 +61,7 @@ static void print_verdict(const examination *self)
            untried);
 }
 
-void doctor_print_findings(const examination *self)
+void doctor_print_advice(const examination *self)
 {
     putchar('\n');
     for (size_t i = 0; i < self->finding_count; i++) {
@@ -72,6 +72,11 @@ void doctor_print_findings(const examination *self)
         if (ends_kind && kind->cause)
             printf("         Likely cause: %s\n         Remedy: %s\n", kind->cause, kind->remedy);
     }
+}
+
+void doctor_print_findings(const examination *self)
+{
+    doctor_print_advice(self);
     print_verdict(self);
 }
 
@@ -102,15 +107,21 @@ static json_t *finding_json(const finding *found)
                      kind->cause, "remedy", kind->remedy);
 }
 
+json_t *doctor_findings_json(const examination *self)
+{
+    json_t *findings = json_array();
+    for (size_t i = 0; i < self->finding_count; i++)
+        json_push(&findings, finding_json(&self->findings[i]));
+    return findings;
+}
+
 ferry_status doctor_print_json(const examination *self)
 {
-    json_t *devices = json_array(), *checks = json_array(), *findings = json_array();
+    json_t *devices = json_array(), *checks = json_array();
     for (size_t i = 0; i < self->devices.device_count; i++)
         json_push(&devices, device_json(&self->devices.devices[i].info));
     for (size_t i = 0; i < self->check_count; i++)
         json_push(&checks, check_json(&self->checks[i]));
-    for (size_t i = 0; i < self->finding_count; i++)
-        json_push(&findings, finding_json(&self->findings[i]));
-    return json_print(
-        json_pack("{so so so}", "devices", devices, "checks", checks, "findings", findings));
+    return json_print(json_pack("{so so so}", "devices", devices, "checks", checks, "findings",
+                                doctor_findings_json(self)));
 }

@@ -3,6 +3,7 @@
 #define FERRY_CLI_DOCTOR_REPORT_H
 
 #include "cli/doctor/examination.h"
+#include "cli/json.h"
 
 /* The text: the devices; the checks from `first` on, as they arrive; the findings and a verdict. */
 void doctor_print_devices(const examination *self);
@@ -12,5 +13,9 @@ void doctor_print_findings(const examination *self);
 /* The JSON comes only at the end, so faults from `first` on are named on stderr meanwhile. */
 void doctor_complain(const examination *self, size_t first);
 ferry_status doctor_print_json(const examination *self);
+
+/* The findings alone. */
+void doctor_print_advice(const examination *self);
+json_t *doctor_findings_json(const examination *self);
 
 #endif

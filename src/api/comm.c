@@ -27,7 +27,7 @@ static ferry_status prove_peer(ferry_context *context, const device *dst, const 
     if (found->result == FERRY_VERDICT_OK)
         return FERRY_OK;
     if (found->result == FERRY_VERDICT_UNTRIED && !*found->detail)
-        return fail(FERRY_TIMEOUT, "peer copies between the two GPUs are not proven yet");
+        return fail(FERRY_TIMEOUT, "peer copies between the two GPUs are still being proven");
     return fail(FERRY_UNSUPPORTED, "no peer copies from %s to %s: %s", src->name, dst->name,
                 found->detail);
 }
