@@ -26,6 +26,8 @@ add_subdirectory(backend)
 add_subdirectory(plan)
 add_subdirectory(topology)
 add_subdirectory(fuzz)
+add_subdirectory(fake_icd)
+add_subdirectory(probe)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)

@@ -6,7 +6,7 @@ if(NOT POCL_ICD)
   return()
 endif()
 
-foreach(topic usage bench cargo)
+foreach(topic usage bench cargo doctor explain patterns)
   ferry_add_test(cli_${topic}
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
     ENVIRONMENT GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli>)

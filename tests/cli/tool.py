@@ -3,7 +3,10 @@
 import json
 import os
 import subprocess
+import tempfile
 import unittest
+from pathlib import Path
+from unittest import mock
 
 TOOL = os.environ["GPUFERRY_TOOL"]
 
@@ -31,3 +34,20 @@ class ToolTest(unittest.TestCase):
         done = self.run_tool(*arguments, exit_code=2, **settings)
         self.assertIn(cause, done.stderr)
         return done
+
+
+class FreshMachineTest(ToolTest):
+    """Each test has small CUDA devices, no OpenCL, an empty cache and its own os.environ."""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        environment = mock.patch.dict(
+            os.environ,
+            XDG_CACHE_HOME=folder.name,
+            OCL_ICD_VENDORS=folder.name,
+            FAKE_CUDA_MEMORY="16M",
+        )
+        environment.start()
+        self.addCleanup(environment.stop)

@@ -1,0 +1,53 @@
+"""`explain`, and the predictions that `bench` shows."""
+
+import unittest
+
+from tool import FreshMachineTest
+
+PAIR = ["--from", "cuda:0", "--to", "cuda:1"]
+
+
+class Explain(FreshMachineTest):
+    def test_the_choice_and_every_alternative(self):
+        choices = self.run_json("explain", *PAIR, "--sizes", "4K,1G")["choices"]
+        self.assertEqual([choice["bytes"] for choice in choices], [4096, 1 << 30])
+        for choice in choices:
+            self.assertEqual(choice["status"], "ok")
+            self.assertTrue(0 < choice["chunk_bytes"] <= choice["bytes"])
+            routes = {each["route"]: each for each in [choice, *choice["rejected"]]}
+            self.assertEqual(len(routes), 6)
+            self.assertTrue(all(each["why"] for each in routes.values()))
+            self.assertIsNone(routes["migrate"]["predicted_us"])
+            for rival in ("peer", "staged"):
+                self.assertLessEqual(choice["predicted_us"], routes[rival]["predicted_us"])
+
+    def test_avoid(self):
+        itself = ["explain", "--from", "cuda:0", "--to", "cuda:0", "--sizes", "1M"]
+        self.assertEqual(self.run_json(*itself)["choices"][0]["route"], "local")
+        text = self.run_tool(*itself, "--avoid", "local,zero-copy").stdout
+        self.assertRegex(text, r"not +local +the caller avoids it")
+        self.assertRegex(text, r"takes +staged +[\d.]+ us")
+
+    def test_a_route_that_is_broken_for_one_kind_of_memory(self):
+        self.run_tool("explain", *PAIR, FAKE_CUDA_FAULTS="drop-pool")
+        arguments = ["explain", *PAIR, "--memory", "pool"]
+        text = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="drop-pool").stdout
+        self.assertRegex(text, r"not +peer +FAILED ITS PROOF \(corrupt\)")
+
+    def test_bad_usage(self):
+        self.assert_refused(["explain", "--avoid", "staged"], "staged")
+        self.assert_refused(["explain", "--avoid", "local,tunnel"], "tunnel")
+        self.assert_refused(["explain", "--memory", "swap"], "swap")
+        self.assert_refused(["explain"], "no CUDA or OpenCL device", FAKE_CUDA_DEVICES="0")
+
+    def test_bench_shows_the_same_prediction(self):
+        bench = ["bench", *PAIR, "--sizes", "64K", "--seconds", "0.001"]
+        (row,) = self.run_json(*bench)["results"]
+        (choice,) = self.run_json("explain", *PAIR, "--sizes", "64K")["choices"]
+        self.assertEqual((row["route"], row["predicted_us"]), (choice["route"], choice["predicted_us"]))
+        self.assertGreater(row["warmup_seconds"], 0)
+        self.assertIn(" pred ", self.run_tool(*bench, "--route", "all").stdout)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,46 @@
+"""A stand-in machine with an empty cache, for the tool and for a program that only copies."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tool import FreshMachineTest
+
+APPLICATION = os.environ["GPUFERRY_APPLICATION"]
+LIBRARY = Path(os.environ["GPUFERRY_LIBRARY"])
+HELPER = LIBRARY.with_name("gpuferry-probe")
+FORWARD = ("cuda:0", "cuda:1")
+
+
+class MachineTest(FreshMachineTest):
+    def start(self, *words, pair=FORWARD, size="1M"):
+        return subprocess.Popen(
+            [APPLICATION, *pair, size, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
+
+    def finish(self, process):
+        with process:
+            try:
+                out, errors = process.communicate(timeout=120)
+            finally:
+                process.kill()
+        self.assertEqual(process.returncode, 0, errors.decode())
+        return json.loads(out)
+
+    def copy(self, *words, **settings):
+        return self.finish(self.start(*words, **settings))
+
+    def doctor(self, pair=FORWARD, **settings):
+        return self.run_json("doctor", "--from", pair[0], "--to", pair[1], **settings)
+
+    def replace_helper(self, script):
+        """Loads the library from a folder whose helper is this shell script, or is missing."""
+        folder = self.folder / "lib"
+        folder.mkdir()
+        shutil.copy(LIBRARY, folder)
+        os.environ["LD_LIBRARY_PATH"] = f"{folder}:{os.environ['LD_LIBRARY_PATH']}"
+        if script:
+            (folder / HELPER.name).write_text(f"#!/bin/sh\n{script}\n")
+            (folder / HELPER.name).chmod(0o755)
