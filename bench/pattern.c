@@ -93,7 +93,8 @@ static ferry_status run_round(runner *runners, size_t count, size_t round, doubl
 
 static int by_value(const void *a, const void *b)
 {
-    double first = *(const double *)a, second = *(const double *)b;
+    double first = *(const double *)a;
+    double second = *(const double *)b;
     return (first > second) - (first < second);
 }
 

@@ -7,12 +7,14 @@ target_link_libraries(ferry_tensor PUBLIC ferry_base PkgConfig::JANSSON)
 add_executable(gpuferry_cli
   benchmark/cargo.c
   benchmark/command.c
+  benchmark/export.c
   benchmark/job.c
   benchmark/load.c
   benchmark/report_cargo.c
   benchmark/report_json.c
   benchmark/report_load.c
   benchmark/report_matrix.c
+  benchmark/report_page.c
   benchmark/report_text.c
   device_pairs.c
   device_text.c
@@ -20,6 +22,7 @@ add_executable(gpuferry_cli
   doctor/command.c
   doctor/examination.c
   doctor/files.c
+  doctor/page.c
   doctor/pci.c
   doctor/report.c
   doctor/routes.c

@@ -60,7 +60,8 @@ static ferry_status list_devices(pair_list *list, ferry_context *context, ferry_
 
 static int rank_of(device_pair pair)
 {
-    const ferry_device_info *src = &pair.src->info, *dst = &pair.dst->info;
+    const ferry_device_info *src = &pair.src->info;
+    const ferry_device_info *dst = &pair.dst->info;
     bool peers = src != dst && src->api == dst->api && src->kind == FERRY_DEVICE_GPU;
     return peers ? RANK_PEERS : RANK_OTHERS;
 }
@@ -75,7 +76,8 @@ static bool is_wanted(device_pair pair, const ferry_device *from, const ferry_de
 ferry_status pair_list_open(pair_list *list, ferry_context *context, const char *from,
                             const char *to)
 {
-    ferry_device *src = NULL, *dst = NULL;
+    ferry_device *src = NULL;
+    ferry_device *dst = NULL;
     *list = (pair_list){0};
     if (from)
         TRY(from_library(ferry_device_find(context, from, &src)));

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "bench/library.h"
 #include "bench/shaped.h"
+#include "cli/benchmark/export.h"
 #include "cli/benchmark/report.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
@@ -57,6 +58,9 @@ static const option_spec options[] = {
     {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
     {"pattern", "LIST", "transfers at once: bidir, ring, all-to-all, host or all", option_patterns,
      FIELD(patterns)},
+    {"save", "FILE", "write this machine and its rates, for `gpuferry topo FILE`", option_text,
+     FIELD(save)},
+    {"html", "FILE", "also write the results as one page", option_text, FIELD(html)},
 };
 
 /* The planner's figure holds for its own chunk size and a contiguous copy only. */
@@ -201,6 +205,8 @@ static ferry_status run_job(ferry_context *context, invocation *call)
     if (status == FERRY_OK)
         status =
             job.settings->patterns ? load_and_report(&job, call) : measure_and_report(&job, call);
+    if (status == FERRY_OK)
+        status = bench_export(&job);
     bench_job_close(&job);
     return status;
 }

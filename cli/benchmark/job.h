@@ -16,6 +16,7 @@ typedef struct route_choice {
 typedef struct bench_settings {
     const char *from, *to; /* both or neither */
     const char *input;
+    const char *save, *html;
     size_list sizes;
     route_choice route;
     size_t chunk;

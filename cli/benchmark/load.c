@@ -135,7 +135,8 @@ static size_t size_limit(const pattern_group *group)
     size_t limit = SIZE_MAX;
     for (size_t i = 0; i < 2 * group->count; i++) {
         const station *end = i % 2 ? group->flows[i / 2].to : group->flows[i / 2].from;
-        size_t sent = 0, received = 0;
+        size_t sent = 0;
+        size_t received = 0;
         for (size_t other = 0; other < group->count; other++) {
             sent += group->flows[other].from == end;
             received += group->flows[other].to == end;

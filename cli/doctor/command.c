@@ -10,6 +10,7 @@
 
 typedef struct doctor_settings {
     const char *from, *to;
+    const char *html;
     const char *root;
 } doctor_settings;
 
@@ -30,6 +31,7 @@ static ferry_status option_folder(const char *text, void *field)
 static const option_spec options[] = {
     {"from", "DEVICE", "only pairs with this source", option_text, FIELD(from)},
     {"to", "DEVICE", "only pairs with this destination", option_text, FIELD(to)},
+    {"html", "FILE", "also write the findings and rates as one page", option_text, FIELD(html)},
     {"root", "FOLDER", "read sys/, proc/, etc/ and usr/ below this folder", option_folder,
      FIELD(root)},
 };
@@ -71,7 +73,7 @@ static ferry_status examine(examination *self, ferry_context *context, invocatio
         TRY(doctor_print_json(self));
     else
         doctor_print_findings(self);
-    return FERRY_OK;
+    return settings->html ? doctor_write_page(self, context, settings->html) : FERRY_OK;
 }
 
 static ferry_status run_examination(ferry_context *context, invocation *call)

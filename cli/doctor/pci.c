@@ -79,7 +79,8 @@ static bool is_pci_address(const char *name)
 
 static void find_path(const char *root, const char *address, pci_path *path)
 {
-    char link[PATH_MAX], folder[PATH_MAX];
+    char link[PATH_MAX];
+    char folder[PATH_MAX];
     snprintf(link, sizeof link, "%s/sys/bus/pci/devices/%s", root, address);
     path->depth = 0;
     if (!realpath(link, folder))
@@ -185,7 +186,8 @@ static double host_rate(const examination *self, const char *address, host_direc
 static double examine_link(examination *self, const char *card, const char *folder,
                            const char *port, double measured)
 {
-    pcie_link now = read_link(folder, "current"), most = read_link(folder, "max");
+    pcie_link now = read_link(folder, "current");
+    pcie_link most = read_link(folder, "max");
     pcie_link slot = port ? read_link(port, "max") : most;
     const char *at = address_of(folder);
     if (!link_is_known(now) || !link_is_known(most))
@@ -210,7 +212,8 @@ static double examine_link(examination *self, const char *card, const char *fold
 
 static void examine_links(examination *self, const ferry_device_info *card, const pci_path *path)
 {
-    double out = host_rate(self, card->pci, TO_HOST), in = host_rate(self, card->pci, FROM_HOST);
+    double out = host_rate(self, card->pci, TO_HOST);
+    double in = host_rate(self, card->pci, FROM_HOST);
     double expected = 0;
     /* Every other step lies inside a switch, and is no link. */
     for (size_t i = 0; i < path->depth; i += 2) {

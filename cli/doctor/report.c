@@ -21,7 +21,8 @@ void doctor_print_devices(const examination *self)
 /* Routes that the pair lacks are left to the JSON, except the one that people ask about. */
 static void print_check(const check *made)
 {
-    const ferry_device_info *src = &made->pair.src->info, *dst = &made->pair.dst->info;
+    const ferry_device_info *src = &made->pair.src->info;
+    const ferry_device_info *dst = &made->pair.dst->info;
     bool might_be_peers = src != dst && src->api == dst->api && src->kind == FERRY_DEVICE_GPU;
     const char *route = route_name(made->route);
     if (made->verdict == FERRY_VERDICT_OK)
@@ -51,7 +52,9 @@ void doctor_print_checks(const examination *self, size_t first)
 
 static void print_verdict(const examination *self)
 {
-    size_t sound = 0, broken = 0, untried = 0;
+    size_t sound = 0;
+    size_t broken = 0;
+    size_t untried = 0;
     for (size_t i = 0; i < self->check_count; i++) {
         sound += self->checks[i].verdict == FERRY_VERDICT_OK;
         untried += self->checks[i].verdict == FERRY_VERDICT_UNTRIED;
@@ -117,7 +120,8 @@ json_t *doctor_findings_json(const examination *self)
 
 ferry_status doctor_print_json(const examination *self)
 {
-    json_t *devices = json_array(), *checks = json_array();
+    json_t *devices = json_array();
+    json_t *checks = json_array();
     for (size_t i = 0; i < self->devices.device_count; i++)
         json_push(&devices, device_json(&self->devices.devices[i].info));
     for (size_t i = 0; i < self->check_count; i++)

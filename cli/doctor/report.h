@@ -13,6 +13,7 @@ void doctor_print_findings(const examination *self);
 /* The JSON comes only at the end, so faults from `first` on are named on stderr meanwhile. */
 void doctor_complain(const examination *self, size_t first);
 ferry_status doctor_print_json(const examination *self);
+ferry_status doctor_write_page(const examination *self, ferry_context *context, const char *path);
 
 /* The findings alone. */
 void doctor_print_advice(const examination *self);

@@ -127,7 +127,8 @@ static void record(examination *self, const check checks[ROUTE_COUNT],
 
 static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
 {
-    const check *peer = &checks[FERRY_ROUTE_PEER], *staged = &checks[FERRY_ROUTE_STAGED];
+    const check *peer = &checks[FERRY_ROUTE_PEER];
+    const check *staged = &checks[FERRY_ROUTE_STAGED];
     if (check_gbps(peer) > 0 && check_gbps(peer) < SLOW_PEER_SHARE * check_gbps(staged))
         examination_note(self, &peer_is_slow, "%s -> %s: peer runs at %.2f GB/s, staged at %.2f",
                          peer->pair.src->info.name, peer->pair.dst->info.name, check_gbps(peer),
@@ -146,7 +147,8 @@ void examine_routes(examination *self, device_pair pair)
 {
     /* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
     bool pinned = pair_has_host(pair) && pair.src != pair.dst;
-    check first[ROUTE_COUNT], other[ROUTE_COUNT];
+    check first[ROUTE_COUNT];
+    check other[ROUTE_COUNT];
     try_memory(pair, pinned ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT, first);
     record(self, first, first);
     compare_peer_with_staged(self, first);

@@ -85,7 +85,8 @@ static bool folder_registers(const char *folder, const char *pattern, const char
 
 static bool is_registered(const char *root, const char *library)
 {
-    const char *vendors = getenv("OCL_ICD_VENDORS"), *names = getenv("OCL_ICD_FILENAMES");
+    const char *vendors = getenv("OCL_ICD_VENDORS");
+    const char *names = getenv("OCL_ICD_FILENAMES");
     return (names && strstr(names, library)) ||
            (vendors && *vendors && folder_registers(vendors, "*.icd", library)) ||
            folder_registers(root, "etc/OpenCL/vendors/*.icd", library);

@@ -15,7 +15,9 @@ class Pairs(FreshMachineTest):
     def test_every_route_on_every_pair(self):
         found = {}
         for check in self.run_json("doctor")["checks"]:
-            found.setdefault((check["src"], check["dst"], check["memory"]), {})[check["route"]] = check
+            found.setdefault((check["src"], check["dst"], check["memory"]), {})[check["route"]] = (
+                check
+            )
             self.assertTrue(check["detail"])
             self.assertEqual(check["status"] == "ok", check["gbps"] is not None)
         expected = set()
@@ -28,9 +30,12 @@ class Pairs(FreshMachineTest):
             self.assertEqual(checks["staged"]["status"], "ok")
 
     def test_text_names_the_fault_and_its_remedy(self):
-        done = self.run_tool("doctor", "--to", "cuda:1", exit_code=1, FAKE_CUDA_FAULTS="drop:0-1")
+        page = self.folder / "doctor.html"
+        arguments = ["doctor", "--to", "cuda:1", "--html", str(page)]
+        done = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="drop:0-1")
         self.assertRegex(done.stdout, r"cuda:0 +-> cuda:1 +default +peer FAULT \(corrupt\)")
         self.assertRegex(done.stdout, r"Remedy: .*NCCL_P2P_DISABLE=1")
+        self.assertIn("NCCL_P2P_DISABLE=1", page.read_text())
         self.assertNotIn("-> cuda:0", done.stdout)
 
     def test_a_machine_without_devices(self):

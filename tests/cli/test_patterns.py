@@ -1,4 +1,4 @@
-"""`bench --pattern`."""
+"""`bench --pattern`, `--save` and `--html`."""
 
 import json
 import unittest
@@ -51,6 +51,25 @@ class Patterns(FreshMachineTest):
         to_host = json.loads(done.stdout)["patterns"][0]["transfers"]
         self.assertEqual([each["verified"] for each in to_host], [True, False])
         self.assertIn("cuda:1 -> host", done.stderr)
+
+    def test_saved_rates_feed_the_planner_and_the_page(self):
+        saved, page = self.folder / "machine.json", self.folder / "bench.html"
+        arguments = [*QUICK, "--pattern", "bidir", "--route", "staged"]
+        report = self.run_json(*arguments, "--save", str(saved), "--html", str(page))
+        forward = report["patterns"][0]["transfers"][0]
+        pairs = self.run_json("topo", str(saved))["pairs"]
+        (pair,) = [each for each in pairs if (each["src"], each["dst"]) == (0, 1)]
+        self.assertAlmostEqual(pair["measured"]["staged"] / forward["alone_gbps"], 1, places=2)
+        self.assertIn("bidir", saved.read_text())
+        self.assertIn("both directions of a pair", page.read_text())
+
+    def test_a_plain_bench_is_saved_and_drawn_too(self):
+        saved, page = self.folder / "machine.json", self.folder / "bench.html"
+        arguments = [*QUICK, "--from", "cuda:0", "--to", "cuda:1", "--route", "peer"]
+        (row,) = self.run_json(*arguments, "--save", str(saved), "--html", str(page))["results"]
+        pair = self.run_json("topo", str(saved))["pairs"][0]
+        self.assertAlmostEqual(pair["measured"]["peer"] / row["gbps"], 1, places=2)
+        self.assertIn("cuda:0 to cuda:1 [stand-in", page.read_text())
 
     def test_bad_usage(self):
         self.assert_refused(["bench", "--pattern", "ring,star"], '"star"')

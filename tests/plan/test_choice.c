@@ -25,7 +25,8 @@ static plan choose(const curve *const timings[METHOD_COUNT], size_t bytes)
 {
     candidate candidates[METHOD_COUNT];
     for (method way = 0; way < METHOD_COUNT; way++)
-        candidates[way] = (candidate){timings[way] ? NULL : "closed", timings[way]};
+        candidates[way] =
+            (candidate){.obstacle = timings[way] ? NULL : "closed", .timings = timings[way]};
     plan chosen;
     require(plan_choose(candidates, bytes, &chosen));
     return chosen;
@@ -34,7 +35,8 @@ static plan choose(const curve *const timings[METHOD_COUNT], size_t bytes)
 TEST(a_slow_peer_wins_only_below_the_crossover)
 {
     /* 11 us at 1/10 - 1/22 ns a byte: the lines cross at 201,667 bytes. */
-    curve peer = line(4, 10), staged = line(15, 22);
+    curve peer = line(4, 10);
+    curve staged = line(15, 22);
     const curve *timings[METHOD_COUNT] = {[METHOD_PEER] = &peer, [METHOD_STAGED] = &staged};
     for (size_t bytes = 1; bytes <= 16 * GIB; bytes *= 2)
         assert_int_equal(choose(timings, bytes).way, bytes < 201667 ? METHOD_PEER : METHOD_STAGED);
@@ -44,7 +46,9 @@ TEST(a_slow_peer_wins_only_below_the_crossover)
 
 TEST(a_fast_peer_wins_at_every_size_in_one_piece)
 {
-    curve peer = line(4, 370), staged = line(12, 45), kernels = line(9, 33);
+    curve peer = line(4, 370);
+    curve staged = line(12, 45);
+    curve kernels = line(9, 33);
     const curve *timings[METHOD_COUNT] = {
         [METHOD_PEER] = &peer, [METHOD_STAGED] = &staged, [METHOD_ZERO_COPY] = &kernels};
     for (size_t bytes = 1; bytes <= 16 * GIB; bytes *= 2) {
@@ -56,7 +60,9 @@ TEST(a_fast_peer_wins_at_every_size_in_one_piece)
 
 TEST(kernels_must_win_by_more_than_noise)
 {
-    curve staged = line(10, 40), barely = line(9.9, 40.4), clearly = line(8, 50);
+    curve staged = line(10, 40);
+    curve barely = line(9.9, 40.4);
+    curve clearly = line(8, 50);
     for (size_t bytes = 4 * KIB; bytes <= GIB; bytes *= 4) {
         const curve *timings[METHOD_COUNT] = {
             [METHOD_STAGED] = &staged, [METHOD_ZERO_COPY] = &barely};
@@ -68,7 +74,8 @@ TEST(kernels_must_win_by_more_than_noise)
 
 TEST(local_is_never_passed_over)
 {
-    curve local = line(50, 1), staged = line(1, 100);
+    curve local = line(50, 1);
+    curve staged = line(1, 100);
     const curve *timings[METHOD_COUNT] = {[METHOD_LOCAL] = &local, [METHOD_STAGED] = &staged};
     assert_int_equal(choose(timings, MIB).way, METHOD_LOCAL);
 }
@@ -79,7 +86,7 @@ TEST(an_obstacle_outweighs_any_rate)
     candidate candidates[METHOD_COUNT];
     plan chosen;
     for (method way = 0; way < METHOD_COUNT; way++)
-        candidates[way] = (candidate){"closed", &peer};
+        candidates[way] = (candidate){.obstacle = "closed", .timings = &peer};
     assert_false(plan_choose(candidates, MIB, &chosen));
 
     candidates[METHOD_STAGED] = (candidate){0};
