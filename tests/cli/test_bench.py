@@ -5,7 +5,7 @@ import random
 import tempfile
 import unittest
 
-from tool import ToolTest
+from tool import FreshMachineTest, ToolTest
 
 QUICK = ["bench", "--seconds", "0.001"]
 THROUGH_HOST = {"d2h", "h2d", "malloc", "pinned", "pipeline", "best-hand-tuned"}
@@ -110,15 +110,19 @@ class Text(ToolTest):
         self.assertRegex(text, r"\n +4 KiB peer .*\n +8 KiB peer .*\n")
 
 
-class Faults(ToolTest):
+class Faults(FreshMachineTest):
+    """A fault that appears after a clean proof is left to the bench's own check."""
+
     def test_wrong_bytes_exit_1(self):
         arguments = pair("host", "cuda:0", "--sizes", "20001", "--json")
+        self.run_tool(*arguments)
         done = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="corrupt:host-0=20000")
         self.assertIs(json.loads(done.stdout)["results"][0]["verified"], False)
         self.assertRegex(done.stderr, r"route \S+ delivered wrong bytes")
 
     def test_a_wrong_baseline_is_named_and_has_no_rate(self):
         arguments = pair("cuda:0", "cuda:1", "--sizes", "4K", "--route", "peer", "--json")
+        self.run_tool(*arguments)
         done = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="drop:0-host")
         (row,) = json.loads(done.stdout)["results"]
         self.assertIs(row["verified"], True)
