@@ -48,7 +48,8 @@ struct ferry_buffer {
     owned_memory memory;
     size_t size;
     atomic_bool released;
-    bool holds_memory; /* it was allocated or retained here */
+    atomic_int codec_rest; /* automatic copies from it that are not to try compression */
+    bool holds_memory;     /* it was allocated or retained here */
     atomic_size_t holders;
     void (*on_release)(void *argument);
     void *on_release_argument;

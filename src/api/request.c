@@ -9,6 +9,9 @@
 #include "engine/progress.h"
 #include "route/route.h"
 
+/* What did not shrink seldom does the next time, and plain copies are tuned a little better. */
+enum { CODEC_REST_COPIES = 7 };
+
 static ferry_request *request_of(transfer *t)
 {
     return (ferry_request *)((char *)t - offsetof(ferry_request, transfer));
@@ -18,6 +21,8 @@ static void note_end(transfer *t)
 {
     ferry_request *request = request_of(t);
     run_note_end(request->header.context, t, request->started_at, &request->report);
+    if (request->tries_codec && t->saved_bytes < t->work.size / 32)
+        request->load.src->codec_rest = CODEC_REST_COPIES;
 }
 
 static void let_go(transfer *t)
@@ -51,7 +56,14 @@ static ferry_status set_up(ferry_request *request, const ferry_copy_options *giv
     if (t->orders[SIDE_SRC].capturing || t->orders[SIDE_DST].capturing)
         return fail(FERRY_UNSUPPORTED,
                     "the stream is being captured into a graph, which takes a prepared transfer");
+    if (options.compression == FERRY_COMPRESS_AUTO && plan_can_code(options.type) &&
+        request->load.src->codec_rest > 0) {
+        request->load.src->codec_rest--;
+        options.compression = FERRY_COMPRESS_OFF;
+    }
     TRY(choose_plan(context, &t->work, &options, WAIT_IF_FORCED, &t->chosen));
+    request->tries_codec =
+        t->chosen.way == METHOD_COMPRESSED && options.compression == FERRY_COMPRESS_AUTO;
     route_build(t);
     t->on_end = note_end;
     t->on_drained = let_go;

@@ -11,6 +11,7 @@ struct ferry_request {
     int64_t started_at;
     ferry_report report;
     ferry_report *report_to;
+    bool tries_codec; /* by the planner's choice */
     transfer transfer;
 };
 

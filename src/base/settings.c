@@ -170,7 +170,7 @@ ferry_status settings_load(const ferry_options *options, settings *out)
                        .host_threads = default_host_threads(),
                        .comm_timeout_ms = 300000,
                        .close_timeout_ms = 60000,
-                       .proof_timeout_ms = 4000};
+                       .proof_timeout_ms = 3000};
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         const char *text = secure_getenv(table[i].variable);
         if (text && *text && table[i].read(text, &loaded) != FERRY_OK)

@@ -111,7 +111,9 @@ ferry_status trial_time(trial *t, method way, curve *out)
         sample *next = &out->samples[out->count];
         TRY(time_size(t, way, bytes, next));
         out->count++;
-        if (bytes == t->size || (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS))
+        /* One slow size may only have met a busy moment. */
+        if (bytes == t->size || (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS &&
+                                 next[-1].seconds > SLOW_COPY_SECONDS / 4))
             return FERRY_OK;
     }
 }
