@@ -116,9 +116,9 @@ ferry_status packing_open(const job *work, plan *chosen)
         return FERRY_OK;
     TRY(open_side(work, chosen, SIDE_SRC));
     TRY(open_side(work, chosen, SIDE_DST));
-    /* Without flags, it takes several chunks for the two kernels to overlap. */
+    /* Without flags the kernels overlap only between chunks, which pays from about a MiB on. */
     if (chosen->way == METHOD_ZERO_COPY)
-        chosen->tuned = plan_tuning(METHOD_STAGED, NULL, work->size);
+        chosen->tuned = (tuning){.chunk = max_size(plan_tuning(METHOD_STAGED, NULL, work->size).chunk, MIB)};
     return FERRY_OK;
 }
 
