@@ -34,6 +34,11 @@ add_executable(gpuferry_cli
   json.c
   main.c
   options.c
+  profile.c
+  profile_json.c
+  profile_layout.c
+  profile_report.c
+  profile_styles.c
   ranks/bench.c
   ranks/bench_report.c
   ranks/doctor.c
@@ -45,7 +50,7 @@ add_executable(gpuferry_cli
   topo_json.c
   topo_live.c
   topo_text.c)
-target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_tensor ferry_topology)
+target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_profile ferry_tensor ferry_topology)
 target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES
   OUTPUT_NAME gpuferry

@@ -41,6 +41,7 @@ extern const command bench_command;
 extern const command devices_command;
 extern const command doctor_command;
 extern const command explain_command;
+extern const command profile_command;
 extern const command topo_command;
 
 #endif

@@ -64,6 +64,20 @@ void html_wrap(FILE *out, const char *before, const char *text, const char *afte
     fputs(after, out);
 }
 
+void html_begin(FILE *out, const char *title, const char *subtitle)
+{
+    fputs(head, out);
+    html_wrap(out, "<title>", title, "</title>");
+    fputs("</head><body>\n", out);
+    html_wrap(out, "<h1>", title, "</h1>\n");
+    html_wrap(out, "<p class=\"quiet\">", subtitle, "</p>\n");
+}
+
+void html_end(FILE *out)
+{
+    fputs("</body></html>\n", out);
+}
+
 static void write_finding(FILE *out, const html_finding *finding)
 {
     static const struct {
@@ -183,11 +197,7 @@ static ferry_status write_page(FILE *out, const void *content)
     const machine *m = page->machine;
     const char *title = page->title ? page->title : "gpuferry";
     size_t gpu_count = m ? m->gpu_count : 0;
-    fputs(head, out);
-    html_wrap(out, "<title>", title, "</title>");
-    fputs("</head><body>\n", out);
-    html_wrap(out, "<h1>", title, "</h1>\n");
-    html_wrap(out, "<p class=\"quiet\">", page->subtitle, "</p>\n");
+    html_begin(out, title, page->subtitle);
     write_findings(out, page);
     if (gpu_count > 0)
         html_draw_topology(out, m);
@@ -201,7 +211,7 @@ static ferry_status write_page(FILE *out, const void *content)
     }
     if (gpu_count > 0)
         write_gpus(out, m);
-    fputs("</body></html>\n", out);
+    html_end(out);
     return FERRY_OK;
 }
 

@@ -6,6 +6,10 @@
 
 #include "cli/html.h"
 
+/* The frame of a page, with its style sheet and its heading. */
+void html_begin(FILE *out, const char *title, const char *subtitle);
+void html_end(FILE *out);
+
 /* Writes text that stays text, in an element or in a quoted attribute. */
 void html_text(FILE *out, const char *text);
 

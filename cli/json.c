@@ -31,12 +31,17 @@ void json_put(json_t **object, const char *key, json_t *item)
 
 ferry_status json_print(json_t *body)
 {
+    return json_print_to(stdout, body);
+}
+
+ferry_status json_print_to(FILE *stream, json_t *body)
+{
     json_t *whole = json_pack("{s:i}", "format", FORMAT_VERSION);
     ferry_status status = FERRY_OK;
     size_t style = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(SIGNIFICANT_DIGITS);
     if (json_object_update(whole, body) != 0)
         status = fail(FERRY_NO_MEMORY, "no memory for the JSON output");
-    else if (json_dumpf(whole, stdout, style) != 0 || putchar('\n') == EOF)
+    else if (json_dumpf(whole, stream, style) != 0 || fputc('\n', stream) == EOF)
         status = fail(FERRY_SYSTEM_ERROR, "cannot write the JSON output");
     json_decref(whole);
     json_decref(body);

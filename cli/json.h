@@ -14,5 +14,6 @@ void json_put(json_t **object, const char *key, json_t *item);
 
 /* Prints `body` after the "format" version, and frees it. NULL means that memory ran out. */
 ferry_status json_print(json_t *body);
+ferry_status json_print_to(FILE *stream, json_t *body);
 
 #endif

@@ -1,9 +1,9 @@
 /* gpuferry topo */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/output.h"
 #include "cli/html.h"
 #include "cli/options.h"
 #include "cli/session.h"
@@ -161,14 +161,8 @@ static bool is_machine_file(const char *path)
 
 static ferry_status check_not_an_input(const invocation *call, const char *output)
 {
-    struct stat target;
-    struct stat input;
-    if (!output || stat(output, &target) != 0 || !S_ISREG(target.st_mode))
-        return FERRY_OK;
     for (size_t i = 0; i < call->operand_count; i++)
-        if (stat(call->operands[i], &input) == 0 && input.st_dev == target.st_dev &&
-            input.st_ino == target.st_ino)
-            return fail(FERRY_INVALID, "%s is an input, and would be overwritten", output);
+        TRY(output_check_spares(output, call->operands[i]));
     return FERRY_OK;
 }
 

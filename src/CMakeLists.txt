@@ -14,6 +14,7 @@ target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
 add_subdirectory(kernel)
 
 add_subdirectory(topology)
+add_subdirectory(profile)
 
 add_library(ferry_plan STATIC plan/plan.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)

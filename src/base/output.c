@@ -58,3 +58,14 @@ ferry_status output_write(const char *path, output_writer *writer, const void *c
         unlink(temporary);
     return status;
 }
+
+ferry_status output_check_spares(const char *output, const char *input)
+{
+    struct stat target;
+    struct stat source;
+    if (!output || !input || stat(output, &target) != 0 || stat(input, &source) != 0)
+        return FERRY_OK;
+    if (S_ISREG(target.st_mode) && source.st_dev == target.st_dev && source.st_ino == target.st_ino)
+        return fail(FERRY_INVALID, "%s is an input, and would be overwritten", output);
+    return FERRY_OK;
+}

@@ -15,4 +15,7 @@ typedef ferry_status output_writer(FILE *stream, const void *content);
  */
 ferry_status output_write(const char *path, output_writer *writer, const void *content);
 
+/* Refuses an `output` that is the same regular file as `input`. Either may be NULL. */
+ferry_status output_check_spares(const char *output, const char *input);
+
 #endif

@@ -16,7 +16,7 @@ typedef struct profile_input {
 } profile_input;
 
 typedef struct profile_reader {
-    const char *format; /* as the report names it */
+    const char *format; /* as the report names it; NULL if `read` does so */
     bool (*detect)(const profile_input *input);
     ferry_status (*read)(const profile_input *input, profile *into);
 } profile_reader;
