@@ -1,6 +1,6 @@
 # The stand-in driver. Only LD_LIBRARY_PATH selects it, and it is never installed.
-add_library(fake_cuda SHARED capture.c context.c copy.c device.c dma.c faults.c graph.c launch.c
-            memory.c peer.c pool.c region.c scheduler.c state.c stream.c virtual.c)
+add_library(fake_cuda SHARED capture.c context.c copy.c device.c dma.c faults.c graph.c ipc.c
+            launch.c memory.c peer.c pool.c region.c scheduler.c state.c stream.c virtual.c)
 target_include_directories(fake_cuda PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fake_cuda PRIVATE ferry_kernels)
 # Its thread never ends, so it must stay loaded.

@@ -13,10 +13,12 @@ typedef struct fake_cuda_counters {
     uint64_t peer_copies;   /* run directly between two devices */
     uint64_t staged_copies; /* run between two devices that have no access to each other */
     uint64_t captured;      /* operations that went into a capture */
+    uint64_t freed_while_imported; /* allocations that another process still had open */
     /* Alive now. */
     uint64_t contexts;
     uint64_t objects; /* what `allocations` counts */
     uint64_t pinned_bytes;
+    uint64_t imports;       /* other processes' allocations */
     uint64_t enabled_peers; /* one for each direction */
 } fake_cuda_counters;
 

@@ -107,6 +107,10 @@ bool dma_step(operation *op)
     }
 
     link_state link = inspect_link(dst, copy->fill ? dst : src, context);
+    if (src && src->kind == REGION_IMPORTED && !copy->fill) {
+        const fault *misread = fault_find(FAULT_IPC_CORRUPT, context->device, context->device);
+        link.corrupt_from = misread ? misread->value : link.corrupt_from;
+    }
     if (link.crashes) {
         signal(SIGSEGV, SIG_DFL);
         pthread_kill(pthread_self(), SIGSEGV);

@@ -6,6 +6,7 @@
 
 typedef enum region_kind {
     REGION_DEVICE,
+    REGION_IMPORTED,
     REGION_POOL,
     REGION_VIRTUAL,
     REGION_MANAGED,
@@ -33,12 +34,15 @@ typedef struct region {
     size_t size;
     unsigned char *bytes;
     reservation range; /* several virtual regions may share one */
-    int file;          /* the memfd behind device and pool memory; otherwise -1 */
+    int file;          /* the memfd behind device, imported and pool memory; otherwise -1 */
     CUdevice device;
     CUcontext context; /* NULL for pool and virtual memory */
     CUmemoryPool pool;
     uint32_t access; /* virtual memory: a bit for each device */
     unsigned long long id;
+    /* Imported memory, whose `device` is the exporter's and whose `context` the importer's. */
+    uint64_t inode;
+    unsigned opens;
 } region;
 
 static inline void *as_pointer(CUdeviceptr address)
@@ -69,6 +73,9 @@ CUresult device_admit(CUdevice device, size_t size);
 /* Backs and adds a region of device or pool memory, given its kind, size and owners. */
 CUresult region_allocate(region shape, CUdeviceptr *address);
 
+/* Maps and adds a region whose file is open, and takes that over even on failure. */
+CUresult region_map(region shape, CUdeviceptr *address);
+
 void region_add(region shape);
 void region_destroy(region *memory);
 void regions_destroy_all(CUcontext context);
@@ -76,6 +83,12 @@ void regions_destroy_all(CUcontext context);
 /* The region that holds `address`, or any part of the range; NULL if none does. */
 region *region_at(CUdeviceptr address);
 region *region_overlapping(CUdeviceptr address, size_t size);
+
+/* The import of that file by any context on `device`; NULL if there is none. */
+region *region_imported(uint64_t inode, CUdevice device);
+
+/* For a region with a file. Memory that is still imported is counted, and overwritten. */
+void ipc_note_unmapping(const region *memory);
 
 /* Whether the range, which starts in `memory`, lies wholly in memory that its owner can use. */
 bool region_covers(const region *memory, CUdeviceptr address, size_t size);

@@ -12,6 +12,9 @@
 
 static region *regions;
 
+/* The addresses of the latest device memory to be freed, which the next of its size gets. */
+static reservation vacated;
+
 static unsigned char *reserve(size_t size, size_t alignment)
 {
     size_t span = round_up(size, GUARD) + GUARD;
@@ -63,7 +66,7 @@ static size_t free_memory(CUdevice device)
 {
     size_t left = device_memory(device);
     for (const region *each = regions; each; each = each->next)
-        if (each->device == device && !region_on_host(each))
+        if (each->device == device && !region_on_host(each) && each->kind != REGION_IMPORTED)
             left -= min_size(left, each->size);
     return left;
 }
@@ -85,22 +88,37 @@ CUresult device_admit(CUdevice device, size_t size)
     return size <= free_memory(device) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+static CUresult find_addresses(region *shape)
+{
+    if (shape->kind != REGION_DEVICE || vacated.size != shape->size)
+        return reservation_create(shape->size, 0, &shape->range);
+    shape->range = vacated;
+    vacated = (reservation){0};
+    return CUDA_SUCCESS;
+}
+
+CUresult region_map(region shape, CUdeviceptr *address)
+{
+    if (find_addresses(&shape) == CUDA_SUCCESS) {
+        shape.bytes = mmap(shape.range.shadow, shape.size, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_FIXED, shape.file, 0);
+        if (shape.bytes != MAP_FAILED) {
+            *address = shape.base = shape.range.base;
+            region_add(shape);
+            return CUDA_SUCCESS;
+        }
+        reservation_destroy(shape.range);
+    }
+    close(shape.file);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 CUresult region_allocate(region shape, CUdeviceptr *address)
 {
     CHECK(device_admit(shape.device, shape.size));
-    CHECK(reservation_create(shape.size, 0, &shape.range));
     shape.file = backing_create(shape.size);
-    shape.bytes = mmap(shape.range.shadow, shape.size, PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_FIXED, shape.file, 0);
-    if (shape.bytes == MAP_FAILED) {
-        if (shape.file >= 0)
-            close(shape.file);
-        reservation_destroy(shape.range);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    *address = shape.base = shape.range.base;
-    region_add(shape);
-    return CUDA_SUCCESS;
+    REQUIRE(shape.file >= 0, CUDA_ERROR_OUT_OF_MEMORY);
+    return region_map(shape, address);
 }
 
 void region_add(region shape)
@@ -111,21 +129,35 @@ void region_add(region shape)
     memory->next = regions;
     regions = memory;
     driver.counters.objects++;
+    driver.counters.imports += memory->kind == REGION_IMPORTED;
     driver.counters.pinned_bytes += region_on_host(memory) ? memory->size : 0;
+}
+
+static void drop_backing(const region *memory)
+{
+    if (mmap(memory->bytes, memory->size, PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+        abort();
 }
 
 static void unmap(const region *memory)
 {
+    if (memory->kind == REGION_DEVICE || memory->kind == REGION_IMPORTED)
+        ipc_note_unmapping(memory);
     switch (memory->kind) {
     case REGION_DEVICE:
+        drop_backing(memory);
+        reservation_destroy(vacated);
+        vacated = memory->range;
+        close(memory->file);
+        break;
+    case REGION_IMPORTED:
     case REGION_POOL:
         reservation_destroy(memory->range);
         close(memory->file);
         break;
     case REGION_VIRTUAL:
-        if (mmap(memory->bytes, memory->size, PROT_NONE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
-            abort();
+        drop_backing(memory);
         break;
     case REGION_MANAGED:
     case REGION_PINNED:
@@ -143,6 +175,7 @@ static void destroy_at(region **place)
     scheduler_quiesce();
     unmap(memory);
     driver.counters.objects--;
+    driver.counters.imports -= memory->kind == REGION_IMPORTED;
     driver.counters.pinned_bytes -= region_on_host(memory) ? memory->size : 0;
     free(memory);
 }
@@ -178,6 +211,15 @@ region *region_at(CUdeviceptr address)
     return region_overlapping(address, 1);
 }
 
+region *region_imported(uint64_t inode, CUdevice device)
+{
+    for (region *each = regions; each; each = each->next)
+        if (each->kind == REGION_IMPORTED && each->inode == inode &&
+            each->context->device == device)
+            return each;
+    return NULL;
+}
+
 bool region_covers(const region *memory, CUdeviceptr address, size_t size)
 {
     CUdeviceptr range = memory->range.base;
@@ -199,6 +241,8 @@ bool region_reachable(const region *memory, CUcontext context)
     switch (memory->kind) {
     case REGION_DEVICE:
         return memory->context == context || peer_enabled(context, memory->context);
+    case REGION_IMPORTED:
+        return memory->context == context;
     case REGION_POOL:
         return memory->pool->access >> context->device & 1;
     case REGION_VIRTUAL:

@@ -131,6 +131,8 @@ CUresult cuGetErrorName(CUresult error, const char **name)
         const char *name;
         CUresult value;
     } names[] = {{"CUDA_ERROR_DEVICE_UNAVAILABLE", ERROR_DEVICE_UNAVAILABLE},
+                 {"CUDA_ERROR_MAP_FAILED", ERROR_MAP_FAILED},
+                 {"CUDA_ERROR_ALREADY_MAPPED", ERROR_ALREADY_MAPPED},
                  {"CUDA_ERROR_ILLEGAL_STATE", ERROR_ILLEGAL_STATE},
                  CUDA_CONSTANTS(NAMED_CONSTANT)};
     *name = NULL;

@@ -14,7 +14,13 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *siz
                                const unsigned *attributes, size_t *starts, size_t attribute_count,
                                CUstream stream);
 
-enum { MAX_DEVICES = 32, HOST = -1, ERROR_DEVICE_UNAVAILABLE = 46, ERROR_ILLEGAL_STATE = 401 };
+enum { MAX_DEVICES = 32, HOST = -1 };
+enum {
+    ERROR_DEVICE_UNAVAILABLE = 46,
+    ERROR_MAP_FAILED = 205,
+    ERROR_ALREADY_MAPPED = 208,
+    ERROR_ILLEGAL_STATE = 401
+};
 
 /* The first member of every handle. It is never freed, so that use after destruction shows. */
 typedef struct object {
