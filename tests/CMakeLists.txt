@@ -24,6 +24,7 @@ ferry_add_cmocka_test(stand_in
 
 add_subdirectory(backend)
 add_subdirectory(plan)
+add_subdirectory(profile)
 add_subdirectory(topology)
 add_subdirectory(fuzz)
 add_subdirectory(fake_icd)

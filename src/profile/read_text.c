@@ -39,7 +39,8 @@ typedef struct text_file {
     table_kind names_kernels;
     size_t cut_rows;
     size_t last_cut_line; /* 0 once any other text follows it */
-    bool has_nccl;
+    bool has_nccl, nccl_started;
+    bool skips_tables; /* nsys has said that a table would be empty */
 } text_file;
 
 static uint64_t whole(double value)
@@ -115,7 +116,7 @@ static void add_summary_row(text_file *f, speaker *s, const table_row *row)
     bool copies_only = t->kind == TABLE_COPY_TIMES || t->kind == TABLE_COPY_SIZES;
     if (part != SECTION_GPU || kind == ACTIVITY_COUNT ||
         (kind == ACTIVITY_COMPUTE && copies_only)) {
-        f->rows[TABLE_CALLS] += part == SECTION_CALLS && is_api_call(row->name);
+        f->rows[TABLE_CALLS] += part == SECTION_CALLS;
         return;
     }
     if (kind == ACTIVITY_COMPUTE) {
@@ -228,8 +229,8 @@ static void read_title(text_file *f, speaker *s, const char *text)
     } else if (strstr(text, "records have invalid timestamps") ||
                strstr(text, "Not all CUDA events might have been collected")) {
         profile_mark_partial(f->into, "%s: the profiler says that it lost records.", f->name);
-    } else if (strstr(text, "No kernels were profiled") || strstr(text, "does not contain CUDA")) {
-        f->rows[TABLE_CALLS]++;
+    } else if (strstr(text, "No kernels were profiled") || strstr(text, "SKIPPED: ")) {
+        f->skips_tables = true;
     }
 }
 
@@ -258,6 +259,8 @@ static void read_other_line(text_file *f, speaker *s, const char *text)
 {
     if (table_read_header(text, &s->table)) {
         close_table(f, s);
+        /* nsys writes its NVTX summary beside the others, so a wildcard names it too. */
+        f->rows[TABLE_FOREIGN] += strstr(text, "Total Time") && strstr(text, "Range");
         s->guessed = false;
         s->after_table = true;
     } else if (!(s->table.from_nvprof && s->after_table && table_read_units(text, &s->table))) {
@@ -275,6 +278,7 @@ static ferry_status read_line(text_file *f)
     f->last_cut_line = 0;
     if (profile_add_nccl_line(f->into, text)) {
         f->has_nccl = true;
+        f->nccl_started |= strstr(text, "Init COMPLETE") != NULL;
         return FERRY_OK;
     }
     if (s->table.kind == TABLE_NONE && table_guess(text, &s->table)) {
@@ -323,7 +327,7 @@ static ferry_status conclude(text_file *f)
     size_t rows = 0;
     for (size_t kind = 0; kind < TABLE_KINDS; kind++)
         rows += f->rows[kind];
-    if (rows == 0 && !f->has_nccl)
+    if (rows == 0 && !f->has_nccl && !f->skips_tables)
         return fail(FERRY_BAD_FILE,
                     "%s: it is not a profile of a known format: nvprof, nsys stats, an Nsight "
                     "Systems SQLite export (nsys export --type sqlite), a PyTorch trace, an "
@@ -331,8 +335,12 @@ static ferry_status conclude(text_file *f)
                     f->name);
     if (f->has_nccl)
         profile_add_format(f->into, "NCCL log");
-    f->into->sums->split_tables |= f->rows[TABLE_KERNELS] || f->rows[TABLE_KERNELS_BY_GRID] ||
-                                   f->rows[TABLE_COPY_TIMES] || f->rows[TABLE_COPY_SIZES];
+    if (f->has_nccl && !f->nccl_started)
+        profile_mark_partial(f->into, "%s is an excerpt: NCCL's \"Init COMPLETE\" is not in it.",
+                             f->name);
+    if (!f->skips_tables)
+        f->into->sums->split_tables |= f->rows[TABLE_KERNELS] || f->rows[TABLE_KERNELS_BY_GRID] ||
+                                       f->rows[TABLE_COPY_TIMES] || f->rows[TABLE_COPY_SIZES];
     if (f->cut_rows)
         profile_mark_partial(f->into, "%s: %zu broken rows are left out.", f->name, f->cut_rows);
     for (size_t i = 0; i < MOST_SPEAKERS; i++)

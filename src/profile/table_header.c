@@ -199,7 +199,7 @@ bool table_read_units(const char *line, table *t)
     size_t times = 0;
     for (size_t i = 0; i < count; i++) {
         unit_scale stated = unit_named(cells[i], table_kilo(t));
-        if (cells[i].length == 0)
+        if (cells[i].length == 0 || (t->delimiter && t->columns[i] == COLUMN_OTHER))
             continue;
         if (stated.measures == NO_UNIT)
             return false;

@@ -54,6 +54,7 @@ static void decide(const profile *p, verdict *v)
     } else if (v->never_used_cuda) {
         v->headline = "The program never used CUDA, so there is nothing to judge.";
     } else if (!active && sums->nccl.link_count == 0) {
+        v->partial = true;
         v->headline = "This input holds no GPU activity and no NCCL transport, so it cannot tell "
                       "whether P2P was used.";
     } else {
