@@ -17,8 +17,9 @@ typedef enum section { SECTION_UNKNOWN, SECTION_GPU, SECTION_CALLS, SECTION_OTHE
 typedef struct speaker {
     table table;
     section section;
-    bool in_ranges;   /* nvprof lists each NVTX range's share of the rows again */
-    bool after_table; /* the last line was a header or a row */
+    section announced; /* by a title, for the next header */
+    bool in_ranges;    /* nvprof lists each NVTX range's share of the rows again */
+    bool after_table;  /* the last line was a header or a row */
     bool guessed;
     int64_t process;
     /* The largest row's stated share tells whether rows are missing. */
@@ -218,10 +219,10 @@ static void read_title(text_file *f, speaker *s, const char *text)
 {
     if (strstr(text, "Profiling result") || strstr(text, "Profiling application")) {
         s->in_ranges = false;
-        s->section = SECTION_GPU;
+        s->section = s->announced = SECTION_GPU;
         s->process = ++f->processes;
     } else if (strstr(text, "API calls:")) {
-        s->section = SECTION_CALLS;
+        s->section = s->announced = SECTION_CALLS;
     } else if (strstr(text, "NVTX result")) {
         s->in_ranges = true;
     } else if (strstr(text, "Unified Memory profiling result")) {
@@ -261,6 +262,8 @@ static void read_other_line(text_file *f, speaker *s, const char *text)
         close_table(f, s);
         /* nsys writes its NVTX summary beside the others, so a wildcard names it too. */
         f->rows[TABLE_FOREIGN] += strstr(text, "Total Time") && strstr(text, "Range");
+        s->section = s->announced;
+        s->announced = SECTION_UNKNOWN;
         s->guessed = false;
         s->after_table = true;
     } else if (!(s->table.from_nvprof && s->after_table && table_read_units(text, &s->table))) {

@@ -76,7 +76,8 @@ static bool is_second_leg(const sweep *s, const waiting *down, const waiting *up
     if (down->bytes == 0 || s->lanes[down->lane].process != s->lanes[up->lane].process)
         return false;
     if (down->host_address && up->host_address)
-        return up->host_address - down->host_address < down->bytes;
+        return up->bytes <= down->bytes &&
+               up->host_address - down->host_address <= down->bytes - up->bytes;
     double gap = seconds_between(down->end, up->start);
     if (down->bytes != up->bytes || gap > ROUND_TRIP_GAP + seconds_between(down->start, down->end))
         return false;

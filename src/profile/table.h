@@ -5,7 +5,7 @@
 #include "profile/profile.h"
 #include "profile/quantity.h"
 
-enum { MOST_CELLS = 48, ROW_NAME_SIZE = 512 };
+enum { MOST_CELLS = 48, ROW_NAME_SIZE = 512, LONGEST_PREFIX_WORDS = 8 };
 
 typedef enum column {
     COLUMN_OTHER,
@@ -48,9 +48,10 @@ typedef enum table_kind {
 typedef struct table {
     table_kind kind;
     bool from_nvprof;
-    char delimiter;    /* 0 if blanks separate the cells */
-    char decimal_mark; /* 0 until a number shows it */
-    size_t numbers;    /* in an aligned summary's row, before the name */
+    char delimiter;      /* 0 if blanks separate the cells */
+    char decimal_mark;   /* 0 until a number shows it */
+    size_t numbers;      /* in an aligned summary's row, before the name */
+    size_t prefix_words; /* that a log puts before each delimited line */
     column columns[MOST_CELLS];
     size_t column_count;
     double scales[COLUMN_ROLES]; /* 0 where no unit is stated */
@@ -69,7 +70,7 @@ typedef enum row_state {
 } row_state;
 
 /* Cells are trimmed and lose their quotes. False if the line ends inside quotes. */
-bool split_delimited(const char *line, char delimiter, slice cells[MOST_CELLS], size_t *count);
+bool split_delimited(const char *line, const table *t, slice cells[MOST_CELLS], size_t *count);
 
 /* Takes the next word; empty at the end. With `wide`, only two blanks or more end it. */
 slice next_word(const char **at, bool wide);

@@ -4,7 +4,7 @@
 #include "base/util.h"
 #include "profile/table.h"
 
-enum { LONGEST_HEADER = 2048, LEAST_KNOWN_COLUMNS = 3 };
+enum { LONGEST_HEADER = 2048, LEAST_KNOWN_COLUMNS = 3, FEWEST_NUMBERS = 6 };
 
 /* A title comes before any other that it starts with. `implies` tells summaries apart. */
 static const struct title {
@@ -109,7 +109,17 @@ static void read_delimited(const char *line, header *h)
 {
     slice cells[MOST_CELLS];
     size_t count;
-    split_delimited(line, h->table.delimiter, cells, &count);
+    header trial = *h;
+    for (; trial.table.prefix_words <= LONGEST_PREFIX_WORDS; trial.table.prefix_words++) {
+        split_delimited(line, &trial.table, cells, &count);
+        if (take_title(&trial, cells[0], true)) {
+            h->table.prefix_words = trial.table.prefix_words;
+            break;
+        }
+        if (!memchr(cells[0].text, ' ', cells[0].length))
+            break;
+    }
+    split_delimited(line, &h->table, cells, &count);
     for (size_t i = 0; i < count; i++)
         if (!take_title(h, cells[i], true))
             add_column(h, COLUMN_OTHER);
@@ -191,7 +201,7 @@ bool table_read_units(const char *line, table *t)
     slice cells[MOST_CELLS];
     size_t count = 0;
     if (t->delimiter)
-        split_delimited(line, t->delimiter, cells, &count);
+        split_delimited(line, t, cells, &count);
     else
         while (count < MOST_CELLS && (cells[count] = next_word(&line, false)).length)
             count++;
@@ -212,22 +222,39 @@ bool table_read_units(const char *line, table *t)
     return times > 0;
 }
 
+static size_t numbers_in(const char *line)
+{
+    size_t count = 0;
+    for (const char *at = line; *at; at++)
+        count += isdigit((unsigned char)*at) && (at == line || strchr(" \t,|", at[-1]));
+    return count;
+}
+
+/* A row of sizes has as many numbers as one of times, but its third is no count. */
+static bool fits(const char *line, table *t)
+{
+    table_row row;
+    if (table_read_row(line, t, &row) != ROW_WHOLE || !table_knows_unit(t, &row, COLUMN_TIME))
+        return false;
+    slice count = row.cells[COLUMN_COUNT];
+    return !memchr(count.text, '.', count.length) && !decimal_mark_shown(count) &&
+           table_value(t, &row, COLUMN_PERCENT) <= 100;
+}
+
 bool table_guess(const char *line, table *t)
 {
     static const char *const usual[] = {
-        "Time(%) Time Calls Avg Min Max Name",
-        "Time (%) Total Time (ns) Instances Avg Med Min Max StdDev Category Operation"};
+        "Time(%) Time Calls Avg Min Max Name", "Time(%),Time,Calls,Avg,Min,Max,Name",
+        "Time(%) Total Time Instances Avg Med Min Max StdDev Category Operation",
+        "Time(%) Total Time Instances Avg Min Max StdDev Category Operation"};
     if (!strchr(line, '%') && !strstr(line, "[CUDA ") && !strstr(line, "Kernel"))
         return false;
+    if (numbers_in(line) < FEWEST_NUMBERS)
+        return false; /* such as a progress bar, of which a log may hold millions */
     for (size_t i = 0; i < COUNT_OF(usual); i++) {
-        header h = {0};
-        table_row row;
-        read_aligned(usual[i], &h);
-        h.table.kind = kind_of(&h);
-        h.table.from_nvprof = h.table.kind == TABLE_NVPROF;
-        if (table_read_row(line, &h.table, &row) == ROW_WHOLE &&
-            table_knows_unit(&h.table, &row, COLUMN_TIME)) {
-            *t = h.table;
+        table guess = {0};
+        if (table_read_header(usual[i], &guess) && fits(line, &guess)) {
+            *t = guess;
             return true;
         }
     }

@@ -8,8 +8,6 @@
 /* Bars frame Markdown's cells and those of nsys's "table" format. */
 #define BLANKS " \t|\""
 
-enum { LONGEST_PREFIX_WORDS = 8 };
-
 static slice trimmed(const char *start, const char *end)
 {
     while (start < end && strchr(BLANKS, *start))
@@ -19,13 +17,17 @@ static slice trimmed(const char *start, const char *end)
     return (slice){start, (size_t)(end - start)};
 }
 
-bool split_delimited(const char *line, char delimiter, slice cells[MOST_CELLS], size_t *count)
+bool split_delimited(const char *line, const table *t, slice cells[MOST_CELLS], size_t *count)
 {
     bool quoted = false;
     *count = 0;
+    for (size_t i = 0; i < t->prefix_words; i++) {
+        line += strspn(line, " ");
+        line += strcspn(line, " ");
+    }
     for (const char *at = line; *count < MOST_CELLS; at++) {
         quoted ^= *at == '"';
-        if (*at && (quoted || *at != delimiter))
+        if (*at && (quoted || *at != t->delimiter))
             continue;
         cells[(*count)++] = trimmed(line, at);
         if (!*at)
@@ -80,11 +82,26 @@ static bool has_needed_numbers(const table *t, const table_row *row)
            is_quantity(cells[t->kind == TABLE_COPY_SIZES ? COLUMN_BYTES : COLUMN_TIME]);
 }
 
+/* Such as "12." or "3.5m", at the end of the line. */
+static bool is_cut_number(slice word)
+{
+    return !word.text[word.length] && isdigit((unsigned char)word.text[0]) &&
+           strspn(word.text, "0123456789.,") + 1 >= word.length;
+}
+
+static bool is_start_of_row(slice first)
+{
+    static const char label[] = "GPU activities";
+    return first.length > 0 &&
+           (is_cut_number(first) ||
+            strncmp(first.text, label, min_size(first.length, strlen(label))) == 0);
+}
+
 static row_state read_delimited(const char *line, table *t, table_row *row)
 {
     slice cells[MOST_CELLS];
     size_t count;
-    bool closed = split_delimited(line, t->delimiter, cells, &count);
+    bool closed = split_delimited(line, t, cells, &count);
     bool started = false;
     for (size_t i = 0; i < min_size(count, t->column_count); i++) {
         column role = t->columns[i];
@@ -96,7 +113,7 @@ static row_state read_delimited(const char *line, table *t, table_row *row)
     }
     slice name = row->cells[COLUMN_NAME];
     if (!started)
-        return strncmp(cells[0].text, "GPU activities", 14) == 0 ? ROW_CUT : ROW_NONE;
+        return is_start_of_row(cells[0]) ? ROW_CUT : ROW_NONE;
     if (!closed || name.length == 0 || !has_needed_numbers(t, row))
         return ROW_CUT;
     if (is_quantity(name))
@@ -107,13 +124,6 @@ static row_state read_delimited(const char *line, table *t, table_row *row)
     else
         set_name(row, name);
     return ROW_WHOLE;
-}
-
-/* Such as "12." or "3.5m", at the end of the line. */
-static bool is_cut_number(slice word)
-{
-    return !word.text[word.length] && isdigit((unsigned char)word.text[0]) &&
-           strspn(word.text, "0123456789.,") + 1 >= word.length;
 }
 
 /* Moves to the first number, past a log's prefix and nvprof's label, which becomes the type. */

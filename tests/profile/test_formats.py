@@ -63,6 +63,12 @@ class Layouts(runs.ProfileTest):
         self.assert_seconds(report, compute=3, h2d=1)
         self.assertEqual((report["peer_access_calls"], report["partial"]), (2, False))
 
+    def test_a_second_pasted_table_needs_no_title(self):
+        again = "".join(OLD_NVPROF.splitlines(keepends=True)[1:4]).replace(
+            "cudaLike", "plain"
+        )
+        self.assert_seconds(self.judge(OLD_NVPROF + again), compute=6, h2d=2)
+
     def test_work_that_two_tables_list_counts_once(self):
         for text in (
             runs.nvprof_summary(RUN) + RANGES,
@@ -102,6 +108,11 @@ class Layouts(runs.ProfileTest):
         )
         self.assert_seconds(self.judge(text), compute=12e-3, h2d=6e-3)
 
+    def test_a_log_may_put_words_before_delimited_lines(self):
+        lines = runs.nvprof_trace_csv(RUN).splitlines(keepends=True)
+        report = self.judge("".join("[2030-01-02 03:04:05] " + line for line in lines))
+        self.assert_seconds(report, compute=6e-3, h2d=3e-3)
+
     def test_an_export_is_left_as_it_was(self):
         path = self.save(runs.nsys_export(RUN))
         self.assertEqual(self.run_json("profile", path, path)["peer_access_calls"], 1)
@@ -112,6 +123,8 @@ class Layouts(runs.ProfileTest):
         for text in (
             "".join(lines[:4]),
             "".join(lines[3:]),
+            "30.00%,3ms,1,3ms,3ms,3ms,[CUDA memcpy HtoD]\n",
+            "75.0  3,000,000  1  3.0  3  3  0.0  [CUDA memcpy HtoD]\n",
             runs.nsys_stats(RUN).split("\n\n")[1] + "\n",
             runs.nsys_stats(RUN).replace(
                 "25.0  1,000,000  1  [CUDA memcpy DtoH]\n", "...\n"

@@ -36,7 +36,7 @@ static void staging_needs_one_buffer_and_foreign_copies(void **state)
 {
     (void)state;
     assert_int_equal(round_trips(GIB, false), 1);
-    assert_int_equal(round_trips(GIB + MIB, false), 0);
+    assert_int_equal(round_trips(GIB + MIB / 2, false), 0);
     assert_int_equal(round_trips(GIB, true), 0);
 }
 
