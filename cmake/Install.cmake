@@ -1,0 +1,33 @@
+# What `cmake --install` and the wheel hold. The installed tree can be moved as a whole.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# A wheel has no symbolic links, so there the library is one file, under its soname.
+if(SKBUILD)
+  set_target_properties(gpuferry PROPERTIES VERSION 0)
+endif()
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(gpuferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS gpuferry_cli)
+install(TARGETS gpuferry EXPORT gpuferry INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES docs/gpuferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
+# The library looks for its helper below its own folder, and the tool for its modules in ../lib.
+install(TARGETS gpuferry-probe DESTINATION ${CMAKE_INSTALL_LIBDIR}/gpuferry)
+foreach(module gpuferry-trace gpuferry-mpi)
+  if(TARGET ${module})
+    install(TARGETS ${module} DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/gpuferry)
+  endif()
+endforeach()
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gpuferry)
+install(EXPORT gpuferry NAMESPACE gpuferry:: FILE gpuferry-config.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(gpuferry-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/gpuferry-config-version.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH FERRY_PC_TO_PREFIX ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH FERRY_RELATIVE_INCLUDEDIR ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/gpuferry.pc.in gpuferry.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/gpuferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

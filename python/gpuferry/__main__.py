@@ -1,0 +1,17 @@
+"""The `gpuferry` command, which the package carries."""
+
+import os
+import sys
+
+from ._native import BUNDLE
+
+
+def main() -> None:
+    tool = BUNDLE / "bin" / "gpuferry"
+    if not tool.exists():
+        sys.exit(f"gpuferry: {tool} is missing: install the package with pip")
+    os.execv(tool, ["gpuferry", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+"""From each library's arrays and streams to views. None of the libraries is imported here."""
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._dlpack import view_of_dlpack
+from ._native import CUDA, HOST, OPENCL
+from ._view import NO_STREAM, StreamRef, View
+
+
+@functools.cache
+def _numpy_name(dtype: np.dtype[Any]) -> str:
+    if dtype.hasobject:
+        raise TypeError("an array of Python objects cannot be copied as bytes")
+    return dtype.name if dtype.isnative and dtype.names is None else str(dtype)
+
+
+def _view_of_numpy(array: np.ndarray[Any, Any]) -> View:
+    return View(
+        HOST,
+        array.__array_interface__["data"][0],
+        array.shape,
+        None if array.flags.c_contiguous else array.strides,
+        _numpy_name(array.dtype),
+        array.itemsize,
+        array.nbytes,
+        NO_STREAM,
+        array,
+        not array.flags.writeable,
+    )
+
+
+def _view_of_buffer(array: Any) -> View:
+    try:
+        exported = memoryview(array)
+    except TypeError:
+        raise TypeError(
+            f"a {type(array).__name__} is no array: it has no __cuda_array_interface__, "
+            "no __dlpack__ and no buffer protocol"
+        ) from None
+    return _view_of_numpy(np.asarray(exported))
+
+
+@functools.cache
+def _torch_type(dtype: Any) -> tuple[str, int]:
+    return str(dtype).removeprefix("torch."), dtype.itemsize
+
+
+@functools.cache
+def _torch_stream_getter() -> Callable[[int], int]:
+    torch = sys.modules["torch"]
+    # The public call builds a Stream object, which takes longer than all the rest of a copy.
+    raw: Callable[[int], int] | None = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return raw or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
+
+
+def _torch_host_stream(tensor: Any) -> StreamRef:
+    if not tensor.is_cpu:
+        raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
+    cuda = sys.modules["torch"].cuda
+    if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
+        return CUDA, _torch_stream_getter()(cuda.current_device())
+    return NO_STREAM
+
+
+def _view_of_torch(tensor: Any) -> View:
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
+    name, itemsize = _torch_type(tensor.dtype)
+    on_gpu = tensor.is_cuda
+    return View(
+        CUDA if on_gpu else HOST,
+        tensor.data_ptr(),
+        tensor.shape,
+        None if tensor.is_contiguous() else [s * itemsize for s in tensor.stride()],
+        name,
+        itemsize,
+        tensor.nbytes,
+        (CUDA, _torch_stream_getter()(tensor.get_device()))
+        if on_gpu
+        else _torch_host_stream(tensor),
+        tensor,
+    )
+
+
+def _view_of_cuda_interface(array: Any) -> View:
+    interface = array.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise TypeError("a masked CUDA array cannot be copied")
+    dtype = getattr(array, "dtype", None)  # the interface has no name for bfloat16
+    if not isinstance(dtype, np.dtype):
+        dtype = np.dtype(interface["typestr"])
+    address, readonly = interface["data"]
+    shape = tuple(interface["shape"])
+    return View(
+        CUDA,
+        int(address or 0),
+        shape,
+        interface.get("strides"),
+        _numpy_name(dtype),
+        dtype.itemsize,
+        math.prod(shape) * dtype.itemsize,
+        # Numba and PyCUDA name no stream for work that is still running on the default one.
+        (CUDA, int(interface.get("stream") or 0)),
+        array,
+        bool(readonly),
+    )
+
+
+def _view_of_pyopencl(array: Any) -> View:
+    cl = sys.modules["pyopencl"]
+    if array.queue is None:
+        raise ValueError("the PyOpenCL array has no queue: use with_queue()")
+    if array.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
+        raise TypeError("a PyOpenCL array in shared virtual memory cannot be copied")
+    if array.events:  # they may be of other queues
+        cl.enqueue_barrier(array.queue, wait_for=array.events)
+    return View(
+        OPENCL if array.size else HOST,
+        array.offset if array.size else 0,
+        array.shape,
+        None if array.flags.c_contiguous else array.strides,
+        _numpy_name(array.dtype),
+        array.dtype.itemsize,
+        int(array.nbytes),
+        (OPENCL, array.queue.int_ptr),
+        array,
+        cl_mem=array.base_data.int_ptr if array.size else 0,
+    )
+
+
+def _view_of_jax(array: Any) -> View:
+    view = view_of_dlpack(array)
+    view.readonly = True
+    return view
+
+
+def _view_of_other(array: Any) -> View:
+    if hasattr(array, "__cuda_array_interface__"):
+        return _view_of_cuda_interface(array)
+    return view_of_dlpack(array) if hasattr(array, "__dlpack__") else _view_of_buffer(array)
+
+
+@functools.cache
+def reader_for(kind: type) -> Callable[[Any], View]:
+    for module, name, reader in (
+        ("torch", "Tensor", _view_of_torch),
+        ("numpy", "ndarray", _view_of_numpy),
+        ("pyopencl.array", "Array", _view_of_pyopencl),
+    ):
+        if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
+            return reader
+    return _view_of_jax if kind.__module__.startswith("jax") else _view_of_other
+
+
+def stream_of(stream: Any) -> StreamRef:
+    """A raw CUDA handle, or any of the libraries' streams and queues."""
+    if isinstance(stream, int):
+        return CUDA, stream
+    if hasattr(stream, "int_ptr"):
+        return OPENCL, stream.int_ptr
+    if hasattr(stream, "__cuda_stream__"):
+        return CUDA, int(stream.__cuda_stream__()[1])
+    for attribute in ("cuda_stream", "ptr", "handle"):
+        if hasattr(stream, attribute):
+            handle = getattr(stream, attribute)
+            return CUDA, int(getattr(handle, "value", handle) or 0)
+    raise TypeError(f"a {type(stream).__name__} is no CUDA stream or OpenCL queue")

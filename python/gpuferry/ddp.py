@@ -1,0 +1,56 @@
+"""Gradient averaging for PyTorch's DistributedDataParallel.
+
+model = DistributedDataParallel(model)
+gpuferry.ddp.register(model, gpuferry.Communicator.from_torch())
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+from ._buffer import Buffer
+from ._comm import Communicator
+
+
+class HookState:
+    """What `average_hook` keeps between steps."""
+
+    def __init__(self, ranks: Communicator) -> None:
+        self.ranks = ranks
+        self.buffers: dict[int, Buffer] = {}
+        self.waiter = ThreadPoolExecutor(1, thread_name_prefix="gpuferry-ddp")
+
+    def buffer_for(self, index: int, gradients: torch.Tensor) -> Buffer:
+        """The same from step to step, so that other ranks keep their mapping of it."""
+        kept = self.buffers.get(index)
+        place = gradients.data_ptr(), gradients.nbytes
+        if kept is None or (kept.view.address, kept.view.nbytes) != place:
+            kept = self.buffers[index] = Buffer(gradients)
+        return kept
+
+
+def average_hook(state: HookState, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """Averages a bucket while the backward pass goes on."""
+    gradients = bucket.buffer()
+    buffer = state.buffer_for(bucket.index(), gradients)
+    request = state.ranks.all_reduce(buffer, op="average", wait=False)
+    devices: list[int | str | torch.device] = [gradients.device] if gradients.is_cuda else []
+    ended: torch.futures.Future[torch.Tensor] = torch.futures.Future(devices=devices)
+
+    def finish() -> None:
+        try:
+            request.wait()
+        except Exception as error:
+            ended.set_exception(error)  # type: ignore[arg-type,unused-ignore]
+        else:
+            ended.set_result(gradients)
+
+    state.waiter.submit(finish)
+    # DDP reads the value in C++, which sees an exception only if a callback has raised it.
+    return ended.then(lambda done: done.value())
+
+
+def register(model: DistributedDataParallel, ranks: Communicator) -> None:
+    model.register_comm_hook(HookState(ranks), average_hook)
