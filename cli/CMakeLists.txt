@@ -49,7 +49,15 @@ add_executable(gpuferry_cli
   topo.c
   topo_json.c
   topo_live.c
-  topo_text.c)
+  topo_text.c
+  trace/command.c
+  trace/gpus.c
+  trace/launch.c
+  trace/merge.c
+  trace/nccl_log.c
+  trace/replay.c
+  trace/timeline.c)
+add_dependencies(gpuferry_cli gpuferry-trace)
 target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_profile ferry_tensor ferry_topology)
 target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES

@@ -43,5 +43,6 @@ extern const command doctor_command;
 extern const command explain_command;
 extern const command profile_command;
 extern const command topo_command;
+extern const command trace_command;
 
 #endif

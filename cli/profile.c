@@ -1,32 +1,54 @@
 /* gpuferry profile */
 #include <string.h>
 
+#include "base/error.h"
 #include "base/output.h"
+#include "base/util.h"
 #include "cli/options.h"
 #include "cli/profile_report.h"
-#include "profile/readers.h"
+#include "cli/trace/replay.h"
 
 typedef struct profile_settings {
     const char *html;
     const char *machine;
+    replay_settings replay;
 } profile_settings;
 
 static const option_spec options[] = {
     {"html", "FILE", "Write the report as a page", option_text, offsetof(profile_settings, html)},
     {"machine", "FILE", "The machine's topology, in any format that topo reads", option_text,
      offsetof(profile_settings, machine)},
+    REPLAY_OPTIONS(offsetof(profile_settings, replay)),
 };
+
+static bool is_stdout(const char *path)
+{
+    return path && strcmp(path, "-") == 0;
+}
+
+static ferry_status check_output(const invocation *call, const char *output)
+{
+    const profile_settings *set = call->settings;
+    for (size_t i = 0; i < call->operand_count; i++)
+        TRY(output_check_spares(output, call->operands[i]));
+    for (size_t i = 0; i < set->replay.targets.count; i++)
+        TRY(output_check_spares(output, set->replay.targets.names[i]));
+    return output_check_spares(output, set->machine);
+}
 
 static ferry_status check_usage(const invocation *call)
 {
     const profile_settings *set = call->settings;
     if (call->operand_count == 0)
         return fail(FERRY_INVALID, "profile needs a file: a profiler's output, or an NCCL log");
-    if (set->html && strcmp(set->html, "-") == 0 && call->json)
+    const char *timeline = set->replay.timeline;
+    if ((is_stdout(set->html) || is_stdout(timeline)) && call->json)
         return fail(FERRY_INVALID, "--json needs stdout for itself");
-    for (size_t i = 0; i < call->operand_count; i++)
-        TRY(output_check_spares(set->html, call->operands[i]));
-    return output_check_spares(set->html, set->machine);
+    if (set->html && timeline && strcmp(set->html, timeline) == 0)
+        return fail(FERRY_INVALID, "--html and --timeline name the same file");
+    TRY(check_output(call, set->html));
+    TRY(check_output(call, timeline));
+    return replay_check(&set->replay);
 }
 
 static ferry_status run(invocation *call)
@@ -34,10 +56,10 @@ static ferry_status run(invocation *call)
     const profile_settings *set = call->settings;
     TRY(check_usage(call));
     profile *p;
-    TRY(profile_load((const char *const *)call->operands, call->operand_count, &p));
-    bool page_on_stdout = set->html && strcmp(set->html, "-") == 0;
+    TRY(replay_load(&set->replay, (const char *const *)call->operands, call->operand_count, &p));
+    bool stdout_is_taken = is_stdout(set->html) || is_stdout(set->replay.timeline);
     ferry_status status =
-        profile_report(p, &(report_request){.stream = page_on_stdout ? NULL : stdout,
+        profile_report(p, &(report_request){.stream = stdout_is_taken ? NULL : stdout,
                                             .json = call->json,
                                             .html = set->html,
                                             .machine_file = set->machine});

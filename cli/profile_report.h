@@ -13,7 +13,7 @@ typedef struct report_request {
     const char *machine_file; /* tells which GPUs share an uplink; or NULL */
 } report_request;
 
-/* For a profile from profile_load(), with any what-ifs filled in. */
+/* For a profile that has been read, with any what-ifs filled in. */
 ferry_status profile_report(const profile *p, const report_request *request);
 
 #endif

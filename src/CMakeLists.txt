@@ -67,3 +67,5 @@ add_executable(gpuferry-probe probe/helper_main.c)
 target_link_libraries(gpuferry-probe PRIVATE ferry_core)
 set_target_properties(gpuferry-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(gpuferry gpuferry-probe)
+
+add_subdirectory(trace)

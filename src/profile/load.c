@@ -10,6 +10,7 @@
 
 /* The first to detect an input reads it. */
 static const profile_reader *const readers[] = {
+    &own_reader,
     &nsys_sqlite_reader,
     &torch_reader,
     &text_reader,
@@ -141,21 +142,25 @@ static bool is_repeated(const char *const *paths, size_t index)
     return false;
 }
 
+ferry_status profile_read_files(const char *const *paths, size_t count, profile *into)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (is_repeated(paths, i))
+            profile_note(into, "%s is named twice, and is read once.", paths[i]);
+        else
+            TRY(read_file(paths[i], into));
+    }
+    return FERRY_OK;
+}
+
 ferry_status profile_load(const char *const *paths, size_t count, profile **out)
 {
     profile *p;
     TRY(profile_create(&p));
-    for (size_t i = 0; i < count; i++) {
-        ferry_status status = FERRY_OK;
-        if (is_repeated(paths, i))
-            profile_note(p, "%s is named twice, and is read once.", paths[i]);
-        else
-            status = read_file(paths[i], p);
-        if (status != FERRY_OK) {
-            profile_free(p);
-            return status;
-        }
-    }
-    *out = p;
-    return FERRY_OK;
+    ferry_status status = profile_read_files(paths, count, p);
+    if (status == FERRY_OK)
+        *out = p;
+    else
+        profile_free(p);
+    return status;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "profile/event_log.h"
 #include "profile/sums.h"
 #include "profile/sweep.h"
 
@@ -30,6 +31,7 @@ void profile_free(profile *p)
 {
     if (!p)
         return;
+    event_log_free(p->log);
     sweep_free(p->sums->sweep);
     free(p->sums->nccl.links);
     free(p->sums->nccl.slots);
@@ -68,6 +70,7 @@ void profile_add_copy(profile *p, const copy_event *copy)
 {
     profile_sums *sums = p->sums;
     tally one = add_event(p, copy);
+    event_log_add_copy(p->log, copy);
     if (copy->kind > ACTIVITY_PEER)
         return;
     int fallback = copy->kind == ACTIVITY_PEER ? DEVICE_UNKNOWN : copy->span.device;
@@ -120,6 +123,7 @@ void kernel_list_add(kernel_list *list, const char *name, tally sum)
 
 void profile_add_kernel(profile *p, const gpu_span *span, const char *name)
 {
+    event_log_add_kernel(p->log, span, name);
     activity kind = is_nccl_kernel(name) ? ACTIVITY_NCCL : ACTIVITY_COMPUTE;
     kernel_list_add(&p->sums->kernels, name,
                     add_event(p, &(copy_event){.kind = kind, .span = *span}));
@@ -127,6 +131,7 @@ void profile_add_kernel(profile *p, const gpu_span *span, const char *name)
 
 void profile_add_memset(profile *p, const gpu_span *span, uint64_t bytes)
 {
+    event_log_add_memset(p->log, span, bytes);
     add_event(p, &(copy_event){.kind = ACTIVITY_MEMSET, .span = *span, .bytes = bytes});
 }
 
@@ -164,6 +169,7 @@ void profile_add_format(profile *p, const char *format)
 ferry_status profile_end_input(profile *p)
 {
     profile_sums *sums = p->sums;
+    event_log_next_input(p->log);
     sweep_finish(sums->sweep, &sums->timeline);
     sweep_free(sums->sweep);
     sums->sweep = NULL;

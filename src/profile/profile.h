@@ -39,6 +39,7 @@ typedef struct gpu_span {
     int64_t stream;
     int device; /* whose stream it is; or DEVICE_UNKNOWN */
     int64_t start, end;
+    uint32_t order; /* the number of the CUDA call, if the input also tells the waits; or 0 */
 } gpu_span;
 
 typedef struct copy_side {
@@ -52,7 +53,8 @@ typedef struct copy_event {
     gpu_span span;
     copy_side src, dst;
     uint64_t bytes;
-    bool own; /* issued by gpuferry, so never staging by hand nor one of many tiny copies */
+    bool own;      /* issued by gpuferry, so never staging by hand nor one of many tiny copies */
+    bool blocking; /* the caller is known to have waited for its end */
 } copy_event;
 
 /* A row of a table without a timeline. Zero where the table does not say. */
@@ -72,6 +74,7 @@ typedef struct what_if {
     char basis[PROFILE_TEXT_SIZE]; /* a sentence: what was re-timed, and from which rates */
 } what_if;
 
+typedef struct event_log event_log;
 typedef struct profile_sums profile_sums;
 
 typedef struct profile {
@@ -80,6 +83,7 @@ typedef struct profile {
     bool never_used_cuda; /* the verdict only if no input holds any GPU activity */
 
     /* The replay fills these in, after reading. */
+    event_log *log; /* owned; set before reading, it also gets every event */
     what_if what_ifs[MOST_WHAT_IFS];
     size_t what_if_count;
 

@@ -22,6 +22,7 @@ typedef struct profile_reader {
 } profile_reader;
 
 extern const profile_reader nsys_sqlite_reader;
+extern const profile_reader own_reader;
 extern const profile_reader torch_reader;
 
 /* nvprof, `nsys stats` and NCCL's log, which one file may mix. Takes whatever no other does. */
@@ -29,6 +30,9 @@ extern const profile_reader text_reader;
 
 /* Merges the files into a new profile. "-" is stdin. */
 ferry_status profile_load(const char *const *paths, size_t count, profile **out);
+
+/* The same, into a profile that exists. */
+ferry_status profile_read_files(const char *const *paths, size_t count, profile *into);
 
 /* Adds one file. `path` is NULL if it cannot be opened again. The caller closes `stream`. */
 ferry_status profile_read_stream(FILE *stream, const char *name, const char *path, profile *into);

@@ -16,6 +16,7 @@ endfunction()
 
 ferry_add_fuzz_target(decoder ferry_kernels 2000)
 ferry_add_fuzz_target(profile "ferry_profile;PkgConfig::SQLITE;PkgConfig::ZLIB" 500)
+ferry_add_fuzz_target(own_trace ferry_profile 3000)
 ferry_add_fuzz_target(tensor ferry_tensor 20000)
 
 # libFuzzer targets, which need clang and -DFERRY_SANITIZE=address,undefined,fuzzer-no-link.
