@@ -13,6 +13,7 @@
 
 /* clang-format off */
 #define UCX_FUNCTIONS(X) \
+    X(ucp_config_read) X(ucp_config_modify) X(ucp_config_print) X(ucp_config_release) \
     X(ucp_init_version) X(ucp_cleanup) X(ucp_context_query) X(ucp_worker_create) \
     X(ucp_worker_destroy) X(ucp_worker_get_address) X(ucp_worker_release_address) \
     X(ucp_worker_progress) X(ucp_ep_create) X(ucp_ep_close_nbx) X(ucp_ep_print_info) \
@@ -64,11 +65,38 @@ static ferry_status check(ucs_status_t result, const char *call)
     return fail(FERRY_DRIVER_ERROR, "%s failed: %s", call, ucx.ucs_status_string(result));
 }
 
-static ferry_status start(net *n)
+static bool allows_every_transport(const ucp_config_t *config)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return true;
+    ucx.ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    fclose(stream);
+    bool all = strstr(text, "UCX_TLS=all\n");
+    free(text);
+    return all;
+}
+
+/* UCX's own shared memory is open to the user's group, and `shm` does that job. */
+static ferry_status create_context(net *n)
 {
     ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
-    TRY(check(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, NULL, &n->context),
-              "ucp_init"));
+    ucp_config_t *config;
+    TRY(check(ucx.ucp_config_read(NULL, NULL, &config), "ucp_config_read"));
+    ucs_status_t result = UCS_OK;
+    if (allows_every_transport(config))
+        result = ucx.ucp_config_modify(config, "TLS", "^sm");
+    if (result == UCS_OK)
+        result = ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, config, &n->context);
+    ucx.ucp_config_release(config);
+    return check(result, "ucp_init");
+}
+
+static ferry_status start(net *n)
+{
+    TRY(create_context(n));
     ucp_context_attr_t about = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     n->knows_cuda = ucx.ucp_context_query(n->context, &about) == UCS_OK &&
                     about.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
