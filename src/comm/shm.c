@@ -34,13 +34,21 @@ static void detach(comm *c, attachment *gone)
     free(gone);
 }
 
-/* Nothing may stay in a context that its owner is about to destroy. */
+/*
+ * Nothing may stay in a context that its owner is about to destroy. And a ring counts against its
+ * sender's cap alone, so it must not outlive its place in that pool.
+ */
+static bool may_keep(const attachment *idle)
+{
+    return idle->pinned_for->life != ENDPOINT_BORROWED && !*ring_retired(&idle->view);
+}
+
 void shm_forget_rings(comm *c, peer *of, size_t keep)
 {
     size_t idle = 0;
     for (attachment **at = &of->rings; *at;) {
         attachment *each = *at;
-        if (each->users > 0 || (each->pinned_for->life != ENDPOINT_BORROWED && ++idle <= keep)) {
+        if (each->users > 0 || (may_keep(each) && ++idle <= keep)) {
             at = &each->next;
             continue;
         }
@@ -54,7 +62,8 @@ static ferry_status attach(const geometry *cut, endpoint *at, attachment **out)
     attachment *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return fail(FERRY_NO_MEMORY, "no memory to attach a shared ring");
-    if (segment_attach(cut->ring_id, cut->ring_size, &fresh->view.shared) != FERRY_OK) {
+    if (segment_attach(cut->ring_id, cut->ring_size + RING_CONTROL_SIZE, &fresh->view.shared) !=
+        FERRY_OK) {
         free(fresh);
         return FERRY_RANK_FAILED;
     }

@@ -91,6 +91,7 @@ void watchdog_check(comm *c)
     }
     for (peer *each = c->active; each; each = each->next_active) {
         direct_recall_released(c, each);
+        shm_forget_rings(c, each, each->lost_at ? 0 : KEPT_RINGS);
         if (comm_failed(c) && now - c->failed_at > DISCONNECT_DELAY_NS)
             net_disconnect(&each->link);
     }

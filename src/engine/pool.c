@@ -65,6 +65,8 @@ static void unpin_all(ring *list)
             if (gone->pins[i].endpoint)
                 gone->pins[i].endpoint->backend->unpin(&gone->pins[i]);
         }
+        if (gone->shared.data)
+            *ring_retired(gone) = true;
         segment_detach(&gone->shared);
         free(gone);
     }

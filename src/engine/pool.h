@@ -42,6 +42,12 @@ typedef struct ring {
     struct ring *next;
 } ring;
 
+/* The last control byte of a shared ring: its pool has freed it, and other processes should too. */
+static inline atomic_bool *ring_retired(const ring *shared)
+{
+    return (atomic_bool *)(shared->data + shared->size + RING_CONTROL_SIZE - sizeof(atomic_bool));
+}
+
 /* Who must see the ring as pinned. The second may be NULL. */
 typedef struct ring_need {
     endpoint *users[2];

@@ -8,7 +8,7 @@
 #include "engine/admission.h"
 #include "kernel/relay.h"
 
-_Static_assert(RELAY_AUX_SIZE <= RING_CONTROL_SIZE, "a ring holds the relay's flags");
+_Static_assert(RELAY_AUX_SIZE < RING_CONTROL_SIZE, "a ring holds the relay's flags");
 
 void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen)
 {

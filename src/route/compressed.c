@@ -19,7 +19,7 @@ _Static_assert(CODEC_BF16 == FERRY_TYPE_BF16 && CODEC_FP16 == FERRY_TYPE_FP16 &&
                "the kernels take a ferry_type");
 _Static_assert(LARGEST_CHUNK <= CODEC_MAX_CHUNK && CODEC_MAX_OVERHEAD <= SCRATCH_SLACK,
                "a coded chunk fits its scratch buffer");
-_Static_assert(SIZES_OFFSET + MOST_SLOTS * sizeof(uint32_t) <= RING_CONTROL_SIZE,
+_Static_assert(SIZES_OFFSET + MOST_SLOTS * sizeof(uint32_t) < RING_CONTROL_SIZE,
                "a ring holds the coded sizes");
 
 static const char *obstacle(const allocation *dst, const allocation *src)
