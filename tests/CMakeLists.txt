@@ -23,6 +23,7 @@ ferry_add_cmocka_test(stand_in
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 
 add_subdirectory(backend)
+add_subdirectory(comm)
 add_subdirectory(plan)
 add_subdirectory(profile)
 add_subdirectory(topology)

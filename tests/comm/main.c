@@ -1,0 +1,13 @@
+#include "comm/suite.h"
+#include "support/groups.h"
+
+int main(int argc, char **argv)
+{
+    static const test_group groups[] = {
+        {"messages", run_messages},
+        {"ipc", run_ipc},
+        {"faults", run_faults},
+        {"scale", run_scale},
+    };
+    return run_groups(groups, COUNT_OF(groups), argc, argv);
+}

@@ -1,0 +1,12 @@
+/* The groups of tests whose ranks are child processes. Each gives its number of failures. */
+#ifndef FERRY_TESTS_COMM_SUITE_H
+#define FERRY_TESTS_COMM_SUITE_H
+
+#include "comm/crew.h"
+
+int run_messages(void);
+int run_ipc(void);
+int run_faults(void);
+int run_scale(void);
+
+#endif
