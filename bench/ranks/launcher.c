@@ -55,6 +55,7 @@ static ferry_status open_module(void **module)
 ferry_status launcher_start(const launcher **started, int *rank, int *size, int *local_rank)
 {
     void *module;
+    setenv("UCX_LOG_FILE", "stderr", 0); /* its default is stdout, where the JSON goes */
     TRY(open_module(&module));
     const launcher *found = dlsym(module, LAUNCHER_SYMBOL);
     if (!found || found->start(rank, size, local_rank) != 0)

@@ -188,7 +188,7 @@ static ferry_status connect_ranks(team *self, const team_spec *spec)
 
 ferry_status team_open(team *self, const team_spec *spec)
 {
-    *self = (team){0};
+    *self = (team){.asked = spec->transport};
     TRY(launcher_start(&self->launcher, &self->rank, &self->size, &self->local_rank));
     self->statuses = calloc((size_t)self->size, sizeof *self->statuses);
     if (!self->statuses)

@@ -34,6 +34,7 @@ typedef struct team {
     station station;
     ferry_context *context;
     ferry_comm *comm;
+    ferry_transport asked;
     bool failed; /* and every rank knows */
 } team;
 

@@ -55,12 +55,13 @@ static ferry_status try_pair(team *ranks, int a, int b, const unsigned char *pay
     ferry_status status = team_agree(ranks, try_sizes(ranks, spec, ways));
     if (status != FERRY_RANK_FAILED)
         return status;
-    bool apart = ranks->members[a].node != ranks->members[b].node;
+    bool by_net =
+        ranks->asked == FERRY_TRANSPORT_NET || ranks->members[a].node != ranks->members[b].node;
     for (path *way = ways; way < ways + 2; way++) {
         way->verdict = FERRY_VERDICT_HANG;
         way->gbps = 0;
         if (way->link.transport == FERRY_TRANSPORT_AUTO)
-            way->link.transport = apart ? FERRY_TRANSPORT_NET : FERRY_TRANSPORT_SHM;
+            way->link.transport = by_net ? FERRY_TRANSPORT_NET : FERRY_TRANSPORT_SHM;
         snprintf(way->link.reason, sizeof way->link.reason, "%s", error_text());
     }
     return FERRY_OK;
@@ -164,9 +165,7 @@ static ferry_status examine(team *ranks, const unsigned char *payload, path_list
 
 static ferry_status run_on_team(team *ranks, invocation *call)
 {
-    const ranks_settings *settings = call->settings;
-    path_list list = {
-        .members = ranks->members, .size = ranks->size, .asked = settings->team.transport};
+    path_list list = {.members = ranks->members, .size = ranks->size, .asked = ranks->asked};
     unsigned char *payload;
     TRY(payload_create(LARGE_MESSAGE, NULL, 0, &payload));
     ferry_status status = examine(ranks, payload, &list, call);

@@ -81,7 +81,8 @@ class Tool(LaunchTest):
 
     def test_doctor_names_a_rank_out_of_reach(self):
         options = ("--device", "host", "--transport", "net")
-        report = self.report(3, "doctor", *options, exit_code=1, UCX_TLS="self")
+        ucx = {"UCX_TLS": "self", "UCX_LOG_LEVEL": "warn"}  # its complaints must miss the JSON
+        report = self.report(3, "doctor", *options, exit_code=1, **ucx)
         self.assertEqual(
             [(c["route"], c["status"]) for c in report["checks"]], [("net", "hang")] * 2
         )
