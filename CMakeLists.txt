@@ -35,6 +35,8 @@ add_subdirectory(src)
 add_subdirectory(bench)
 add_subdirectory(cli)
 
+include(cmake/Install.cmake)
+
 if(FERRY_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -147,7 +147,7 @@ def _view_of_other(array: Any) -> View:
 
 
 @functools.cache
-def reader_for(kind: type) -> Callable[[Any], View]:
+def _reader_for(kind: type) -> Callable[[Any], View]:
     for module, name, reader in (
         ("torch", "Tensor", _view_of_torch),
         ("numpy", "ndarray", _view_of_numpy),
@@ -156,6 +156,11 @@ def reader_for(kind: type) -> Callable[[Any], View]:
         if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
             return reader
     return _view_of_jax if kind.__module__.startswith("jax") else _view_of_other
+
+
+def view_of(array: Any) -> View:
+    kind: type = type(array)
+    return _reader_for(kind)(array)
 
 
 def stream_of(stream: Any) -> StreamRef:

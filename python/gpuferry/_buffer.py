@@ -3,9 +3,8 @@
 from ctypes import byref
 from typing import Any
 
-from ._arrays import reader_for
+from ._arrays import view_of
 from ._native import CUDA, Handle, context, error_for, lib
-from ._view import View
 
 
 class Buffer:
@@ -20,7 +19,7 @@ class Buffer:
     def __init__(self, array: Any) -> None:
         self.handle = handle = Handle()
         self.array = array
-        self.view = view = reader_for(type(array))(array)
+        self.view = view = view_of(array)
         if view.cl_mem:
             self.offset = view.address
             status = lib.ferry_buffer_wrap_opencl(
@@ -53,7 +52,7 @@ def buffer_of(array: Any) -> Buffer:
         return Buffer(array)
     if not array.handle:
         raise ValueError("the gpuferry.Buffer has been released")
-    now: View = reader_for(type(array.array))(array.array)
+    now = view_of(array.array)
     if (now.address, now.nbytes, now.cl_mem) != (
         array.view.address,
         array.view.nbytes,

@@ -3,12 +3,23 @@
 import ctypes
 import os
 import threading
-from ctypes import c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_uint64
-from ctypes import c_void_p as Handle
+from ctypes import (
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any
 
 from ._errors import BY_STATUS, Error
+
+Handle = c_void_p
 
 BUNDLE = Path(__file__).parent / "native"
 SONAME = "libgpuferry.so.0"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "api/choose.h"
-#include "api/prepared.h"
+#include "api/prepared_set.h"
 #include "api/run.h"
 #include "base/thread.h"
 #include "route/route.h"

@@ -1,4 +1,4 @@
-#include "api/prepared.h"
+#include "api/prepared_set.h"
 
 #include <stdlib.h>
 

@@ -50,7 +50,9 @@ class Shapes(ToolTest):
         ]
         for src, dst, option, shape, size, baselines in cases:
             with self.subTest(src=src, dst=dst, shape=shape):
-                rows = self.run_json(*CUDA[:3], "--from", src, "--to", dst, option, shape)["results"]
+                rows = self.run_json(*CUDA[:3], "--from", src, "--to", dst, option, shape)[
+                    "results"
+                ]
                 self.assertEqual([row["prepared"] for row in rows], [False, True])
                 for row in rows:
                     self.assertEqual((row["bytes"], row["verified"]), (size, True))
@@ -93,7 +95,9 @@ class Tensors(ToolTest):
         file = safetensors(header, as_bf16(fp32) + fp32[:400] + as_bf16(fp32))
         report = self.run_json(*STDIN, "--compress", "on", "--sizes", "256K", stdin=file)
         (row,) = report["results"]
-        self.assertEqual((report["dtype"], row["compressed"], row["verified"]), ("bf16", True, True))
+        self.assertEqual(
+            (report["dtype"], row["compressed"], row["verified"]), ("bf16", True, True)
+        )
         self.assertGreater(row["wire_ratio"], 1.3)
         self.assertAlmostEqual(row["wire_ratio"], row["bytes"] / row["wire_bytes"], places=3)
         self.assertIn("uncompressed", row["baselines"])

@@ -27,7 +27,8 @@ class Command(ToolTest):
             "GPU0 GPU1\nGPU0 X PHB\nGPU1 PHB X\n"
             "Device: 0, Fast, pciBusID: c1, pciDeviceID: 0, pciDomainID:0\n"
             "Device: 1, Slow, pciBusID: 1, pciDeviceID: 0, pciDomainID:0\n"
-            "Unidirectional P2P=Disabled Bandwidth Matrix (GB/s)\nD\\D 0 1\n0 9.00 2.00\n1 3.00 9.00\n"
+            "Unidirectional P2P=Disabled Bandwidth Matrix (GB/s)\n"
+            "D\\D 0 1\n0 9.00 2.00\n1 3.00 9.00\n"
         )
         report = self.run_json("topo", "-", stdin=text.encode())
         self.assertEqual([gpu["model"] for gpu in report["gpus"]], ["Slow", "Fast"])

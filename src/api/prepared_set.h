@@ -1,6 +1,6 @@
 /* What a prepared transfer holds. */
-#ifndef FERRY_API_PREPARED_H
-#define FERRY_API_PREPARED_H
+#ifndef FERRY_API_PREPARED_SET_H
+#define FERRY_API_PREPARED_SET_H
 
 #include <gpuferry/prepared.h>
 
