@@ -94,7 +94,7 @@ static ferry_status dispatch(source *s, const char *name, const char *path, prof
     if (!input.stream)
         return fail(FERRY_NO_MEMORY, "no memory to read %s", name);
     const profile_reader *const *reader = readers;
-    while (!(*reader)->detect(&input))
+    while (reader < readers + COUNT_OF(readers) - 1 && !(*reader)->detect(&input))
         reader++;
     if ((*reader)->format)
         profile_add_format(into, (*reader)->format);
