@@ -19,6 +19,10 @@ struct CUstream_st;
 ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_t size,
                                     const ferry_buffer_options *options, ferry_buffer **buffer);
 
+/* ferry_copy() between two CUDA pointers, which it wraps for the length of the call. */
+ferry_status ferry_copy_cuda(ferry_context *context, void *dst, const void *src, size_t size,
+                             const ferry_copy_options *options);
+
 /* The device for a CUdevice or a runtime device number. */
 ferry_status ferry_device_from_cuda(ferry_context *context, int ordinal, ferry_device **device);
 

@@ -88,6 +88,25 @@ def _view_of_torch(tensor: Any) -> View:
     )
 
 
+def plain_torch_pair(dst: Any, src: Any) -> tuple[StreamRef, StreamRef, str] | None:
+    """The streams and type of two like CUDA tensors that need no view, which takes microseconds."""
+    kind: type = type(dst)
+    if not (
+        type(src) is kind
+        and _reader_for(kind) is _view_of_torch
+        and dst.is_cuda
+        and src.is_cuda
+        and dst.dtype is src.dtype
+        and dst.shape == src.shape
+        and dst.is_contiguous()
+        and src.is_contiguous()
+    ) or (dst.is_conj() or src.is_conj() or dst.is_neg() or src.is_neg()):
+        return None
+    stream = _torch_stream_getter()
+    name, _ = _torch_type(dst.dtype)
+    return (CUDA, stream(dst.get_device())), (CUDA, stream(src.get_device())), name
+
+
 def _view_of_cuda_interface(array: Any) -> View:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:

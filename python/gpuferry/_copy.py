@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ctypes import byref, c_int
 from typing import Any, Literal
 
-from ._arrays import stream_of
+from ._arrays import plain_torch_pair, stream_of
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._errors import TIMEOUT
 from ._layout import Layout, Side, layout_of
@@ -126,6 +126,12 @@ def copy(
     the array's for Numba and PyOpenCL, the default one for PyCUDA. `dst_stream` and `src_stream`
     name others. Compression is lossless, and "auto" uses it where this machine gains by it.
     """
+    if dst_stream is None and src_stream is None and (plain := plain_torch_pair(dst, src)):
+        options = copy_options(*plain, route, compress)
+        status = lib.ferry_copy_cuda(context(), dst.data_ptr(), src.data_ptr(), src.nbytes, options)
+        if status:
+            raise failure(status, (dst, src))
+        return
     to, start, options = _describe(dst, src, route, compress, dst_stream, src_stream)
     if to.view.strides is not None or start.view.strides is not None:
         _start(to, start, options).wait()

@@ -160,6 +160,7 @@ _GIVE_STATUS = {
     "buffer_wrap_cuda": "ppzpp",
     "buffer_wrap_opencl": "ppppp",
     "copy": "pzpzzp",
+    "copy_cuda": "pppzp",
     "copy_async": "pzpzzpp",
     "copy_region_async": "ppppp",
     "copy_blocks_async": "pppzpp",

@@ -1,4 +1,6 @@
 /* Copies that run once: of a range, a region or a list of blocks. */
+#include <gpuferry/cuda.h>
+
 #include "api/choose.h"
 #include "api/request.h"
 #include "engine/progress.h"
@@ -42,6 +44,20 @@ ferry_status ferry_copy(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
     cargo load;
     TRY(cargo_of_range(dst, dst_offset, src, src_offset, size, &load));
     return copy_now(&load, options);
+}
+
+ferry_status ferry_copy_cuda(ferry_context *context, void *dst, const void *src, size_t size,
+                             const ferry_copy_options *options)
+{
+    ferry_buffer *to;
+    ferry_buffer *from = NULL;
+    TRY(ferry_buffer_wrap_cuda(context, dst, size, NULL, &to));
+    ferry_status status = ferry_buffer_wrap_cuda(context, (void *)src, size, NULL, &from);
+    if (status == FERRY_OK)
+        status = ferry_copy(to, 0, from, 0, size, options);
+    ferry_buffer_release(from);
+    ferry_buffer_release(to);
+    return status;
 }
 
 ferry_status ferry_copy_async(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,

@@ -309,6 +309,23 @@ TEST(a_device_is_found_by_name_and_by_native_handle)
     }
 }
 
+static void bare_cuda_pointers_need_no_wrapping(void **state)
+{
+    (void)state;
+    ferry_context *context = usual_rig()->context;
+    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    block src = block_alloc(gpu, SIZE);
+    block dst = block_alloc(gpu, SIZE);
+    block_fill(&src, 1);
+    block_fill(&dst, 2);
+    assert_refused(ferry_copy_cuda(context, dst.native, &src, SIZE, NULL), FERRY_INVALID, "CUDA");
+    require(block_holds(&dst, 2));
+    assert_ok(ferry_copy_cuda(context, dst.native, src.native, SIZE, NULL));
+    require(block_holds(&dst, 1));
+    block_release(&src);
+    block_release(&dst);
+}
+
 int run_wrapping(void)
 {
 #define CASE(name) cmocka_unit_test_teardown(name, leave_gpu)
@@ -318,6 +335,7 @@ int run_wrapping(void)
         CASE(memory_that_is_registered_only_in_part),
         CASE(memory_in_the_callers_cuda_contexts),
         CASE(pool_memory),
+        CASE(bare_cuda_pointers_need_no_wrapping),
         CASE(virtual_memory_across_two_mappings),
         CASE(managed_memory),
         CASE(each_cuda_allocator_through_gpuferry),

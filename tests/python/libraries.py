@@ -96,6 +96,8 @@ class CuPy:
 class Numba:
     def __init__(self):
         need_real_cuda()
+        if not hasattr(np, "row_stack"):  # Numba's CUDA target still asks newer NumPys for it
+            np.row_stack = np.vstack
         from numba import cuda
 
         @cuda.jit
