@@ -31,6 +31,7 @@ add_subdirectory(trace)
 add_subdirectory(fuzz)
 add_subdirectory(fake_icd)
 add_subdirectory(probe)
+add_subdirectory(soak)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)
