@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(gpuferry VERSION 0.1.0 LANGUAGES C)
 
 option(FERRY_TESTS "Build the tests" ON)
+option(FERRY_EXAMPLES "Build the examples" ON)
 option(FERRY_WERROR "Treat warnings as errors" OFF)
 set(FERRY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
@@ -34,6 +35,9 @@ include(cmake/Kernels.cmake)
 add_subdirectory(src)
 add_subdirectory(bench)
 add_subdirectory(cli)
+if(FERRY_EXAMPLES)
+  add_subdirectory(examples/lbm)
+endif()
 
 include(cmake/Install.cmake)
 
