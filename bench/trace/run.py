@@ -1,6 +1,6 @@
 """Measures the figures of docs/trace.md on a GPU.
 
-Usage: run.py GPUFERRY copies | overhead | what-if EXCHANGE
+Usage: run.py GPUFERRY copies | overhead [SECONDS] | what-if EXCHANGE
 """
 
 import json
@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -56,19 +57,34 @@ def copies(tool: str) -> None:
         print(check_copies(tool, library, "clean"))
 
 
-def overhead(tool: str) -> None:
-    command = [sys.executable, HERE / "train.py"]
-    plain, traced = [], []
-    for last in False, False, True:
-        traced.append(trace(tool, command)[0])
-        plain.append(run(*command, *["--profile"] * last))
-    for model, profiled in plain[-1].items():
-        times = [[each[model]["seconds"] for each in runs] for runs in (plain, traced)]
-        alone, ours = map(statistics.median, times)
-        print(f"{model}: {profiled['launches'] / alone:.0f} launches/s; steps {times}")
-        print(f"  gpuferry trace {ours / alone - 1:+.1%}")
-        for name in "profiler_cuda_only", "profiler":
-            print(f"  {name} {profiled[name] / profiled['seconds'] - 1:+.1%}")
+def overhead(tool: str, seconds: str = "12") -> None:
+    """The processes take turns, so that a drift of the machine's speed meets them all alike."""
+    train = [sys.executable, str(HERE / "train.py")]
+    commands = {
+        "alone": train,
+        "gpuferry trace": [tool, "trace", "--report", "/dev/null", "--", *train],
+        "profiler, CUDA only": [*train, "cuda"],
+        "profiler": [*train, "cuda,cpu"],
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    names = [*commands, "alone", "gpuferry trace"]
+    workers = [(name, subprocess.Popen(commands[name], **pipes)) for name in names]
+    launches = {name: json.loads(worker.stdout.readline()) for name, worker in workers}["profiler"]
+    rounds: list[list[Any]] = [[] for _ in workers]
+    deadline = time.monotonic() + float(seconds)
+    while time.monotonic() < deadline:
+        for (_, worker), times in zip(workers, rounds):
+            worker.stdin.write(b"\n")
+            times.append(json.loads(worker.stdout.readline()))
+    for model, count in launches.items():
+        medians = [statistics.median(each[model] for each in times) for times in rounds]
+        alone = statistics.mean(m for m, name in zip(medians, names) if name == "alone")
+        print(f"{model}: {count / alone:.0f} launches/s, {len(rounds[0])} rounds")
+        for name, median in sorted(zip(names, medians)):
+            print(f"  {name}: {median * 1e3:.3f} ms, {median / alone - 1:+.1%}", flush=True)
+    for _, worker in workers:
+        worker.terminate()
+        worker.wait()
 
 
 def twin_machine(tool: str, saved: Path) -> dict[str, Any]:

@@ -12,11 +12,11 @@ add_executable(traced_program program.c)
 target_link_libraries(traced_program PRIVATE fake_ferry ferry_drivers)
 add_dependencies(traced_program fake_cuda)
 
-foreach(topic command format what_if)
+foreach(topic command format memory what_if)
   ferry_add_test(trace_${topic}
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
     ENVIRONMENT GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli
-                TRACED_PROGRAM=$<TARGET_FILE:traced_program>)
+                TRACED_PROGRAM=$<TARGET_FILE:traced_program> SANITIZERS=${FERRY_SANITIZE})
 endforeach()
 
 # Older toolkits lack the newest records and calls.

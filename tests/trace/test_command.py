@@ -181,6 +181,7 @@ class Trace(ToolTest):
             (["--split"], "need --what-if"),
         ):
             self.assert_refused(["trace", *options, "--", "touch", marker], cause)
+        self.assert_refused(["trace", "touch", marker, "--json"], "put --")
         self.assertFalse(marker.exists())
         self.assert_refused(["trace"], "needs a command")
 
