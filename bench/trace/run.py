@@ -73,14 +73,16 @@ def overhead(tool: str, seconds: str = "12") -> None:
     rounds: list[list[Any]] = [[] for _ in workers]
     deadline = time.monotonic() + float(seconds)
     while time.monotonic() < deadline:
-        for (_, worker), times in zip(workers, rounds):
+        for (_, worker), times in zip(workers, rounds, strict=True):
             worker.stdin.write(b"\n")
             times.append(json.loads(worker.stdout.readline()))
     for model, count in launches.items():
         medians = [statistics.median(each[model] for each in times) for times in rounds]
-        alone = statistics.mean(m for m, name in zip(medians, names) if name == "alone")
+        alone = statistics.mean(
+            m for m, name in zip(medians, names, strict=True) if name == "alone"
+        )
         print(f"{model}: {count / alone:.0f} launches/s, {len(rounds[0])} rounds")
-        for name, median in sorted(zip(names, medians)):
+        for name, median in sorted(zip(names, medians, strict=True)):
             print(f"  {name}: {median * 1e3:.3f} ms, {median / alone - 1:+.1%}", flush=True)
     for _, worker in workers:
         worker.terminate()

@@ -97,7 +97,8 @@ static ferry_status check_request(const invocation *call)
     const trace_settings *set = call->settings;
     if (call->operand_count == 0)
         return fail(FERRY_INVALID, "trace needs a command: gpuferry trace -- COMMAND");
-    /* The parser has moved every option to the front, so one meant for the command would be lost. */
+    /* The parser has moved every option to the front, so one meant for the command would be lost.
+     */
     const char *before = call->operands[-1];
     if (strcmp(before, "--") != 0 && strcmp(before, trace_command.name) != 0)
         return fail(FERRY_INVALID, "put -- between gpuferry's options and the command");

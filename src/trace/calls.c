@@ -151,7 +151,8 @@ static void on_event_record(const pti_call *call)
 
 static void on_stream_wait(const pti_call *call)
 {
-    stream_mark waiter, awaited;
+    stream_mark waiter;
+    stream_mark awaited;
     if (!has_succeeded(call) || !find_event(parameter(call, 1), &awaited) ||
         !mark_stream(call, parameter(call, 0), &waiter) || waiter.stream == awaited.stream)
         return;

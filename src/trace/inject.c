@@ -30,7 +30,9 @@ static void describe_gpu(int ordinal)
 {
     CUdevice gpu;
     CUuuid uuid;
-    char pci[32], model[128], digits[2 * sizeof uuid + 1];
+    char pci[32];
+    char model[128];
+    char digits[2 * sizeof uuid + 1];
     if (cu.DeviceGet(&gpu, ordinal) != CUDA_SUCCESS ||
         cu.DeviceGetUuid(&uuid, gpu) != CUDA_SUCCESS ||
         cu.DeviceGetPCIBusId(pci, sizeof pci, gpu) != CUDA_SUCCESS ||

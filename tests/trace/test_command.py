@@ -110,6 +110,13 @@ class Trace(ToolTest):
         self.assertEqual((report["counts"]["compute"], report["counts"]["nccl"]), (1, 1))
         self.assertEqual(report["p2p"], "hidden")
 
+    def test_gpus_that_processes_number_differently_go_by_bus(self):
+        facts = "process 1 other\\ngpu 0 0000:00:00.0 00 Other\\nfinished\\n"
+        other = f'cd "$GPUFERRY_TRACE_SPOOL"; printf "{facts}" > a.facts; : > a.records'
+        self.trace("sh", "-c", f"{other}; {line_for('peer 7 0 1 64 0 1')}")
+        self.assertEqual(self.records("gpu")[0], "gpu 0 0000:00:00.0 00 Other")
+        self.assertEqual(self.records("C"), ["C 0 1000 1 1 7 1 1 2 64 0 0"])
+
     def test_names_are_demangled(self):
         report = self.trace(PROGRAM, "kernel 7 0 9 _Z4workx", "kernel 7 9 10 i")
         self.assertEqual([each["name"] for each in report["kernels"]], ["work(long long)", "i"])

@@ -87,7 +87,7 @@ class WhatIf(ToolTest):
     def test_named_links_use_the_planner_s_rates(self):
         links = "pcie3,pcie4,pcie5,nvlink"
         report = self.run_json("profile", "--what-if", links, "-", stdin=trace(copy(0, 50)))
-        for answer, gbps in zip(report["what_if"], (12, 25, 53, 18 * 21)):
+        for answer, gbps in zip(report["what_if"], (12, 25, 53, 18 * 21), strict=True):
             self.assertAlmostEqual(answer["predicted_seconds"], 10e-6 + SIZE / gbps / 1e9)
         self.assertEqual(len(report["what_if"]), 4)
 
