@@ -58,6 +58,8 @@ add_executable(gpuferry_cli
   trace/replay.c
   trace/timeline.c)
 add_dependencies(gpuferry_cli gpuferry-trace)
+set_source_files_properties(trace/launch.c PROPERTIES
+  COMPILE_DEFINITIONS MULTIARCH_FOLDER="../lib/${CMAKE_LIBRARY_ARCHITECTURE}/gpuferry")
 target_link_libraries(gpuferry_cli PRIVATE ferry_machine_plan ferry_profile ferry_tensor ferry_topology)
 target_link_libraries(gpuferry_cli PRIVATE ferry_bench ferry_machine gpuferry ferry_base PkgConfig::JANSSON)
 set_target_properties(gpuferry_cli PROPERTIES

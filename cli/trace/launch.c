@@ -21,7 +21,8 @@ enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NO_COMMAND = 127, EXIT_SIGNAL_BASE = 128 
 
 ferry_status launch_prepare(char library[PATH_MAX])
 {
-    static const char *const places[] = {".", "../lib/gpuferry", "../lib64/gpuferry"};
+    static const char *const places[] = {".", "../lib/gpuferry", "../lib64/gpuferry",
+                                         MULTIARCH_FOLDER};
     const char *injected = getenv(INJECTION_VARIABLE);
     if (injected && *injected)
         return fail(FERRY_UNSUPPORTED,
