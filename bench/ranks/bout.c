@@ -79,7 +79,8 @@ static ferry_status size_batch(team *ranks, entrant *entry)
 
 static int by_value(const void *a, const void *b)
 {
-    double first = *(const double *)a, second = *(const double *)b;
+    double first = *(const double *)a;
+    double second = *(const double *)b;
     return (first > second) - (first < second);
 }
 

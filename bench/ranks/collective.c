@@ -106,7 +106,8 @@ static ferry_status equip(call *self)
     station *here = &self->ranks->station;
     ferry_type type = self->spec->type;
     size_t width = element_width(type);
-    size_t src_size = self->src_count * width + PAYLOAD_SLACK, dst_size = self->dst_count * width;
+    size_t src_size = self->src_count * width + PAYLOAD_SLACK;
+    size_t dst_size = self->dst_count * width;
     TRY(from_library(ferry_buffer_alloc(here->device, dst_size, NULL, &self->dst)));
     TRY(from_library(ferry_buffer_alloc(here->device, src_size, NULL, &self->src)));
     self->staging = calloc(max_size(src_size, dst_size + PAYLOAD_SLACK), 1);
@@ -124,7 +125,8 @@ static ferry_status equip(call *self)
 static ferry_status call_library(const call *self, size_t shift)
 {
     ferry_comm *comm = self->ranks->comm;
-    ferry_buffer *dst = self->dst, *src = self->src;
+    ferry_buffer *dst = self->dst;
+    ferry_buffer *src = self->src;
     size_t count = self->count;
     ferry_type type = self->spec->type;
     ferry_message_options how = {.size = sizeof how, .compression = self->spec->compression};

@@ -34,7 +34,8 @@ bool launched_as_rank(void)
 static ferry_status open_module(void **module)
 {
     static const char *const folders[] = {"", "/../lib/gpuferry", "/../lib64/gpuferry"};
-    char tool[PATH_MAX], path[PATH_MAX + 64];
+    char tool[PATH_MAX];
+    char path[PATH_MAX + 64];
     if (!realpath("/proc/self/exe", tool))
         return fail(FERRY_SYSTEM_ERROR, "cannot find the tool's own folder: /proc is missing");
     *strrchr(tool, '/') = '\0';

@@ -116,7 +116,8 @@ static int appeal(const ferry_device_info *info)
 /* Lists the devices of the most appealing sort. */
 static ferry_status list_default(team *self, char *list, size_t room)
 {
-    size_t count, used = 0;
+    size_t count;
+    size_t used = 0;
     int best = 0;
     TRY(from_library(ferry_device_count(self->context, &count)));
     for (size_t i = 0; i < count; i++) {

@@ -105,7 +105,8 @@ static json_t *check_json(const path_list *list, const path *each, const char *r
 
 static ferry_status print_json(const team *ranks, const path_list *list, const examination *judged)
 {
-    json_t *checks = json_array(), *notes = json_array();
+    json_t *checks = json_array();
+    json_t *notes = json_array();
     for (const path *each = list->paths; each < list->paths + list->count; each++) {
         json_push(&checks, check_json(list, each, ferry_transport_name(each->link.transport),
                                       each->verdict));
@@ -121,7 +122,8 @@ static ferry_status print_json(const team *ranks, const path_list *list, const e
 
 static void print_verdict(const path_list *list)
 {
-    size_t sound = 0, all = (size_t)list->size * (size_t)(list->size - 1);
+    size_t sound = 0;
+    size_t all = (size_t)list->size * (size_t)(list->size - 1);
     for (size_t i = 0; i < list->count; i++)
         sound += list->paths[i].verdict == FERRY_VERDICT_OK;
     printf("\nPaths: %zu ok, %zu broken, %zu not tried. No setting was changed.\n", sound,

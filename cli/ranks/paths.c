@@ -45,7 +45,8 @@ const char *path_broken_shortcut(const path *self)
 
 static void judge_path(const path_list *list, const path *each, examination *findings)
 {
-    const member *src = &list->members[each->src], *dst = &list->members[each->dst];
+    const member *src = &list->members[each->src];
+    const member *dst = &list->members[each->dst];
     const ferry_peer_info *link = &each->link;
     if (each->verdict != FERRY_VERDICT_OK) {
         bool corrupt = each->verdict == FERRY_VERDICT_CORRUPT;
@@ -73,7 +74,8 @@ static void judge_path(const path_list *list, const path *each, examination *fin
 
 static int by_falling_rate(const void *a, const void *b)
 {
-    double first = *(const double *)a, second = *(const double *)b;
+    double first = *(const double *)a;
+    double second = *(const double *)b;
     return (first < second) - (first > second);
 }
 
@@ -81,7 +83,8 @@ static int by_falling_rate(const void *a, const void *b)
 static void judge_speed(const path_list *list, ferry_transport transport, double *best,
                         double *sorted, examination *findings)
 {
-    size_t size = (size_t)list->size, using = 0;
+    size_t size = (size_t)list->size;
+    size_t using = 0;
     memset(best, 0, size * sizeof *best);
     for (const path *each = list->paths; each < list->paths + list->count; each++) {
         if (each->link.transport != transport ||

@@ -17,7 +17,8 @@ static inline ferry_status ferry_comm_create_mpi(ferry_context *context, MPI_Com
                                                  const ferry_comm_options *options,
                                                  ferry_comm **comm)
 {
-    int rank = -1, size = 0;
+    int rank = -1;
+    int size = 0;
     MPI_Comm_rank(ranks, &rank);
     MPI_Comm_size(ranks, &size);
     return ferry_comm_create(context, rank, size, ferry_mpi_allgather, &ranks, options, comm);

@@ -73,7 +73,8 @@ static void lay_out(trial *t)
 
 static ferry_status make_call(const trial *t, ferry_buffer *dst, ferry_buffer *src)
 {
-    size_t to = t->dst_offset, from = t->src_offset;
+    size_t to = t->dst_offset;
+    size_t from = t->src_offset;
     switch (t->what) {
     case REDUCE:
         return ferry_reduce(comm, rank == t->root ? dst : NULL, to, src, from, t->count, t->type,
@@ -103,7 +104,8 @@ static void check_reduced(const trial *t, const void *input, const void *found, 
         fail_trial(t, "an element differs from MPI's", wrong);
     if (t->what != ALL_REDUCE)
         return;
-    uint64_t own = hash(0, found, size), first_rank = own;
+    uint64_t own = hash(0, found, size);
+    uint64_t first_rank = own;
     MPI_Bcast(&first_rank, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
     if (own != first_rank)
         fail_trial(t, "the bits differ from rank 0's", 0);
@@ -134,7 +136,8 @@ static void call_and_check(const trial *t, const void *input, const block *dst, 
     unsigned char *expected = read_all(dst);
     if (make_call(t, dst->buffer, src->buffer) != FERRY_OK)
         fail_trial(t, ferry_last_error(), 0);
-    unsigned char *found = read_all(dst), *source = read_all(src);
+    unsigned char *found = read_all(dst);
+    unsigned char *source = read_all(src);
     if (t->what >= BROADCAST) {
         move_by_mpi(t, input, expected + t->dst_offset);
     } else {
@@ -158,7 +161,8 @@ static void run_trial(trial t)
     lay_out(&t);
     uint64_t seed = (uint64_t)trials * FERRY_MAX_RANKS + (uint64_t)rank;
     size_t size = max_size(t.src_size, t.dst_size) + MARGIN + MARGIN;
-    block dst = block_alloc(place, size), src = t.in_place ? dst : block_alloc(place, size);
+    block dst = block_alloc(place, size);
+    block src = t.in_place ? dst : block_alloc(place, size);
     void *input = elements_create(t.type, t.src_size / width_of(t.type), seed);
     block_fill(&dst, ~seed);
     block_write(&src, t.src_offset, input, t.src_size);

@@ -102,7 +102,8 @@ static size_t count_segments(pid_t creator, bool must_be_private)
     require(list);
     size_t count = 0;
     for (char line[512]; fgets(line, sizeof line, list);) {
-        char mode[16], made_by[16];
+        char mode[16];
+        char made_by[16];
         if (sscanf(line, "%*s %*s %15s %*s %15s", mode, made_by) != 2 ||
             strtol(made_by, NULL, 10) != creator)
             continue;

@@ -23,6 +23,7 @@ typedef struct hand {
     ferry_comm *comm; /* destroyed after the body, unless that sets it to NULL */
 } hand;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the commonest fields come first. */
 struct crew_spec {
     void (*body)(hand *self);
     int size;            /* default 2 */

@@ -60,7 +60,8 @@ static double float_at(ferry_type type, const void *elements, size_t i)
     if (width_of(type) > 2)
         return type == FERRY_TYPE_FP32 ? ((const float *)elements)[i]
                                        : ((const double *)elements)[i];
-    int bits = ((const uint16_t *)elements)[i], fraction = formats[type].fraction_bits;
+    int bits = ((const uint16_t *)elements)[i];
+    int fraction = formats[type].fraction_bits;
     int exponent = (bits & 0x7FFF) >> fraction;
     int digits = (bits & ((1 << fraction) - 1)) | (exponent > 0) << fraction;
     return ldexp(bits >> 15 ? -digits : digits,

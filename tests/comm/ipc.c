@@ -26,8 +26,12 @@ static CUresult open_handle(CUdeviceptr *address, CUipcMemHandle handle)
 /* Both ranks export, and import from each other. */
 static void break_the_rules(hand *self)
 {
-    CUdeviceptr own, pooled, theirs, again;
-    CUipcMemHandle mine, all[2];
+    CUdeviceptr own;
+    CUdeviceptr pooled;
+    CUdeviceptr theirs;
+    CUdeviceptr again;
+    CUipcMemHandle mine;
+    CUipcMemHandle all[2];
     unsigned char byte = (unsigned char)(self->rank + 1);
     assert_driver(cuCtxSetCurrent(self->place->cuda));
     assert_driver(cuMemAllocAsync(&pooled, 4096, CU_STREAM_LEGACY));
@@ -65,8 +69,8 @@ TEST(the_stand_in_is_strict_about_handles)
 
 static const struct {
     const char *devices, *faults;
-    ferry_memory memory;
     const char *reason;
+    ferry_memory memory;
     ferry_verdict verdict;
 } obstacles[] = {
     {.memory = FERRY_MEMORY_POOL, .reason = "no IPC handle"},
@@ -102,7 +106,8 @@ TEST(ipc_falls_back_and_says_why)
 
 static void earn_ipc(hand *self)
 {
-    block large = block_alloc(self->place, 4 * MIB), small = block_alloc(self->place, 64);
+    block large = block_alloc(self->place, 4 * MIB);
+    block small = block_alloc(self->place, 64);
     pass_pattern(self, &large, 0, 1, 0);
     assert_int_equal(peer_of(self->comm, !self->rank).transport, FERRY_TRANSPORT_SHM);
     for (uint64_t seed = 1; peer_of(self->comm, !self->rank).transport != FERRY_TRANSPORT_IPC;
@@ -132,7 +137,8 @@ static void post_flag(void *flag)
 static void reallocate_between_messages(hand *self)
 {
     enum { SIZE = 65536, OFFSET = 768 };
-    CUdeviceptr memory = 0, before = 0;
+    CUdeviceptr memory = 0;
+    CUdeviceptr before = 0;
     assert_driver(cuCtxSetCurrent(self->place->cuda));
     for (uint64_t round = 0; round < 4; round++) {
         static _Atomic bool let_go;

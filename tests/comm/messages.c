@@ -63,7 +63,8 @@ static void match_tags(hand *self)
 
 static void exchange_in_group(hand *self, int peer)
 {
-    block out = block_alloc(self->place, LARGE), in = block_alloc(self->place, LARGE);
+    block out = block_alloc(self->place, LARGE);
+    block in = block_alloc(self->place, LARGE);
     block_fill(&out, 20 + self->rank);
     assert_ok(ferry_group_start());
     assert_ok(ferry_send(self->comm, out.buffer, 0, LARGE, peer, 7, NULL, NULL));
@@ -88,7 +89,8 @@ static void pass_region(hand *self)
         return;
     }
     assert_ok(ferry_receive_region(self->comm, own.buffer, &taken, 0, 0, NULL, NULL));
-    unsigned char *source = pattern_create(SIZE, 30), *expected = pattern_create(SIZE, 31);
+    unsigned char *source = pattern_create(SIZE, 30);
+    unsigned char *expected = pattern_create(SIZE, 31);
     for (size_t i = 0; i < BYTES; i++)
         expected[7 + i / 90 * 128 + i % 90] = source[3 + i / 60 * 100 + i % 60];
     block_read(&own, 0, source, SIZE);
@@ -102,7 +104,8 @@ static void pass_region(hand *self)
 /* Held streams still have to write the source, and to read the destination's old bytes. */
 static void follow_streams(hand *self)
 {
-    block own = block_alloc(self->place, 64 * KIB), other = block_alloc(self->place, 64 * KIB);
+    block own = block_alloc(self->place, 64 * KIB);
+    block other = block_alloc(self->place, 64 * KIB);
     bool sends = self->rank == 0, has_stream = self->place->api != FERRY_API_HOST;
     ferry_message_options options = {.size = sizeof options};
     lane held;
@@ -183,7 +186,8 @@ static void pass_weights(hand *self)
     enum { SIZE = 3 << 20 };
     ferry_message_options options = {sizeof options, .type = FERRY_TYPE_BF16,
                                      .compression = FERRY_COMPRESS_ON};
-    unsigned char *weights = pattern_create(SIZE, 1), *found = pattern_create(SIZE, 2);
+    unsigned char *weights = pattern_create(SIZE, 1);
+    unsigned char *found = pattern_create(SIZE, 2);
     weights_shape(weights, SIZE - MIB / 2, options.type); /* the rest does not shrink */
     block own = block_alloc(self->place, SIZE);
     block_write(&own, 0, self->rank == 0 ? weights : found, SIZE);

@@ -15,7 +15,8 @@ static void send_the_least(hand *self)
 {
     enum { COUNT = 524309 };
     assert_ok(checked_all_reduce(self, COUNT, 0));
-    double sent = 0, least = 2.0 * (self->size - 1) / self->size * COUNT * sizeof(int32_t);
+    double sent = 0;
+    double least = 2.0 * (self->size - 1) / self->size * COUNT * sizeof(int32_t);
     for (int rank = 0; rank < self->size; rank++)
         sent += (double)peer_of(self->comm, rank).wire_bytes_sent;
     if (sent < 0.98 * least || sent > 1.02 * least)
@@ -55,12 +56,14 @@ static void crowd(hand *self)
     crew_meet(self);
 
     size_t size = (size_t)self->size * PART;
-    block out = block_alloc(self->place, size), in = block_alloc(self->place, size);
+    block out = block_alloc(self->place, size);
+    block in = block_alloc(self->place, size);
     block_fill(&out, self->rank);
     assert_ok(ferry_all_to_all(self->comm, in.buffer, 0, out.buffer, 0, PART, FERRY_TYPE_BYTES,
                                NULL, NULL));
     for (int rank = 0; rank < self->size; rank++) {
-        unsigned char found[PART], *theirs = pattern_create((size_t)(self->rank + 1) * PART, rank);
+        unsigned char found[PART];
+        unsigned char *theirs = pattern_create((size_t)(self->rank + 1) * PART, rank);
         block_read(&in, (size_t)rank * PART, found, PART);
         require(memcmp(found, theirs + (size_t)self->rank * PART, PART) == 0);
         free(theirs);

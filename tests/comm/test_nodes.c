@@ -30,7 +30,8 @@ static bool write_file(const char *path, const char *text)
 
 static bool become_root_of_own_namespace(void)
 {
-    char user[64], group[64];
+    char user[64];
+    char group[64];
     snprintf(user, sizeof user, "0 %u 1", geteuid());
     snprintf(group, sizeof group, "0 %u 1", getegid());
     return unshare(CLONE_NEWUSER) == 0 && write_file("/proc/self/setgroups", "deny") &&
@@ -104,7 +105,8 @@ static void work_across_nodes(hand *self)
 {
     enum { COUNT = 500009 };
     assert_ok(checked_all_reduce(self, COUNT, 0));
-    uint64_t own = 0, crossed[RANKS];
+    uint64_t own = 0;
+    uint64_t crossed[RANKS];
     for (int rank = !(self->rank % 2); rank < RANKS; rank += 2)
         own += peer_of(self->comm, rank).bytes_sent;
     crew_allgather(self, &own, crossed, sizeof own);
