@@ -54,9 +54,7 @@ def nvprof_summary(events):
     for index, (name, time, count, _) in enumerate(totals(events)):
         label = "" if index else "GPU activities:"
         share = f"{100 * time / whole:.2f}%"
-        lines.append(
-            f"{label:>16}  {share}  {time / 1e3:.3f}us  {count}  1ns  1ns  1ns  {name}"
-        )
+        lines.append(f"{label:>16}  {share}  {time / 1e3:.3f}us  {count}  1ns  1ns  1ns  {name}")
     return "\n".join(lines) + "\n"
 
 
@@ -70,9 +68,7 @@ def nvprof_trace(events):
     for event in events:
         middle = "(8 1 1)  (64 1 1)  16  0B  0B  -  -  -  -"
         if event.size:
-            middle = f"-  -  -  -  -  {event.size}B  9.5GB/s  " + "  ".join(
-                event.memory
-            )
+            middle = f"-  -  -  -  -  {event.size}B  9.5GB/s  " + "  ".join(event.memory)
         lines.append(
             f"{event.start / 1e6:.6f}ms  {event.duration / 1e3:.3f}us  {middle}  "
             f"Card 900 ({event.device})  1  7  {event.name}"
@@ -97,9 +93,7 @@ def nvprof_trace_csv(events, delimiter=",", mark="."):
     for event in events:
         numbers = [event.start / 1e6, event.duration / 1e3, event.size / 1024]
         texts = [*event.memory, f"Card ({event.device})", "1", event.name]
-        rows.append(
-            [f"{n:.6f}".replace(".", mark) for n in numbers] + [f'"{t}"' for t in texts]
-        )
+        rows.append([f"{n:.6f}".replace(".", mark) for n in numbers] + [f'"{t}"' for t in texts])
     return "".join(delimiter.join(row) + "\n" for row in rows)
 
 
@@ -125,9 +119,7 @@ def nsys_stats(events, delimiter="  ", group=",", mark="."):
 
     kernels = totals([event for event in events if not event.size])
     copies = totals([event for event in events if event.size])
-    sizes = [
-        [number(size / 1e6, 3), number(count), name] for name, _, count, size in copies
-    ]
+    sizes = [[number(size / 1e6, 3), number(count), name] for name, _, count, size in copies]
     return (
         table(["Time (%)", "Total Time (ns)", "Instances", "Name"], times(kernels))
         + table(["Time (%)", "Total Time (ns)", "Count", "Operation"], times(copies))
@@ -137,9 +129,7 @@ def nsys_stats(events, delimiter="  ", group=",", mark="."):
 
 def torch_event(event):
     record = {"ph": "X", "cat": "kernel", "name": event.name, "pid": event.device}
-    record.update(
-        ts=event.start / 1e3, dur=event.duration / 1e3, args={"grid": [1, 1, 1]}
-    )
+    record.update(ts=event.start / 1e3, dur=event.duration / 1e3, args={"grid": [1, 1, 1]})
     if event.size:
         name = f"Memcpy {BRIEF[event.kind]} ({' -> '.join(event.memory)})"
         record.update(cat="gpu_memcpy", name=name, args={"bytes": event.size})
@@ -149,9 +139,7 @@ def torch_event(event):
 
 
 def torch_trace(events, indent=None):
-    return json.dumps(
-        {"traceEvents": [torch_event(event) for event in events]}, indent=indent
-    )
+    return json.dumps({"traceEvents": [torch_event(event) for event in events]}, indent=indent)
 
 
 def nsys_export(events):
@@ -168,9 +156,7 @@ def nsys_export(events):
                 CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (nameId INTEGER);
                 INSERT INTO StringIds VALUES (9, 'cudaDeviceEnablePeerAccess_v4000');
                 INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (9), (1);""")
-            db.executemany(
-                "INSERT INTO StringIds VALUES (?, ?)", enumerate(KERNELS.values())
-            )
+            db.executemany("INSERT INTO StringIds VALUES (?, ?)", enumerate(KERNELS.values()))
             for event in events:
                 row = [event.start, event.start + event.duration, event.device, 5]
                 if event.size:
@@ -182,20 +168,13 @@ def nsys_export(events):
                 else:
                     row.append(list(KERNELS).index(event.kind))
                 table = "CUPTI_ACTIVITY_KIND_" + ("MEMCPY" if event.size else "KERNEL")
-                db.execute(
-                    f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row
-                )
+                db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
         return path.read_bytes()
 
 
 def nccl_log(*transports):
-    lines = [
-        f"Channel 00/0 : {n}[{n}] -> {n + 1}[1a000] via {t}"
-        for n, t in enumerate(transports)
-    ]
-    return "".join(
-        f"box:1:2 [0] NCCL INFO {line}\n" for line in [*lines, "comm - Init COMPLETE"]
-    )
+    lines = [f"Channel 00/0 : {n}[{n}] -> {n + 1}[1a000] via {t}" for n, t in enumerate(transports)]
+    return "".join(f"box:1:2 [0] NCCL INFO {line}\n" for line in [*lines, "comm - Init COMPLETE"])
 
 
 class ProfileTest(ToolTest):
@@ -211,6 +190,4 @@ class ProfileTest(ToolTest):
 
     def assert_seconds(self, report, **expected):
         for kind, seconds in expected.items():
-            self.assertAlmostEqual(
-                report["seconds"][kind], seconds, delta=seconds * 1e-5, msg=kind
-            )
+            self.assertAlmostEqual(report["seconds"][kind], seconds, delta=seconds * 1e-5, msg=kind)

@@ -64,9 +64,7 @@ class Layouts(runs.ProfileTest):
         self.assertEqual((report["peer_access_calls"], report["partial"]), (2, False))
 
     def test_a_second_pasted_table_needs_no_title(self):
-        again = "".join(OLD_NVPROF.splitlines(keepends=True)[1:4]).replace(
-            "cudaLike", "plain"
-        )
+        again = "".join(OLD_NVPROF.splitlines(keepends=True)[1:4]).replace("cudaLike", "plain")
         self.assert_seconds(self.judge(OLD_NVPROF + again), compute=6, h2d=2)
 
     def test_work_that_two_tables_list_counts_once(self):
@@ -102,10 +100,8 @@ class Layouts(runs.ProfileTest):
 
     def test_interleaved_tasks_keep_their_own_tables(self):
         lines = runs.nsys_stats(RUN).splitlines()
-        mixed = zip([*lines, "", "", ""], ["", "", "", *lines])
-        text = "".join(
-            f" 0: {first}\n[1,11]<stdout>:{second}\n" for first, second in mixed
-        )
+        mixed = zip([*lines, "", "", ""], ["", "", "", *lines], strict=False)
+        text = "".join(f" 0: {first}\n[1,11]<stdout>:{second}\n" for first, second in mixed)
         self.assert_seconds(self.judge(text), compute=12e-3, h2d=6e-3)
 
     def test_a_log_may_put_words_before_delimited_lines(self):
@@ -126,9 +122,7 @@ class Layouts(runs.ProfileTest):
             "30.00%,3ms,1,3ms,3ms,3ms,[CUDA memcpy HtoD]\n",
             "75.0  3,000,000  1  3.0  3  3  0.0  [CUDA memcpy HtoD]\n",
             runs.nsys_stats(RUN).split("\n\n")[1] + "\n",
-            runs.nsys_stats(RUN).replace(
-                "25.0  1,000,000  1  [CUDA memcpy DtoH]\n", "...\n"
-            ),
+            runs.nsys_stats(RUN).replace("25.0  1,000,000  1  [CUDA memcpy DtoH]\n", "...\n"),
         ):
             report = self.judge(text)
             self.assert_seconds(report, h2d=3e-3)

@@ -66,9 +66,7 @@ class Properties(runs.ProfileTest):
             content = write(events)
             with self.subTest(seed=SEED, content=content[:600]):
                 report = self.judge(
-                    rng.choice(SAVINGS)(content)
-                    if isinstance(content, str)
-                    else content
+                    rng.choice(SAVINGS)(content) if isinstance(content, str) else content
                 )
                 self.assertEqual((report["p2p"], report["partial"]), ("seen", False))
                 for kind in KINDS:
@@ -76,9 +74,7 @@ class Properties(runs.ProfileTest):
 
     def check_kind(self, report, events, kind, write):
         chosen = [event for event in events if event.kind == kind]
-        self.assert_seconds(
-            report, **{kind: sum(event.duration for event in chosen) / 1e9}
-        )
+        self.assert_seconds(report, **{kind: sum(event.duration for event in chosen) / 1e9})
         self.assertEqual(report["counts"][kind], len(chosen))
         if kind in runs.BRIEF and write is not runs.nvprof_summary:
             size = sum(event.size for event in chosen)
@@ -96,9 +92,7 @@ class Properties(runs.ProfileTest):
             last_row = text.splitlines()[-1].strip()
             cut = text[: -rng.randrange(2, len(last_row))]
             with self.subTest(seed=SEED, end=cut[-200:]):
-                self.assert_refused(
-                    ["profile", "-"], "it ends inside a", stdin=cut.encode()
-                )
+                self.assert_refused(["profile", "-"], "it ends inside a", stdin=cut.encode())
 
     def test_transports_survive_prefixes_and_torn_lines(self):
         rng = random.Random(SEED)
@@ -110,24 +104,18 @@ class Properties(runs.ProfileTest):
             "NET/Some Fabric/0(1)/GDRDMA/Shared": "net-gdr",
         }
         for _ in range(20):
-            links = [
-                (*rng.sample(range(12), 2), rng.choice(list(ways))) for _ in range(40)
-            ]
+            links = [(*rng.sample(range(12), 2), rng.choice(list(ways))) for _ in range(40)]
             text = ""
             for src, dst, way in links:
                 bracket, role = (
                     rng.choice(["", "[3]", "[b1000]"]),
                     rng.choice(["", " [send]"]),
                 )
-                text += rng.choice(
-                    ["", " 4: ", "box:1:2 [0] NCCL INFO Trees [0] 1/-1->0->"]
-                )
+                text += rng.choice(["", " 4: ", "box:1:2 [0] NCCL INFO Trees [0] 1/-1->0->"])
                 text += f"box:1:2 [0] NCCL INFO Ring 00 : {src}{bracket} -> {dst}{bracket}{role} "
                 text += f"via {way}" + rng.choice(["\n", "\n", " "])
             found = [tuple(row.values()) for row in self.judge(text)["transports"]]
-            self.assertCountEqual(
-                found, {(src, dst, ways[way]) for src, dst, way in links}
-            )
+            self.assertCountEqual(found, {(src, dst, ways[way]) for src, dst, way in links})
 
 
 if __name__ == "__main__":

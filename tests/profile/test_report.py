@@ -9,9 +9,7 @@ SWITCH = "\tGPU0\tGPU1\nGPU0\tX\tPIX\nGPU1\tPIX\tX\n"
 
 
 def steps(count, period, *events):
-    return [
-        e._replace(start=e.start + n * period) for n in range(count) for e in events
-    ]
+    return [e._replace(start=e.start + n * period) for n in range(count) for e in events]
 
 
 class Report(runs.ProfileTest):
@@ -22,14 +20,10 @@ class Report(runs.ProfileTest):
     def test_a_log_resolves_a_hidden_verdict(self):
         stats = runs.nsys_stats([Event("nccl", 0, MS), Event("h2d", 0, MS, MIB)])
         self.assertEqual(self.judge(stats)["p2p"], "hidden")
-        self.assertNotIn(
-            "no p2p", self.run_tool("profile", self.save(stats)).stdout.lower()
-        )
+        self.assertNotIn("no p2p", self.run_tool("profile", self.save(stats)).stdout.lower())
         self.assertEqual(self.judge(stats, runs.nccl_log())["p2p"], "hidden")
         self.assertEqual(self.judge(stats, runs.nccl_log("P2P/IPC"))["p2p"], "seen")
-        self.assertEqual(
-            self.judge(runs.nccl_log("SHM/direct"), stats)["p2p"], "not-seen"
-        )
+        self.assertEqual(self.judge(runs.nccl_log("SHM/direct"), stats)["p2p"], "not-seen")
 
     def test_slow_transports_are_findings(self):
         for way, expected in [
@@ -66,32 +60,24 @@ class Report(runs.ProfileTest):
             (9, ["pageable", "hand-staging"]),
         ):
             pageable = Event("h2d", 50 * MS, cost * MS, MIB, host="Pageable")
-            self.assertEqual(
-                self.findings([*tiny, *staged, pageable]), [*expected, "tiny-copies"]
-            )
+            self.assertEqual(self.findings([*tiny, *staged, pageable]), [*expected, "tiny-copies"])
 
     def test_a_shared_uplink_needs_evidence(self):
         alone = [Event("h2d", 0, MS, 16 * MIB)]
 
         def together(time):
-            return steps(
-                5, 9 * MS, *(Event("h2d", MS, time, 16 * MIB, gpu) for gpu in (0, 1))
-            )
+            return steps(5, 9 * MS, *(Event("h2d", MS, time, 16 * MIB, gpu) for gpu in (0, 1)))
 
         self.assertEqual(self.findings(alone + together(MS)), [])
         self.assertEqual(self.findings(alone + together(2 * MS)), ["shared-uplink"])
         for link, expected in ("PIX", ["shared-uplink"]), ("SYS", []):
             machine = self.save(SWITCH.replace("PIX", link))
-            self.assertEqual(
-                self.findings(together(MS), "--machine", machine), expected
-            )
+            self.assertEqual(self.findings(together(MS), "--machine", machine), expected)
 
     def test_unused_peer_access(self):
         for kind, expected in ("d2d", ["peer-access-unused"]), ("peer", []):
             report = self.judge(runs.nsys_export([Event(kind, 0, MS, MIB)]))
-            self.assertEqual(
-                [finding["id"] for finding in report["findings"]], expected
-            )
+            self.assertEqual([finding["id"] for finding in report["findings"]], expected)
 
     def test_the_bound_leaves_out_what_compute_hides(self):
         events = [
@@ -100,9 +86,7 @@ class Report(runs.ProfileTest):
             Event("h2d", 7 * MS, 3 * MS, MIB),
         ]
         report = self.judge(runs.torch_trace(events))
-        self.assertEqual(
-            report["bound"]["between_gpus"], {"seconds": 2e-3, "share": 0.2}
-        )
+        self.assertEqual(report["bound"]["between_gpus"], {"seconds": 2e-3, "share": 0.2})
         self.assertEqual(report["bound"]["all_links"], {"seconds": 4e-3, "share": 0.4})
         self.assertEqual(
             (report["pairs"][1]["src"], report["pairs"][1]["dst"]), ("cuda:0", "cuda:1")
