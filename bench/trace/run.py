@@ -66,7 +66,7 @@ def overhead(tool: str, seconds: str = "12") -> None:
         "profiler, CUDA only": [*train, "cuda"],
         "profiler": [*train, "cuda,cpu"],
     }
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     names = [*commands, "alone", "gpuferry trace"]
     workers = [(name, subprocess.Popen(commands[name], **pipes)) for name in names]
     launches = {name: json.loads(worker.stdout.readline()) for name, worker in workers}["profiler"]
@@ -94,7 +94,7 @@ def twin_machine(tool: str, saved: Path) -> dict[str, Any]:
     bench = [tool, "bench", "--from", "cuda:0", "--to", "cuda:0", "--route", "staged", "--json"]
     output = subprocess.check_output([*bench, "--sizes", "4K,64M", "--save", saved])
     small, large = json.loads(output)["results"]
-    machine = json.loads(saved.read_text())
+    machine: dict[str, Any] = json.loads(saved.read_text())
     rates = {key: machine["gpus"][0][key] for key in ("to_host_gbps", "from_host_gbps")}
     staged = {"gbps": large["gbps"], "latency_us": small["us"]}
     print("measured:", rates, "staged:", staged)
@@ -120,6 +120,5 @@ def what_if(tool: str, exchange: str) -> None:
 
 
 if __name__ == "__main__":
-    {"copies": copies, "overhead": overhead, "what-if": what_if}[sys.argv[2]](
-        sys.argv[1], *sys.argv[3:]
-    )
+    checks: dict[str, Any] = {"copies": copies, "overhead": overhead, "what-if": what_if}
+    checks[sys.argv[2]](sys.argv[1], *sys.argv[3:])

@@ -90,10 +90,10 @@ def _view_of_torch(tensor: Any) -> View:
 
 def plain_torch_pair(dst: Any, src: Any) -> tuple[StreamRef, StreamRef, str] | None:
     """The streams and type of two like CUDA tensors that need no view, which takes microseconds."""
-    kind: type = type(dst)
+    kinds: tuple[type, type] = type(dst), type(src)
     if not (
-        type(src) is kind
-        and _reader_for(kind) is _view_of_torch
+        kinds[0] is kinds[1]
+        and _reader_for(kinds[0]) is _view_of_torch
         and dst.is_cuda
         and src.is_cuda
         and dst.dtype is src.dtype

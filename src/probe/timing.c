@@ -5,6 +5,7 @@
 #include "probe/trial.h"
 
 enum { MOST_VARIANTS = 5, MOST_REPEATS = 15, LEAST_REPEATS = 3 };
+#define BRIEF_COPY_SECONDS 0.0005
 #define SIZE_BUDGET_NS (60 * NS_PER_MS)
 /* A route this slow at one size is not timed at larger ones: its rate is known by then. */
 #define SLOW_COPY_SECONDS 0.004
@@ -104,7 +105,7 @@ static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
     return FERRY_OK;
 }
 
-ferry_status trial_time(trial *t, method way, curve *out)
+static ferry_status time_all_sizes(trial *t, method way, curve *out)
 {
     out->count = 0;
     for (size_t bytes = 4 * KIB;; bytes = min_size(4 * bytes, t->size)) {
@@ -116,4 +117,17 @@ ferry_status trial_time(trial *t, method way, curve *out)
                                  next[-1].seconds > SLOW_COPY_SECONDS / 4))
             return FERRY_OK;
     }
+}
+
+/* All the runs of a small size fit within one disturbance, so those are timed again, later. */
+ferry_status trial_time(trial *t, method way, curve *out)
+{
+    TRY(time_all_sizes(t, way, out));
+    for (size_t i = 0; i < out->count && out->samples[i].seconds < BRIEF_COPY_SECONDS; i++) {
+        sample again;
+        TRY(time_size(t, way, out->samples[i].bytes, &again));
+        if (again.seconds < out->samples[i].seconds)
+            out->samples[i] = again;
+    }
+    return FERRY_OK;
 }

@@ -152,7 +152,8 @@ def nsys_export(events):
                 PRAGMA synchronous = OFF;
                 CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT);
                 CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL ({common}, demangledName INTEGER);
-                CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY ({common}, bytes, copyKind, srcKind, dstKind);
+                CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
+                    {common}, bytes, copyKind, srcKind, dstKind);
                 CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (nameId INTEGER);
                 INSERT INTO StringIds VALUES (9, 'cudaDeviceEnablePeerAccess_v4000');
                 INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (9), (1);""")

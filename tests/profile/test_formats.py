@@ -26,9 +26,11 @@ RANGES = """==5== NVTX result:
   Range:  100.00%  9ms  1  9ms  9ms  9ms  step
  GPU activities:  100.00%  3ms  1  3ms  3ms  3ms  [CUDA memcpy HtoD]
 """
-CUT_DEVICE_NAMES = """Start  Duration  Grid Size  Block Size  Regs*  Size  Throughput  Device  Context  \
+CUT_DEVICE_NAMES = """Start  Duration  Grid Size  Block Size  Regs*  Size  Throughput  \
+Device  Context  \
 Stream  Src Dev  Src Ctx  Dst Dev  Dst Ctx  Name
-1.00ms  2.00ms  -  -  -  8.0MB  4.0GB/s  Card GT 710  1  7  Card GT 710  1  Card GT 710  2  [CUDA memcpy PtoP]
+1.00ms  2.00ms  -  -  -  8.0MB  4.0GB/s  Card GT 710  1  7  Card GT 710  1  Card GT 710  \
+2  [CUDA memcpy PtoP]
 1.00ms  1.00ms  (1 1 1)  (32 1 1)  8  -  -  Card GT 710  2  9  -  -  -  -  fill(int*) [12]
 4.00ms  9.00ms  -  -  -  -  -  -  -  -  -  -  -  -  cudaDeviceEnablePeerAccess
 
@@ -37,9 +39,11 @@ Regs: Number of registers used per CUDA thread.
 NSYS_TRACE = """ Start (ns)  Duration (ns)  CorrId  GrdX  Bytes (MB)  Throughput (MB/s)  SrcMemKd  \
 DstMemKd  Device  Ctx  GreenCtx  Strm  Name
  ----------  -------------
-  1,000,000      2,000,000     11            1,200.500   9,000.000  Pageable  Device  Card (1)  1    7  \
+  1,000,000      2,000,000     11            1,200.500   9,000.000  Pageable  Device  \
+Card (1)  1    7  \
 [CUDA memcpy Host-to-Device]
-  2,000,000      4,000,000     12  1,024                                              Card (1)  1    8  fill(int *)
+  2,000,000      4,000,000     12  1,024                                              \
+Card (1)  1    8  fill(int *)
 """
 OLD_NSYS = """Time(%)  Total Time  Calls  Average  Minimum  Maximum  Name
 100.0  9000  1  9000.0  9000  9000  poll
