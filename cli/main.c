@@ -12,9 +12,8 @@
 #include "cli/terminal.h"
 
 static const command *const commands[] = {
-    &devices_command, &topo_command,   &bench_command,
-    &explain_command, &doctor_command, &profile_command,
-    &trace_command,
+    &devices_command, &topo_command,    &bench_command, &explain_command,
+    &doctor_command,  &profile_command, &trace_command,
 };
 
 static const command *const commands_for_ranks[] = {&ranks_bench_command, &ranks_doctor_command};

@@ -68,7 +68,9 @@ def overhead(tool: str, seconds: str = "12") -> None:
     }
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     names = [*commands, "alone", "gpuferry trace"]
-    workers = [(name, subprocess.Popen(commands[name], **pipes)) for name in names]
+    workers: list[tuple[str, Any]] = [
+        (name, subprocess.Popen(commands[name], **pipes)) for name in names
+    ]
     launches = {name: json.loads(worker.stdout.readline()) for name, worker in workers}["profiler"]
     rounds: list[list[Any]] = [[] for _ in workers]
     deadline = time.monotonic() + float(seconds)

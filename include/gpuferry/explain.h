@@ -28,7 +28,7 @@ typedef struct ferry_explanation {
     uint64_t chunk_size; /* 0 for a route that cannot be taken */
     uint32_t chosen;     /* 1 if the copy would take this route */
     uint32_t compressed; /* 1 if it would compress */
-    char reason[512]; /* why it is chosen or not, in plain words */
+    char reason[512];    /* why it is chosen or not, in plain words */
 } ferry_explanation;
 
 /*

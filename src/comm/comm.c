@@ -30,6 +30,8 @@ void comm_fail_quietly(comm *c, int culprit, const char *text)
              text);
     log_line(c->engine->config.log, LOG_SUMMARY, "rank %d: %s", c->rank, c->failure);
     c->failed_at = clock_ns();
+    c->blame = (packet){.kind = PACKET_ABORT, .blame.rank = culprit};
+    snprintf(c->blame.blame.text, sizeof c->blame.blame.text, "%s", text);
     mailbox_revoke(&c->box);
 }
 
@@ -248,6 +250,9 @@ void comm_close(comm *c)
     advance_until(c, is_drained);
     for (peer *each = c->active; each; each = each->next_active) {
         direct_close_imports(c, each);
+        /* Or a peer that the first news has not reached would blame this rank for leaving. */
+        if (!each->said_bye && comm_failed(c))
+            post_send(c, each, &c->blame);
         if (!each->said_bye)
             post_send_kind(c, each, PACKET_BYE, 0);
         each->was_told_bye = true;

@@ -152,6 +152,7 @@ struct comm {
     uint64_t messages_sent, random;
     int64_t watched_at, failed_at;
     char failure[ERROR_TEXT_SIZE]; /* empty while all is well */
+    packet blame;                  /* the ABORT that tells of the failure */
     bool closing, closed;
 };
 

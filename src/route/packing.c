@@ -118,7 +118,8 @@ ferry_status packing_open(const job *work, plan *chosen)
     TRY(open_side(work, chosen, SIDE_DST));
     /* Without flags the kernels overlap only between chunks, which pays from about a MiB on. */
     if (chosen->way == METHOD_ZERO_COPY)
-        chosen->tuned = (tuning){.chunk = max_size(plan_tuning(METHOD_STAGED, NULL, work->size).chunk, MIB)};
+        chosen->tuned =
+            (tuning){.chunk = max_size(plan_tuning(METHOD_STAGED, NULL, work->size).chunk, MIB)};
     return FERRY_OK;
 }
 
