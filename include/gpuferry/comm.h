@@ -145,7 +145,8 @@ typedef enum ferry_reduction {
 /*
  * Collectives. Every rank makes the same calls in the same order, and they run in that order. Ranks
  * that disagree on the call, count, type, reduction or root fail the communicator before any byte
- * is written. Every rank gets the same bits, and so does every run with the same ranks.
+ * is written; so does going on after a call that only some of them had refused. Every rank gets the
+ * same bits, and so does every run with the same ranks.
  *
  * Offsets are in bytes and `count` in elements; FERRY_TYPE_BYTES suits those that do not reduce.
  * Source and destination must be apart, or be exactly in place as each says.

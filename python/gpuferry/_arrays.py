@@ -107,6 +107,12 @@ def plain_torch_pair(dst: Any, src: Any) -> tuple[StreamRef, StreamRef, str] | N
     return (CUDA, stream(dst.get_device())), (CUDA, stream(src.get_device())), name
 
 
+def _cupy_stream(array: Any) -> object:
+    """CuPy destroys a stream with its last reference, which its arrays do not hold."""
+    cupy = sys.modules.get("cupy")
+    return cupy.cuda.get_current_stream() if cupy and isinstance(array, cupy.ndarray) else None
+
+
 def _view_of_cuda_interface(array: Any) -> View:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
@@ -126,7 +132,7 @@ def _view_of_cuda_interface(array: Any) -> View:
         math.prod(shape) * dtype.itemsize,
         # Numba and PyCUDA name no stream for work that is still running on the default one.
         (CUDA, int(interface.get("stream") or 0)),
-        array,
+        (array, _cupy_stream(array)),
         bool(readonly),
     )
 

@@ -4,6 +4,7 @@ from ctypes import byref
 from typing import Any
 
 from ._arrays import view_of
+from ._lease import Lease
 from ._native import CUDA, Handle, context, error_for, lib
 
 
@@ -14,10 +15,11 @@ class Buffer:
     pinned memory for an array in a PyCUDA context. Release it before that context goes.
     """
 
-    __slots__ = ("array", "handle", "offset", "view")
+    __slots__ = ("_lease", "array", "handle", "offset", "view")
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, *, _lent: bool = True) -> None:
         self.handle = handle = Handle()
+        self._lease: Lease | None = None
         self.array = array
         self.view = view = view_of(array)
         if view.cl_mem:
@@ -30,26 +32,34 @@ class Buffer:
             self.offset = view.address - low
             on_gpu = view.api == CUDA and size
             wrap = lib.ferry_buffer_wrap_cuda if on_gpu else lib.ferry_buffer_wrap_host
-            status = wrap(context(), low, size, None, byref(handle))
+            lease = self._lease = Lease(view.keeper) if _lent and on_gpu else None
+            status = wrap(context(), low, size, lease and byref(lease.options), byref(handle))
         if status:
             raise error_for(status)
 
-    def release(self) -> None:
-        """Lets go of the memory. Copies in flight keep it until they end."""
+    def _release(self, wait: bool) -> None:
         handle, self.handle = self.handle, _RELEASED
         if handle:
             _release(handle)
+            if self._lease is not None:
+                self._lease.end(wait)
 
-    __del__ = release
+    def release(self) -> None:
+        """Lets go of the memory. For CUDA memory it waits, up to 10 s, until that has happened."""
+        self._release(wait=True)
+
+    def __del__(self) -> None:
+        self._release(wait=False)
 
 
 _RELEASED = Handle()
 _release = lib.ferry_buffer_release
 
 
-def buffer_of(array: Any) -> Buffer:
+def buffer_of(array: Any, lent: bool = False) -> Buffer:
+    """`lent`: another rank may get to map it."""
     if type(array) is not Buffer:
-        return Buffer(array)
+        return Buffer(array, _lent=lent)
     if not array.handle:
         raise ValueError("the gpuferry.Buffer has been released")
     now = view_of(array.array)
@@ -63,8 +73,8 @@ def buffer_of(array: Any) -> Buffer:
     return array
 
 
-def writable_buffer_of(array: Any) -> Buffer:
-    buffer = buffer_of(array)
+def writable_buffer_of(array: Any, lent: bool = False) -> Buffer:
+    buffer = buffer_of(array, lent)
     if buffer.view.readonly:
         raise ValueError("the destination is read-only")
     return buffer

@@ -2,18 +2,20 @@
 
 import atexit
 import ctypes
+import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Concatenate, Literal, ParamSpec
 
 from . import _native
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._copy import COMPRESSIONS, Compress, native_stream
 from ._devices import device_named
 from ._layout import Side, layout_of
+from ._lease import drop_ended
 from ._native import TYPES, Handle, MessageOptions, Region, Strides, check, choice, context, lib
 from ._request import Request
 from ._view import NO_STREAM
@@ -23,6 +25,7 @@ Transport = Literal["auto", "ipc", "shm", "net"]
 _REDUCTIONS = ("sum", "product", "min", "max", "average")
 _TRANSPORTS = ("auto", "ipc", "shm", "net")
 _ONLY_WAIT = 1
+_MESSAGES = (lib.ferry_send_region, lib.ferry_receive_region)
 _INT_RANGE = range(-(2**31), 2**31)
 
 
@@ -77,6 +80,27 @@ def _reduction(buffer: Buffer, name: str) -> int:
     return choice("the reduction", name, _REDUCTIONS)
 
 
+_P = ParamSpec("_P")
+
+
+def _counted(
+    method: Callable[Concatenate["Communicator", _P], Request],
+) -> Callable[Concatenate["Communicator", _P], Request]:
+    """The library counts refused collectives to keep ranks in step, so it hears of ours too."""
+
+    @functools.wraps(method)
+    def counted(self: "Communicator", /, *arguments: _P.args, **options: _P.kwargs) -> Request:
+        before = self._collectives_called
+        try:
+            return method(self, *arguments, **options)
+        except Exception:
+            if self._collectives_called == before:
+                lib.ferry_broadcast(self._handle, None, 0, 0, 0, 0, None, None)
+            raise
+
+    return counted
+
+
 _open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
 
 
@@ -100,6 +124,7 @@ class Communicator:
     ) -> None:
         """`allgather` gives every rank's bytes in order. `device` names this rank's main one."""
         self._handle = Handle()
+        self._collectives_called = 0
         self.rank, self.size = _c_int("rank", rank), _c_int("size", size)
         self._compression = choice("compress", compress, COMPRESSIONS)
         raised: list[BaseException] = []
@@ -161,6 +186,7 @@ class Communicator:
             flags=_ONLY_WAIT,
         )
         handle = Handle()
+        self._collectives_called += function not in _MESSAGES
         check(function(self._handle, *values, byref(options), byref(handle)))
         request = Request(handle, buffers)
         if wait:
@@ -175,14 +201,16 @@ class Communicator:
 
     def send(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
         """Ends when the peer has received it: if both send first, one must not wait."""
-        return self._message(lib.ferry_send_region, buffer_of(array), peer, tag, wait)
+        return self._message(lib.ferry_send_region, buffer_of(array, lent=True), peer, tag, wait)
 
     def receive(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
-        return self._message(lib.ferry_receive_region, writable_buffer_of(array), peer, tag, wait)
+        return self._message(
+            lib.ferry_receive_region, writable_buffer_of(array, lent=True), peer, tag, wait
+        )
 
     def _pair(self, dst: Any, src: Any, dst_parts: int, src_parts: int) -> tuple[Buffer, Buffer]:
-        to = _dense(writable_buffer_of(dst))
-        start = to if src is None else _dense(buffer_of(src))
+        to = _dense(writable_buffer_of(dst, lent=True))
+        start = to if src is None else _dense(buffer_of(src, lent=True))
         a, b = to.view, start.view
         if a.dtype != b.dtype:
             raise TypeError(f"the destination holds {a.dtype}, but the source holds {b.dtype}")
@@ -201,11 +229,17 @@ class Communicator:
         places = to.handle, to.offset, start.handle, start.offset
         return self._call(function, pair, wait, *places, count // parts, kind, *more)
 
+    @_counted
     def broadcast(self, array: Any, root: int = 0, *, wait: bool = True) -> Request:
-        buffer = _dense(buffer_of(array) if root == self.rank else writable_buffer_of(array))
+        buffer = _dense(
+            buffer_of(array, lent=True)
+            if root == self.rank
+            else writable_buffer_of(array, lent=True)
+        )
         values = buffer.handle, buffer.offset, *_elements(buffer), _c_int("root", root)
         return self._call(lib.ferry_broadcast, [buffer], wait, *values)
 
+    @_counted
     def reduce(
         self, dst: Any, src: Any = None, *, op: Reduction = "sum", root: int = 0, wait: bool = True
     ) -> Request:
@@ -214,6 +248,7 @@ class Communicator:
         more = _reduction(pair[0], op), _c_int("root", root)
         return self._collective(lib.ferry_reduce, pair, 1, wait, *more)
 
+    @_counted
     def all_reduce(
         self, dst: Any, src: Any = None, *, op: Reduction = "sum", wait: bool = True
     ) -> Request:
@@ -221,11 +256,13 @@ class Communicator:
         pair = self._pair(dst, src, 1, 1)
         return self._collective(lib.ferry_all_reduce, pair, 1, wait, _reduction(pair[0], op))
 
+    @_counted
     def all_gather(self, dst: Any, src: Any, *, wait: bool = True) -> Request:
         """`dst` holds a `src` for each rank."""
         pair = self._pair(dst, src, self.size, 1)
         return self._collective(lib.ferry_all_gather, pair, self.size, wait)
 
+    @_counted
     def reduce_scatter(
         self, dst: Any, src: Any, *, op: Reduction = "sum", wait: bool = True
     ) -> Request:
@@ -233,6 +270,7 @@ class Communicator:
         pair = self._pair(dst, src, 1, self.size)
         return self._collective(lib.ferry_reduce_scatter, pair, 1, wait, _reduction(pair[0], op))
 
+    @_counted
     def all_to_all(self, dst: Any, src: Any = None, *, wait: bool = True) -> Request:
         """Both hold an equal part for each rank. Without `src` it is in place."""
         pair = self._pair(dst, src, self.size, self.size)
@@ -256,6 +294,7 @@ class Communicator:
         handle, self._handle = self._handle, Handle()
         if handle:
             lib.ferry_comm_destroy(handle)
+            drop_ended()
 
     def __enter__(self) -> "Communicator":
         return self

@@ -166,14 +166,14 @@ class Prepared:
         self, pairs: Iterable[tuple[Any, Any]], *, route: str = "auto", compress: Compress = "auto"
     ) -> None:
         self._handle = Handle()
-        self._buffers: list[Buffer] = []
+        self._buffers: list[object] = []
         check(lib.ferry_prepared_create(context(), byref(self._handle)))
         for dst, src in pairs:
             self._add(*_describe(dst, src, route, compress, None, None))
         check(lib.ferry_prepared_commit(self._handle))
 
     def _add(self, to: Buffer, start: Buffer, options: Any) -> None:
-        self._buffers += (to, start)
+        self._buffers += (to, start, to.view, start.view)  # a view keeps its stream alive
         handles = (self._handle, to.handle, start.handle)
         layout = _layout(to, start)
         region = layout.region()

@@ -65,6 +65,15 @@ class CopyOptions(Sized):
     )
 
 
+class BufferOptions(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, Handle) for name in ("pinned_for", "on_release", "on_release_argument")),
+        ("memory", c_int),
+        ("reserved", c_uint32),
+    )
+
+
 class Strides(ctypes.Structure):
     _fields_ = (("offset", c_size_t), ("row_pitch", c_size_t), ("slice_pitch", c_size_t))
 

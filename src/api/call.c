@@ -149,14 +149,43 @@ static ferry_status mark_gate(engine *e, stream_order *gate)
     return status;
 }
 
+static bool names_two_streams(const ferry_stream *stream, const allocation *a, const allocation *b)
+{
+    const backend *ops = backend_of(stream->api);
+    owner first;
+    owner second;
+    bool capturing;
+    return ops->stream_inspect(stream->handle, a->endpoint, &first, &capturing) == FERRY_OK &&
+           ops->stream_inspect(stream->handle, b->endpoint, &second, &capturing) == FERRY_OK &&
+           first.native_context != second.native_context;
+}
+
+/* A default stream is that of the buffer which is of its API, be that source or destination. */
+static ferry_status find_streams_memory(const call *self, const allocation **out)
+{
+    const ferry_stream *stream = &self->options.stream;
+    const allocation *near = NULL;
+    for (size_t i = 0; i < CALLERS_BUFFERS; i++) {
+        const allocation *each = self->buffers[i] ? &self->buffers[i]->memory.view : NULL;
+        if (!each || each->endpoint->backend->api != stream->api)
+            continue;
+        if (near && near->endpoint != each->endpoint && names_two_streams(stream, near, each))
+            return fail(FERRY_INVALID, "the buffers are in two contexts, each with a default "
+                                       "stream of its own: name one stream that orders both");
+        near = each;
+    }
+    *out = near ? near : &self->ranks->elsewhere.memory.view;
+    return FERRY_OK;
+}
+
 static ferry_status open_gate(call *self)
 {
     engine *e = self->header.context->engine;
-    const ferry_buffer *near = self->buffers[0] ? self->buffers[0] : self->buffers[1];
+    const allocation *near;
     if (self->options.stream.api == FERRY_API_NONE)
         return FERRY_OK;
-    TRY(run_resolve_stream(e, &self->options.stream,
-                           &(near ? near : &self->ranks->elsewhere)->memory.view, &self->op.gate));
+    TRY(find_streams_memory(self, &near));
+    TRY(run_resolve_stream(e, &self->options.stream, near, &self->op.gate));
     ferry_status status = mark_gate(e, &self->op.gate);
     if (status != FERRY_OK)
         endpoint_release(e, self->op.gate.endpoint);

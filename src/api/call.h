@@ -11,6 +11,8 @@ struct ferry_comm {
     atomic_size_t holders;
     comm *inner;
     int rank, size;
+    /* Refused ones count too, or a rank that went on would pair its next with the others' last. */
+    atomic_uint collectives_called;
     ferry_buffer elsewhere; /* the other rank's side of a cargo */
     pthread_mutex_t scratch_lock;
     ferry_buffer *scratch; /* collectives run one at a time, so they share it */
@@ -18,7 +20,8 @@ struct ferry_comm {
 
 void comm_handle_drop(ferry_comm *ranks);
 
-enum { CALL_BUFFERS = 3 };
+/* The destination and the source, then scratch. */
+enum { CALLERS_BUFFERS = 2, CALL_BUFFERS = 3 };
 
 /* Handed out as a ferry_request. */
 typedef struct call {

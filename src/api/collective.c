@@ -18,6 +18,7 @@ typedef struct order {
     ferry_type type;
     ferry_reduction reduction;
     int root;
+    unsigned number;
     bool in_place;
     /* The device cannot reduce these buffers, so the host does it on copies of them. */
     bool on_host;
@@ -198,6 +199,7 @@ static ferry_status start(const order *o, const schedule *rounds,
                                 .call = (uint8_t)o->kind,
                                 .type = (uint8_t)o->type,
                                 .reduction = (uint8_t)o->reduction,
+                                .number = (uint8_t)o->number,
                                 .root = (uint32_t)o->root};
     self->report.bytes = max_size(o->input.size, o->result.size);
     return call_run(self, request);
@@ -207,6 +209,8 @@ static ferry_status run(order *o, const ferry_message_options *options, ferry_re
 {
     ferry_message_options known;
     schedule rounds;
+    TRY(handle_check(o->ranks, HANDLE_COMM, "the communicator"));
+    o->number = o->ranks->collectives_called++;
     TRY(call_check(o->ranks, options, &known));
     TRY(check_order(o));
     o->on_host = reduces(o) && o->count > 0 && o->ranks->size > 1 && !device_can_reduce(o);

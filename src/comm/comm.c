@@ -82,8 +82,10 @@ static bool start_round(comm *c, operation *op)
     size_t round = op->steps[op->next_step].round;
     for (; op->next_step < op->step_count && op->steps[op->next_step].round == round;
          op->next_step++) {
-        if (message_post(c, op, &op->steps[op->next_step]) != FERRY_OK)
-            comm_fail(c, c->rank, "failed: %s", error_text());
+        if (message_post(c, op, &op->steps[op->next_step]) == FERRY_OK)
+            continue;
+        comm_fail(c, c->rank, "failed: %s", error_text());
+        operation_fail(op, FERRY_RANK_FAILED, c->failure);
     }
     return true;
 }

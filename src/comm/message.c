@@ -81,9 +81,9 @@ static void describe_call(const signature *call, char *text, size_t size)
                                         "all-gather", "reduce-scatter", "all-to-all"};
     static const char *const types[] = {"bytes", "bf16", "fp16", "fp32", "fp64", "int32", "int64"};
     static const char *const reductions[] = {"sum", "product", "min", "max", "average"};
-    snprintf(text, size, "%s (%" PRIu64 " of %s, %s, root %u)", calls[call->call % COUNT_OF(calls)],
-             call->count, types[call->type % COUNT_OF(types)],
-             reductions[call->reduction % COUNT_OF(reductions)], call->root);
+    snprintf(text, size, "%s (%" PRIu64 " of %s, %s, root %u, call %u)",
+             calls[call->call % COUNT_OF(calls)], call->count, types[call->type % COUNT_OF(types)],
+             reductions[call->reduction % COUNT_OF(reductions)], call->root, call->number);
 }
 
 static void match(message *m, const packet *heard)

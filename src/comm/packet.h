@@ -41,7 +41,8 @@ enum {
 /* What every rank must agree on for a collective. */
 typedef struct signature {
     uint64_t count;
-    uint8_t call, type, reduction, unused;
+    uint8_t call, type, reduction;
+    uint8_t number; /* of collectives that the rank has called before, modulo 256 */
     uint32_t root;
 } signature;
 

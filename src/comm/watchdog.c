@@ -19,8 +19,12 @@ static int64_t ping_period(const comm *c)
                                                        : LONGEST_PING_PERIOD_NS;
 }
 
+/* A matched message may queue behind the peer's others. One without a match gains nothing by them.
+ */
 static int64_t stalled_since(const message *m)
 {
+    if (m->state == MESSAGE_UNMATCHED)
+        return m->moved_at;
     return m->moved_at > m->peer->moved_at ? m->moved_at : m->peer->moved_at;
 }
 

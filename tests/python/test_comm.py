@@ -1,15 +1,22 @@
+import ctypes
+import gc
 import json
 import shutil
 import subprocess
 import sys
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuferry
+from gpuferry import _native as native
+from gpuferry._devices import device_named
 
 TRAIN = Path(__file__).parents[2] / "examples" / "train" / "train.py"
 
@@ -123,3 +130,66 @@ def test_two_ranks_follow_the_loss_of_one(monkeypatch):
     two = json.loads(run(sys.executable, *launcher, "--nproc-per-node", "2", TRAIN))
     assert (two["ranks"], two["held_out_accuracy"] > 0.85) == (2, True)
     np.testing.assert_allclose(two["losses"], alone["losses"], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "refused", [np.ones(4, np.uint8), np.frombuffer(bytearray(17), np.float32, offset=1)]
+)
+def test_going_on_after_a_refusal_never_pairs_two_different_calls(refused):
+    def work(ranks):
+        terms = np.ones(4, np.float32)
+        if ranks.rank == 1:
+            with pytest.raises((TypeError, ValueError)):
+                ranks.all_reduce(refused)
+        with pytest.raises(gpuferry.RankFailedError, match="disagrees"):
+            ranks.all_reduce(terms)
+        return list(terms)
+
+    assert on_ranks(2, work) == [[1] * 4] * 2
+
+
+def test_other_traffic_does_not_keep_an_unmatched_receive_waiting():
+    with gpuferry.Communicator(0, 1, lambda mine: [mine], timeout=0.5) as ranks:
+        unmatched = ranks.receive(np.zeros(1), 0, tag=1, wait=False)
+        deadline = time.monotonic() + 30
+        with pytest.raises(gpuferry.RankFailedError, match="stalled"):
+            while time.monotonic() < deadline:
+                ranks.send(np.ones(1), 0, wait=False).done()
+                ranks.receive(np.zeros(1), 0)
+        with pytest.raises(gpuferry.RankFailedError):
+            unmatched.wait()
+
+
+class DeviceArray:
+    """Memory of the first or second CUDA device, with nothing but the interface."""
+
+    def __init__(self, device, count):
+        self.handle = ctypes.c_void_p()
+        native.check(
+            native.lib.ferry_buffer_alloc(device_named(device), 8 * count, None, byref(self.handle))
+        )
+        native.lib.ferry_buffer_native.restype = ctypes.c_void_p
+        address = native.lib.ferry_buffer_native(self.handle)
+        self.__cuda_array_interface__ = {
+            "shape": (count,),
+            "typestr": "<f8",
+            "data": (address, False),
+        }
+
+    def __del__(self):
+        native.lib.ferry_buffer_release(self.handle)
+
+
+def test_cuda_arrays_are_kept_and_two_default_streams_refused():
+    if "cuda:1" not in [device.name for device in gpuferry.devices()]:
+        pytest.skip("needs two CUDA devices")
+    src, result = DeviceArray("cuda:1", 4), np.zeros(4)
+    watch = weakref.ref(src)
+    gpuferry.copy(src, np.arange(4.0))
+    with gpuferry.Communicator(0, 1, lambda mine: [mine]) as ranks:
+        with pytest.raises(ValueError, match="default stream"):
+            ranks.all_gather(DeviceArray("cuda:0", 4), src)
+        ranks.all_gather(result, src)  # on a thread without a context, so by the source's stream
+        del src
+    gc.collect()
+    assert (list(result), watch()) == ([0, 1, 2, 3], None)
