@@ -158,14 +158,13 @@ ferry_status ferry_broadcast(ferry_comm *comm, ferry_buffer *buffer, size_t offs
 
 /* `dst` is used on the root only, and may be NULL elsewhere. In place: the same range. */
 ferry_status ferry_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
-                          size_t src_offset, size_t count, ferry_type type,
-                          ferry_reduction reduction, int root, const ferry_message_options *options,
-                          ferry_request **request);
+                          size_t src_offset, size_t count, ferry_type type, ferry_reduction op,
+                          int root, const ferry_message_options *options, ferry_request **request);
 
 /* In place: the same range. */
 ferry_status ferry_all_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
-                              ferry_reduction reduction, const ferry_message_options *options,
+                              ferry_reduction op, const ferry_message_options *options,
                               ferry_request **request);
 
 /* `dst` gets `count` elements from each rank. In place: `src` is this rank's part of `dst`. */
@@ -176,7 +175,7 @@ ferry_status ferry_all_gather(ferry_comm *comm, ferry_buffer *dst, size_t dst_of
 /* `src` holds `count` elements for each rank. In place: `dst` is this rank's part of `src`. */
 ferry_status ferry_reduce_scatter(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                                   ferry_buffer *src, size_t src_offset, size_t count,
-                                  ferry_type type, ferry_reduction reduction,
+                                  ferry_type type, ferry_reduction op,
                                   const ferry_message_options *options, ferry_request **request);
 
 /* Both hold `count` elements for each rank. In place: the same range, at the cost of a copy of it.

@@ -9,7 +9,7 @@
 struct ferry_comm {
     handle header;
     atomic_size_t holders;
-    comm *inner;
+    communicator *inner;
     int rank, size;
     /* Refused ones count too, or a rank that went on would pair its next with the others' last. */
     atomic_uint collectives_called;

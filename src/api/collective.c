@@ -239,65 +239,64 @@ static order order_of(collective kind, ferry_comm *ranks, ferry_buffer *dst, siz
                    .type = type};
 }
 
-ferry_status ferry_broadcast(ferry_comm *ranks, ferry_buffer *buffer, size_t offset, size_t count,
+ferry_status ferry_broadcast(ferry_comm *comm, ferry_buffer *buffer, size_t offset, size_t count,
                              ferry_type type, int root, const ferry_message_options *options,
                              ferry_request **request)
 {
-    order o = order_of(COLLECTIVE_BROADCAST, ranks, buffer, offset, NULL, 0, count, type);
+    order o = order_of(COLLECTIVE_BROADCAST, comm, buffer, offset, NULL, 0, count, type);
     o.root = root;
     return run(&o, options, request);
 }
 
-ferry_status ferry_reduce(ferry_comm *ranks, ferry_buffer *dst, size_t dst_offset,
-                          ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
-                          ferry_reduction how, int root, const ferry_message_options *options,
-                          ferry_request **request)
+ferry_status ferry_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
+                          size_t src_offset, size_t count, ferry_type type, ferry_reduction op,
+                          int root, const ferry_message_options *options, ferry_request **request)
 {
-    order o = order_of(COLLECTIVE_REDUCE, ranks, dst, dst_offset, src, src_offset, count, type);
-    o.reduction = how;
+    order o = order_of(COLLECTIVE_REDUCE, comm, dst, dst_offset, src, src_offset, count, type);
+    o.reduction = op;
     o.root = root;
     return run(&o, options, request);
 }
 
-ferry_status ferry_all_reduce(ferry_comm *ranks, ferry_buffer *dst, size_t dst_offset,
+ferry_status ferry_all_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
-                              ferry_reduction how, const ferry_message_options *options,
+                              ferry_reduction op, const ferry_message_options *options,
                               ferry_request **request)
 {
-    order o = order_of(COLLECTIVE_ALL_REDUCE, ranks, dst, dst_offset, src, src_offset, count, type);
-    o.reduction = how;
+    order o = order_of(COLLECTIVE_ALL_REDUCE, comm, dst, dst_offset, src, src_offset, count, type);
+    o.reduction = op;
     return run(&o, options, request);
 }
 
-ferry_status ferry_all_gather(ferry_comm *ranks, ferry_buffer *dst, size_t dst_offset,
+ferry_status ferry_all_gather(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
                               const ferry_message_options *options, ferry_request **request)
 {
-    order o = order_of(COLLECTIVE_ALL_GATHER, ranks, dst, dst_offset, src, src_offset, count, type);
+    order o = order_of(COLLECTIVE_ALL_GATHER, comm, dst, dst_offset, src, src_offset, count, type);
     return run(&o, options, request);
 }
 
-ferry_status ferry_reduce_scatter(ferry_comm *ranks, ferry_buffer *dst, size_t dst_offset,
+ferry_status ferry_reduce_scatter(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                                   ferry_buffer *src, size_t src_offset, size_t count,
-                                  ferry_type type, ferry_reduction how,
+                                  ferry_type type, ferry_reduction op,
                                   const ferry_message_options *options, ferry_request **request)
 {
     order o =
-        order_of(COLLECTIVE_REDUCE_SCATTER, ranks, dst, dst_offset, src, src_offset, count, type);
-    o.reduction = how;
+        order_of(COLLECTIVE_REDUCE_SCATTER, comm, dst, dst_offset, src, src_offset, count, type);
+    o.reduction = op;
     return run(&o, options, request);
 }
 
-ferry_status ferry_all_to_all(ferry_comm *ranks, ferry_buffer *dst, size_t dst_offset,
+ferry_status ferry_all_to_all(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
                               const ferry_message_options *options, ferry_request **request)
 {
-    order o = order_of(COLLECTIVE_ALL_TO_ALL, ranks, dst, dst_offset, src, src_offset, count, type);
+    order o = order_of(COLLECTIVE_ALL_TO_ALL, comm, dst, dst_offset, src, src_offset, count, type);
     return run(&o, options, request);
 }
 
-ferry_status ferry_barrier(ferry_comm *ranks, const ferry_message_options *options,
+ferry_status ferry_barrier(ferry_comm *comm, const ferry_message_options *options,
                            ferry_request **request)
 {
-    return run(&(order){.ranks = ranks, .kind = COLLECTIVE_BARRIER}, options, request);
+    return run(&(order){.ranks = comm, .kind = COLLECTIVE_BARRIER}, options, request);
 }

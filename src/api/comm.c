@@ -136,10 +136,10 @@ static ferry_comm *create_handle(ferry_context *context, int rank, int size)
 
 ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
                                ferry_allgather *allgather, void *argument,
-                               const ferry_comm_options *options, ferry_comm **created)
+                               const ferry_comm_options *options, ferry_comm **comm)
 {
     TRY(handle_check_open(context, HANDLE_CONTEXT, "the context"));
-    TRY(check_given(created, "the place for the communicator"));
+    TRY(check_given(comm, "the place for the communicator"));
     if (!allgather)
         return fail(FERRY_INVALID, "the all-gather callback is NULL");
     if (size < 1 || size > FERRY_MAX_RANKS || rank < 0 || rank >= size)
@@ -168,50 +168,50 @@ ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
         return own != FERRY_OK ? fail(own, "%s", problem) : status;
     }
     context->communicators++;
-    *created = ranks;
+    *comm = ranks;
     return FERRY_OK;
 }
 
-ferry_status ferry_comm_destroy(ferry_comm *ranks)
+ferry_status ferry_comm_destroy(ferry_comm *comm)
 {
-    if (!ranks)
+    if (!comm)
         return FERRY_OK;
-    TRY(handle_check(ranks, HANDLE_COMM, "the communicator"));
-    ranks->header.kind = 0;
-    comm_close(ranks->inner);
-    ferry_buffer_release(ranks->scratch);
-    ranks->header.context->communicators--;
-    comm_handle_drop(ranks);
+    TRY(handle_check(comm, HANDLE_COMM, "the communicator"));
+    comm->header.kind = 0;
+    comm_close(comm->inner);
+    ferry_buffer_release(comm->scratch);
+    comm->header.context->communicators--;
+    comm_handle_drop(comm);
     return FERRY_OK;
 }
 
-ferry_status ferry_comm_abort(ferry_comm *ranks, const char *reason)
+ferry_status ferry_comm_abort(ferry_comm *comm, const char *reason)
 {
-    TRY(handle_check(ranks, HANDLE_COMM, "the communicator"));
-    comm_abort(ranks->inner, reason);
+    TRY(handle_check(comm, HANDLE_COMM, "the communicator"));
+    comm_abort(comm->inner, reason);
     return FERRY_OK;
 }
 
-int ferry_comm_rank(ferry_comm *ranks)
+int ferry_comm_rank(ferry_comm *comm)
 {
-    return handle_check(ranks, HANDLE_COMM, "the communicator") == FERRY_OK ? ranks->rank : -1;
+    return handle_check(comm, HANDLE_COMM, "the communicator") == FERRY_OK ? comm->rank : -1;
 }
 
-int ferry_comm_size(ferry_comm *ranks)
+int ferry_comm_size(ferry_comm *comm)
 {
-    return handle_check(ranks, HANDLE_COMM, "the communicator") == FERRY_OK ? ranks->size : -1;
+    return handle_check(comm, HANDLE_COMM, "the communicator") == FERRY_OK ? comm->size : -1;
 }
 
-ferry_status ferry_comm_peer(ferry_comm *ranks, int rank, ferry_peer_info *info)
+ferry_status ferry_comm_peer(ferry_comm *comm, int rank, ferry_peer_info *info)
 {
     ferry_peer_info known;
-    TRY(handle_check(ranks, HANDLE_COMM, "the communicator"));
-    TRY(call_check_rank(ranks, rank, "the rank"));
-    comm_describe_peer(ranks->inner, rank, &known);
+    TRY(handle_check(comm, HANDLE_COMM, "the communicator"));
+    TRY(call_check_rank(comm, rank, "the rank"));
+    comm_describe_peer(comm->inner, rank, &known);
     return write_result(info, &known, sizeof known, "ferry_peer_info");
 }
 
-const char *ferry_transport_name(ferry_transport which)
+const char *ferry_transport_name(ferry_transport transport)
 {
-    return transport_name(which);
+    return transport_name(transport);
 }

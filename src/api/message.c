@@ -52,31 +52,31 @@ static ferry_region one_row(size_t offset, size_t size)
     return (ferry_region){sizeof(ferry_region), size, 1, 1, {.offset = offset}, {.offset = offset}};
 }
 
-ferry_status ferry_send(ferry_comm *ranks, ferry_buffer *src, size_t offset, size_t size, int peer,
+ferry_status ferry_send(ferry_comm *comm, ferry_buffer *src, size_t offset, size_t size, int peer,
                         int tag, const ferry_message_options *options, ferry_request **request)
 {
     ferry_region row = one_row(offset, size);
-    return ferry_send_region(ranks, src, &row, peer, tag, options, request);
+    return ferry_send_region(comm, src, &row, peer, tag, options, request);
 }
 
-ferry_status ferry_receive(ferry_comm *ranks, ferry_buffer *dst, size_t offset, size_t size,
+ferry_status ferry_receive(ferry_comm *comm, ferry_buffer *dst, size_t offset, size_t size,
                            int peer, int tag, const ferry_message_options *options,
                            ferry_request **request)
 {
     ferry_region row = one_row(offset, size);
-    return ferry_receive_region(ranks, dst, &row, peer, tag, options, request);
+    return ferry_receive_region(comm, dst, &row, peer, tag, options, request);
 }
 
-ferry_status ferry_send_region(ferry_comm *ranks, ferry_buffer *src, const ferry_region *region,
+ferry_status ferry_send_region(ferry_comm *comm, ferry_buffer *src, const ferry_region *region,
                                int peer, int tag, const ferry_message_options *options,
                                ferry_request **request)
 {
-    return post(&(envelope){ranks, src, true, peer, tag}, region, options, request);
+    return post(&(envelope){comm, src, true, peer, tag}, region, options, request);
 }
 
-ferry_status ferry_receive_region(ferry_comm *ranks, ferry_buffer *dst, const ferry_region *region,
+ferry_status ferry_receive_region(ferry_comm *comm, ferry_buffer *dst, const ferry_region *region,
                                   int peer, int tag, const ferry_message_options *options,
                                   ferry_request **request)
 {
-    return post(&(envelope){ranks, dst, false, peer, tag}, region, options, request);
+    return post(&(envelope){comm, dst, false, peer, tag}, region, options, request);
 }

@@ -12,7 +12,8 @@ ferry_status thread_start(const char *name, void *(*run)(void *), void *argument
 {
     /* Faults stay unblocked: a blocked one would bypass the application's crash handler. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-    sigset_t blocked, before;
+    sigset_t blocked;
+    sigset_t before;
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);

@@ -110,7 +110,8 @@ static void agree(builder *b)
 
 static void tree_broadcast(builder *b, int root)
 {
-    int own = wrap(b, b->position - root), reach = 1;
+    int own = wrap(b, b->position - root);
+    int reach = 1;
     while (reach < b->ranks && !(own & reach))
         reach *= 2;
     if (own > 0) {
@@ -167,7 +168,8 @@ static void line_broadcast(builder *b, int root)
 
 static void line_reduce(builder *b, int root)
 {
-    int own = wrap(b, b->position - root - 1), last = b->ranks - 1;
+    int own = wrap(b, b->position - root - 1);
+    int last = b->ranks - 1;
     size_t segment = segment_size(b);
     for (size_t k = 0, offset = 0; offset < b->bytes + segment; k++, offset += segment) {
         if (own > 0 && offset < b->bytes)
@@ -186,15 +188,19 @@ static void line_reduce(builder *b, int root)
 /* Where part `index` of an all-reduce starts: evenly, at multiples of 256 bytes. */
 static size_t part_start(const builder *b, int index)
 {
-    size_t units = divide_up(b->bytes, 256), ranks = (size_t)b->ranks, i = (size_t)index;
+    size_t units = divide_up(b->bytes, 256);
+    size_t ranks = (size_t)b->ranks;
+    size_t i = (size_t)index;
     return min_size((units / ranks * i + min_size(i, units % ranks)) * 256, b->bytes);
 }
 
 static void ring_all_reduce(builder *b)
 {
     for (int turn = 0; turn < 2 * (b->ranks - 1); turn++) {
-        int out = wrap(b, b->position - turn), in = wrap(b, out - 1);
-        size_t out_start = part_start(b, out), in_start = part_start(b, in);
+        int out = wrap(b, b->position - turn);
+        int in = wrap(b, out - 1);
+        size_t out_start = part_start(b, out);
+        size_t in_start = part_start(b, in);
         size_t in_size = part_start(b, in + 1) - in_start;
         send_to(b, b->position + 1, at(turn == 0 ? AREA_INPUT : AREA_RESULT, out_start),
                 part_start(b, out + 1) - out_start);

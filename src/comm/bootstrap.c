@@ -83,7 +83,7 @@ static ferry_status check_problem(int rank, char *problem, size_t size)
     return *problem ? fail(FERRY_RANK_FAILED, "rank %d cannot join: %s", rank, problem) : FERRY_OK;
 }
 
-static ferry_status check_introductions(const comm *c, introduction *all)
+static ferry_status check_introductions(const communicator *c, introduction *all)
 {
     for (int r = 0; r < c->size; r++) {
         TRY(check_problem(r, all[r].problem, sizeof all[r].problem));
@@ -97,7 +97,9 @@ static ferry_status check_introductions(const comm *c, introduction *all)
 
 static int by_node(const void *a, const void *b, void *introductions)
 {
-    const introduction *all = introductions, *x = &all[*(const int *)a], *y = &all[*(const int *)b];
+    const introduction *all = introductions;
+    const introduction *x = &all[*(const int *)a];
+    const introduction *y = &all[*(const int *)b];
     int order = memcmp(&x->node, &y->node, sizeof x->node);
     return order ? order : x->rank - y->rank;
 }
@@ -111,7 +113,8 @@ typedef struct layout {
 static int by_topology(const void *a, const void *b, void *argument)
 {
     const layout *known = argument;
-    int x = *(const int *)a, y = *(const int *)b;
+    int x = *(const int *)a;
+    int y = *(const int *)b;
     if (known->peers[x].node != known->peers[y].node)
         return known->peers[x].node < known->peers[y].node ? -1 : 1;
     if (known->all[x].numa_node != known->all[y].numa_node)
@@ -121,7 +124,7 @@ static int by_topology(const void *a, const void *b, void *argument)
 }
 
 /* Nodes are numbered by their lowest ranks, so that a run's order does not depend on a boot id. */
-static void find_nodes(comm *c, introduction *all)
+static void find_nodes(communicator *c, introduction *all)
 {
     int *order = c->ring_order;
     for (int r = 0; r < c->size; r++)
@@ -139,7 +142,7 @@ static void find_nodes(comm *c, introduction *all)
     qsort_r(order, (size_t)c->size, sizeof *order, by_topology, &(layout){c->peers, all});
 }
 
-static void meet(comm *c, peer *other, const introduction *them, const introduction *me)
+static void meet(communicator *c, peer *other, const introduction *them, const introduction *me)
 {
     bool near = other->node == c->peers[c->rank].node;
     other->rank = them->rank;
@@ -160,7 +163,7 @@ static void meet(comm *c, peer *other, const introduction *them, const introduct
         c->neighbours[c->neighbour_count++] = other->rank;
 }
 
-static ferry_status open_own_end(comm *c, contact *me)
+static ferry_status open_own_end(communicator *c, contact *me)
 {
     TRY(mailbox_create(c->neighbour_count, &c->box));
     TRY(segment_create(1, &c->life));
@@ -177,7 +180,7 @@ static ferry_status open_own_end(comm *c, contact *me)
     return post_open(c);
 }
 
-static ferry_status exchange_addresses(comm *c, const comm_spec *spec, size_t size)
+static ferry_status exchange_addresses(communicator *c, const comm_spec *spec, size_t size)
 {
     char *all = c->addresses = calloc((size_t)c->size + 1, size);
     if (!all)
@@ -193,7 +196,7 @@ static ferry_status exchange_addresses(comm *c, const comm_spec *spec, size_t si
     return gather(spec, mine, all, size);
 }
 
-static ferry_status exchange_contacts(comm *c, const comm_spec *spec, contact *all)
+static ferry_status exchange_contacts(communicator *c, const comm_spec *spec, contact *all)
 {
     contact me = {0};
     if (open_own_end(c, &me) != FERRY_OK)
@@ -212,9 +215,10 @@ static ferry_status exchange_contacts(comm *c, const comm_spec *spec, contact *a
 }
 
 /* `room` holds any one gathering. */
-static ferry_status bootstrap(comm *c, const comm_spec *spec, void *room)
+static ferry_status bootstrap(communicator *c, const comm_spec *spec, void *room)
 {
-    introduction me, *all = room;
+    introduction me;
+    introduction *all = room;
     TRY(check_versions(spec, room));
     introduce(spec, &me);
     TRY(gather(spec, &me, all, sizeof me));
@@ -227,21 +231,21 @@ static ferry_status bootstrap(comm *c, const comm_spec *spec, void *room)
     return exchange_contacts(c, spec, room);
 }
 
-ferry_status comm_create(const comm_spec *spec, comm **out)
+ferry_status comm_create(const comm_spec *spec, communicator **out)
 {
     size_t size = (size_t)spec->size;
-    comm *c = calloc(1, sizeof *c);
+    communicator *c = calloc(1, sizeof *c);
     if (!c)
         return fail(FERRY_NO_MEMORY, "no memory for a communicator");
-    *c = (comm){.engine = spec->engine,
-                .services = spec->services,
-                .rank = spec->rank,
-                .size = spec->size,
-                .timeout_ns = spec->timeout_ms * NS_PER_MS,
-                .ring_order = calloc(size, sizeof(int)),
-                .peers = calloc(size, sizeof(peer)),
-                .neighbours = calloc(size, sizeof(int)),
-                .last_message = &c->messages};
+    *c = (communicator){.engine = spec->engine,
+                        .services = spec->services,
+                        .rank = spec->rank,
+                        .size = spec->size,
+                        .timeout_ns = spec->timeout_ms * NS_PER_MS,
+                        .ring_order = calloc(size, sizeof(int)),
+                        .peers = calloc(size, sizeof(peer)),
+                        .neighbours = calloc(size, sizeof(int)),
+                        .last_message = &c->messages};
     pthread_mutex_init(&c->lock, NULL);
     void *room = calloc(size, max_size(sizeof(introduction), sizeof(contact)));
     ferry_status status = room && c->ring_order && c->peers && c->neighbours
@@ -259,7 +263,7 @@ ferry_status comm_create(const comm_spec *spec, comm **out)
     return FERRY_OK;
 }
 
-void comm_destroy(comm *c)
+void comm_destroy(communicator *c)
 {
     pthread_mutex_lock(&c->lock); /* whoever ended the last operation may still hold it */
     pthread_mutex_unlock(&c->lock);
@@ -271,7 +275,7 @@ void comm_destroy(comm *c)
     free(c);
 }
 
-const int *comm_ring(const comm *c)
+const int *comm_ring(const communicator *c)
 {
     return c->ring_order;
 }

@@ -7,7 +7,7 @@
 
 #define LEAVE_WAIT_MS 2500
 
-uint64_t comm_random(comm *c)
+uint64_t comm_random(communicator *c)
 {
     uint64_t mixed = c->random += UINT64_C(0x9E3779B97F4A7C15);
     mixed = (mixed ^ mixed >> 31) * UINT64_C(0xD6E8FEB86659FD93);
@@ -22,7 +22,7 @@ void operation_fail(operation *op, ferry_status status, const char *text)
     snprintf(op->message, sizeof op->message, "%s", text);
 }
 
-void comm_fail_quietly(comm *c, int culprit, const char *text)
+void comm_fail_quietly(communicator *c, int culprit, const char *text)
 {
     if (comm_failed(c))
         return;
@@ -35,7 +35,7 @@ void comm_fail_quietly(comm *c, int culprit, const char *text)
     mailbox_revoke(&c->box);
 }
 
-void comm_fail(comm *c, int culprit, const char *format, ...)
+void comm_fail(communicator *c, int culprit, const char *format, ...)
 {
     if (comm_failed(c))
         return;
@@ -52,7 +52,7 @@ void comm_fail(comm *c, int culprit, const char *format, ...)
     comm_fail_quietly(c, culprit, news.blame.text);
 }
 
-static void give_back_gate(comm *c, operation *op, bool reusable)
+static void give_back_gate(communicator *c, operation *op, bool reusable)
 {
     if (op->gate.lane)
         lane_give_back(op->gate.lane, reusable);
@@ -61,7 +61,7 @@ static void give_back_gate(comm *c, operation *op, bool reusable)
     op->gate = (stream_order){0};
 }
 
-bool operation_may_move(comm *c, operation *op)
+bool operation_may_move(communicator *c, operation *op)
 {
     bool reached = !op->gate.lane;
     if (reached)
@@ -75,7 +75,7 @@ bool operation_may_move(comm *c, operation *op)
     return reached;
 }
 
-static bool start_round(comm *c, operation *op)
+static bool start_round(communicator *c, operation *op)
 {
     if (op->live > 0 || op->next_step == op->step_count || op->status != FERRY_OK)
         return false;
@@ -90,13 +90,13 @@ static bool start_round(comm *c, operation *op)
     return true;
 }
 
-static bool is_finished(comm *c, operation *op)
+static bool is_finished(communicator *c, operation *op)
 {
     return op->live == 0 && (op->status != FERRY_OK ||
                              (op->next_step == op->step_count && operation_may_move(c, op)));
 }
 
-static bool advance_operations(comm *c)
+static bool advance_operations(communicator *c)
 {
     bool moved = false, collective_runs = false;
     for (operation **at = &c->operations; *at;) {
@@ -121,7 +121,7 @@ static bool advance_operations(comm *c)
     return moved;
 }
 
-static bool advance(comm *c)
+static bool advance(communicator *c)
 {
     if (c->closed)
         return false;
@@ -131,7 +131,7 @@ static bool advance(comm *c)
     return advance_operations(c) || moved;
 }
 
-void comm_queue(comm *c, operation *op)
+void comm_queue(communicator *c, operation *op)
 {
     operation **end = &c->operations;
     while (*end)
@@ -140,7 +140,7 @@ void comm_queue(comm *c, operation *op)
     *end = op;
 }
 
-void comm_start(comm *c, operation *op, bool attended)
+void comm_start(communicator *c, operation *op, bool attended)
 {
     pthread_mutex_lock(&c->lock);
     if (comm_failed(c))
@@ -154,7 +154,7 @@ void comm_start(comm *c, operation *op, bool attended)
 
 void comm_serve(progress_service *service, progress_pass *result)
 {
-    comm *c = (comm *)service;
+    communicator *c = (communicator *)service;
     if (c->waiters > 0 || pthread_mutex_trylock(&c->lock) != 0)
         return;
     result->moved |= advance(c);
@@ -163,7 +163,7 @@ void comm_serve(progress_service *service, progress_pass *result)
     pthread_mutex_unlock(&c->lock);
 }
 
-ferry_status comm_wait(comm *c, operation *op, int64_t deadline)
+ferry_status comm_wait(communicator *c, operation *op, int64_t deadline)
 {
     bool others_pending = false;
     c->waiters++;
@@ -187,7 +187,7 @@ ferry_status comm_wait(comm *c, operation *op, int64_t deadline)
     return op->status == FERRY_OK ? FERRY_OK : fail(op->status, "%s", op->message);
 }
 
-void comm_abort(comm *c, const char *reason)
+void comm_abort(communicator *c, const char *reason)
 {
     pthread_mutex_lock(&c->lock);
     comm_fail(c, c->rank, "aborted%s%s", reason ? ": " : "", reason ? reason : "");
@@ -196,7 +196,7 @@ void comm_abort(comm *c, const char *reason)
     progress_wake(c->engine->background);
 }
 
-void comm_describe_peer(comm *c, int rank, ferry_peer_info *out)
+void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out)
 {
     pthread_mutex_lock(&c->lock);
     peer *other = &c->peers[rank];
@@ -206,7 +206,7 @@ void comm_describe_peer(comm *c, int rank, ferry_peer_info *out)
     pthread_mutex_unlock(&c->lock);
 }
 
-static bool has_calls_pending(const comm *c)
+static bool has_calls_pending(const communicator *c)
 {
     for (const operation *op = c->operations; op; op = op->next) {
         if (op->channel != CHANNEL_PROOF)
@@ -216,7 +216,7 @@ static bool has_calls_pending(const comm *c)
 }
 
 /* A peer's answer shows that it has our last packets, and has closed what we lent it. */
-static bool all_have_answered(comm *c)
+static bool all_have_answered(communicator *c)
 {
     for (peer *each = c->active; each; each = each->next_active) {
         if (each->carrier == FERRY_TRANSPORT_SHM && !segment_exists(each->life_id))
@@ -227,13 +227,13 @@ static bool all_have_answered(comm *c)
     return true;
 }
 
-static bool is_drained(comm *c)
+static bool is_drained(communicator *c)
 {
     return c->operations == NULL;
 }
 
 /* Unlocked between passes, since a request's waiter may be driving it too. */
-static void advance_until(comm *c, bool (*done)(comm *c))
+static void advance_until(communicator *c, bool (*done)(communicator *c))
 {
     int64_t deadline = clock_deadline(LEAVE_WAIT_MS);
     for (backoff pause = {0}; (advance(c), !done(c)) && clock_ns() < deadline;) {
@@ -243,7 +243,7 @@ static void advance_until(comm *c, bool (*done)(comm *c))
     }
 }
 
-void comm_close(comm *c)
+void comm_close(communicator *c)
 {
     pthread_mutex_lock(&c->lock);
     c->closing = true;
@@ -273,7 +273,7 @@ void comm_close(comm *c)
     progress_remove_service(c->engine->background, &c->service);
 }
 
-void peer_forget(comm *c, peer *gone)
+void peer_forget(communicator *c, peer *gone)
 {
     while (gone->offers.first) {
         queued_packet *unmatched = packet_list_take(&gone->offers, NULL);

@@ -7,7 +7,7 @@
 #include "comm/packet.h"
 #include "engine/transfer.h"
 
-typedef struct comm comm;
+typedef struct communicator communicator;
 
 /* What the communicator needs of the layers above it. Its allocations are all of buffers. */
 typedef struct comm_services {
@@ -44,17 +44,17 @@ typedef struct comm_spec {
 const char *transport_name(ferry_transport which);
 
 /* The progress thread must run. */
-ferry_status comm_create(const comm_spec *spec, comm **out);
+ferry_status comm_create(const comm_spec *spec, communicator **out);
 
 /* Fails what is pending and takes leave of the peers. Operations may still be waited for. */
-void comm_close(comm *c);
-void comm_destroy(comm *c);
+void comm_close(communicator *c);
+void comm_destroy(communicator *c);
 
-void comm_abort(comm *c, const char *reason);
-void comm_describe_peer(comm *c, int rank, ferry_peer_info *out);
+void comm_abort(communicator *c, const char *reason);
+void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out);
 
 /* The ranks in the order in which rings pass through them. */
-const int *comm_ring(const comm *c);
+const int *comm_ring(const communicator *c);
 
 /* One message of an operation. */
 typedef struct step {
@@ -91,9 +91,9 @@ struct operation {
 };
 
 /* Collectives run one after another; messages start at once. `attended`: a wait follows at once. */
-void comm_start(comm *c, operation *op, bool attended);
+void comm_start(communicator *c, operation *op, bool attended);
 
 /* Drives the communicator until `op` has ended, and gives its status; or FERRY_TIMEOUT. */
-ferry_status comm_wait(comm *c, operation *op, int64_t deadline);
+ferry_status comm_wait(communicator *c, operation *op, int64_t deadline);
 
 #endif

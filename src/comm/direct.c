@@ -16,7 +16,7 @@ static const allocation *loan_in(const peer *from, const offer *made)
     return (const allocation *)(uintptr_t)made->lent.id; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void direct_drop_loan(comm *c, const peer *from, const offer *unused)
+void direct_drop_loan(communicator *c, const peer *from, const offer *unused)
 {
     if (loan_in(from, unused))
         c->services.drop(loan_in(from, unused));
@@ -106,7 +106,7 @@ ferry_status direct_borrow(message *m)
 
 /* Closes the idle imports with this id, or all for 0; or, with `borrowed_only`, those of callers'
  * contexts. */
-static void close_imports(comm *c, peer *from, uint64_t id, bool borrowed_only)
+static void close_imports(communicator *c, peer *from, uint64_t id, bool borrowed_only)
 {
     for (import **at = &from->imports; *at;) {
         import *each = *at;
@@ -123,7 +123,7 @@ static void close_imports(comm *c, peer *from, uint64_t id, bool borrowed_only)
     }
 }
 
-void direct_close_imports(comm *c, peer *from)
+void direct_close_imports(communicator *c, peer *from)
 {
     close_imports(c, from, 0, false);
 }
@@ -143,7 +143,7 @@ void direct_release(message *m)
     }
 }
 
-static bool hand_on_import(const comm *c, peer *to, const export *which)
+static bool hand_on_import(const communicator *c, peer *to, const export *which)
 {
     for (export *each = to->exports; each; each = each->next) {
         if (each != which && !each->recalled && each->lent.id == which->lent.id &&
@@ -155,7 +155,7 @@ static bool hand_on_import(const comm *c, peer *to, const export *which)
     return false;
 }
 
-static void drop_export(comm *c, export **at)
+static void drop_export(communicator *c, export **at)
 {
     export *gone = *at;
     *at = gone->next;
@@ -163,7 +163,7 @@ static void drop_export(comm *c, export **at)
     free(gone);
 }
 
-void direct_recall_released(comm *c, peer *from)
+void direct_recall_released(communicator *c, peer *from)
 {
     for (export **at = &from->exports; *at;) {
         export *each = *at;
@@ -183,7 +183,7 @@ void direct_recall_released(comm *c, peer *from)
     }
 }
 
-static void drop_exports(comm *c, peer *to, uint64_t recalled_id)
+static void drop_exports(communicator *c, peer *to, uint64_t recalled_id)
 {
     for (export **at = &to->exports; *at;) {
         const export *each = *at;
@@ -194,12 +194,12 @@ static void drop_exports(comm *c, peer *to, uint64_t recalled_id)
     }
 }
 
-void direct_drop_exports(comm *c, peer *to)
+void direct_drop_exports(communicator *c, peer *to)
 {
     drop_exports(c, to, 0);
 }
 
-void direct_hear(comm *c, peer *from, const packet *heard)
+void direct_hear(communicator *c, peer *from, const packet *heard)
 {
     if (heard->id == 0)
         return;

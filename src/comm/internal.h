@@ -97,7 +97,7 @@ typedef enum message_state {
 } message_state;
 
 typedef struct message {
-    comm *comm;
+    communicator *comm;
     operation *op;
     const step *step;
     peer *peer;
@@ -125,7 +125,7 @@ typedef struct message {
     transfer transfer; /* last, since it is set up only when needed */
 } message;
 
-struct comm {
+struct communicator {
     progress_service service;
     engine *engine;
     comm_services services;
@@ -156,7 +156,7 @@ struct comm {
     bool closing, closed;
 };
 
-static inline bool comm_failed(const comm *c)
+static inline bool comm_failed(const communicator *c)
 {
     return *c->failure != '\0';
 }
@@ -169,24 +169,25 @@ static inline const allocation *own_memory(const message *m)
 /* comm.c */
 progress_poll comm_serve;
 /* Fails the communicator here and on every other rank. `text` continues "rank N ". */
-void comm_fail(comm *c, int culprit, const char *format, ...) __attribute__((format(printf, 3, 4)));
-void comm_fail_quietly(comm *c, int culprit, const char *text);
-void comm_queue(comm *c, operation *op);
+void comm_fail(communicator *c, int culprit, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void comm_fail_quietly(communicator *c, int culprit, const char *text);
+void comm_queue(communicator *c, operation *op);
 /* Whether the operation's stream has reached the call. */
-bool operation_may_move(comm *c, operation *op);
+bool operation_may_move(communicator *c, operation *op);
 void operation_fail(operation *op, ferry_status status, const char *text);
-uint64_t comm_random(comm *c);
+uint64_t comm_random(communicator *c);
 /* Lets go of all that is kept for a peer and not in use. */
-void peer_forget(comm *c, peer *gone);
+void peer_forget(communicator *c, peer *gone);
 
 /* post.c: packets. A failure to send marks the peer as lost. */
-ferry_status post_open(comm *c);
+ferry_status post_open(communicator *c);
 /* False if it was not sent. */
-bool post_send(comm *c, peer *to, packet *sent);
-void post_send_kind(comm *c, peer *to, packet_kind kind, uint64_t id);
-bool post_poll(comm *c);
-void post_close(comm *c);
-void peer_activate(comm *c, peer *other);
+bool post_send(communicator *c, peer *to, packet *sent);
+void post_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id);
+bool post_poll(communicator *c);
+void post_close(communicator *c);
+void peer_activate(communicator *c, peer *other);
 void peer_lose(peer *lost, const char *cause);
 void packet_list_add(packet_list *list, queued_packet *added);
 queued_packet *packet_list_take(packet_list *list, queued_packet *before);
@@ -194,9 +195,9 @@ queued_packet *packet_list_take(packet_list *list, queued_packet *before);
 void clean_text(char *text, size_t size);
 
 /* message.c */
-ferry_status message_post(comm *c, operation *op, const step *work);
-void message_hear(comm *c, peer *from, const packet *heard);
-bool messages_advance(comm *c);
+ferry_status message_post(communicator *c, operation *op, const step *work);
+void message_hear(communicator *c, peer *from, const packet *heard);
+bool messages_advance(communicator *c);
 void message_refuse(message *m, const char *text);
 bool message_is_idle_proof(const message *m);
 /* Starts the message's transfer, which the transport then gives its stages. */
@@ -230,27 +231,27 @@ extern const transport shm_transport, net_transport, direct_transport;
 
 /* shm.c, net.c, direct.c */
 void shm_release(message *m);
-void shm_forget_rings(comm *c, peer *of, size_t keep);
+void shm_forget_rings(communicator *c, peer *of, size_t keep);
 ferry_status net_reserve(message *m);
 void net_cancel_receives(message *m);
 void net_release(message *m);
 void direct_lend(message *m);
-void direct_drop_loan(comm *c, const peer *from, const offer *unused);
+void direct_drop_loan(communicator *c, const peer *from, const offer *unused);
 void direct_take_loan(message *m);
 bool direct_is_revoked(const message *m);
 ferry_status direct_borrow(message *m);
 void direct_release(message *m);
-void direct_hear(comm *c, peer *from, const packet *heard);
-void direct_recall_released(comm *c, peer *from);
-void direct_close_imports(comm *c, peer *from);
-void direct_drop_exports(comm *c, peer *to);
+void direct_hear(communicator *c, peer *from, const packet *heard);
+void direct_recall_released(communicator *c, peer *from);
+void direct_close_imports(communicator *c, peer *from);
+void direct_drop_exports(communicator *c, peer *to);
 
 /* proof.c. FERRY_TIMEOUT while the pattern is on its way. */
 ferry_status proof_require(message *m);
-void proof_hear(comm *c, peer *from, const packet *heard);
+void proof_hear(communicator *c, peer *from, const packet *heard);
 
 /* watchdog.c */
-void watchdog_check(comm *c);
-void watchdog_hear(comm *c, peer *from, const packet *heard);
+void watchdog_check(communicator *c);
+void watchdog_hear(communicator *c, peer *from, const packet *heard);
 
 #endif

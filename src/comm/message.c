@@ -144,7 +144,7 @@ static void send_offer(message *m)
         direct_drop_loan(m->comm, m->peer, &m->offered);
 }
 
-ferry_status message_post(comm *c, operation *op, const step *work)
+ferry_status message_post(communicator *c, operation *op, const step *work)
 {
     message *m = malloc(sizeof *m);
     if (!m)
@@ -166,7 +166,7 @@ ferry_status message_post(comm *c, operation *op, const step *work)
     return FERRY_OK;
 }
 
-static void hear_offer(comm *c, peer *from, const packet *heard)
+static void hear_offer(communicator *c, peer *from, const packet *heard)
 {
     for (message *m = c->messages; m; m = m->next) {
         if (m->peer == from && !m->step->sends && m->state == MESSAGE_UNMATCHED &&
@@ -245,7 +245,7 @@ static bool hear_as_receiver(message *m, const packet *heard)
     return true;
 }
 
-void message_hear(comm *c, peer *from, const packet *heard)
+void message_hear(communicator *c, peer *from, const packet *heard)
 {
     from->moved_at = clock_ns();
     from->waits_for = -1;
@@ -369,7 +369,7 @@ static void retire(message *m)
     free(m);
 }
 
-bool messages_advance(comm *c)
+bool messages_advance(communicator *c)
 {
     bool moved = false;
     message **at = &c->messages;

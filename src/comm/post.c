@@ -44,7 +44,7 @@ void peer_lose(peer *lost, const char *cause)
     snprintf(lost->loss, sizeof lost->loss, "%s", cause);
 }
 
-void peer_activate(comm *c, peer *other)
+void peer_activate(communicator *c, peer *other)
 {
     if (other->listed)
         return;
@@ -54,19 +54,19 @@ void peer_activate(comm *c, peer *other)
 }
 
 /* Made of the secret, so that a stranger's packets never match. Chunks have the top bit set. */
-static uint64_t packet_tag(const comm *c)
+static uint64_t packet_tag(const communicator *c)
 {
     uint64_t tag;
     memcpy(&tag, c->secret, sizeof tag);
     return tag >> 1;
 }
 
-static void post_receive(comm *c, queued_packet *slot)
+static void post_receive(communicator *c, queued_packet *slot)
 {
     net_receive(c->net, &slot->body, sizeof slot->body, packet_tag(c), &slot->request);
 }
 
-ferry_status post_open(comm *c)
+ferry_status post_open(communicator *c)
 {
     for (size_t i = 0; c->net && i < POSTED_PACKETS; i++) {
         post_receive(c, &c->posted[i]);
@@ -76,7 +76,7 @@ ferry_status post_open(comm *c)
     return FERRY_OK;
 }
 
-static void connect_to(comm *c, peer *to)
+static void connect_to(communicator *c, peer *to)
 {
     peer_activate(c, to);
     ferry_status status = to->carrier == FERRY_TRANSPORT_NET
@@ -87,14 +87,14 @@ static void connect_to(comm *c, peer *to)
         peer_lose(to, error_text());
 }
 
-static bool put(comm *c, peer *to, const packet *sent)
+static bool put(communicator *c, peer *to, const packet *sent)
 {
     /* Through our own mapping where it is ours, so that a race detector sees one address. */
     return mailbox_put(to->rank == c->rank ? &c->box : &to->box, c->peers[c->rank].place_on_node,
                        sent);
 }
 
-bool post_send(comm *c, peer *to, packet *sent)
+bool post_send(communicator *c, peer *to, packet *sent)
 {
     memcpy(sent->secret, c->secret, sizeof sent->secret);
     sent->version = WIRE_VERSION;
@@ -118,12 +118,12 @@ bool post_send(comm *c, peer *to, packet *sent)
     return true;
 }
 
-void post_send_kind(comm *c, peer *to, packet_kind kind, uint64_t id)
+void post_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id)
 {
     post_send(c, to, &(packet){.kind = kind, .id = id});
 }
 
-static bool flush(comm *c, peer *to)
+static bool flush(communicator *c, peer *to)
 {
     bool moved = false;
     for (queued_packet *first; (first = to->outgoing.first); moved = true) {
@@ -139,7 +139,7 @@ static bool flush(comm *c, peer *to)
     return moved;
 }
 
-static bool knows_secret(const comm *c, const packet *heard)
+static bool knows_secret(const communicator *c, const packet *heard)
 {
     unsigned difference = 0;
     for (size_t i = 0; i < SECRET_SIZE; i++)
@@ -148,7 +148,7 @@ static bool knows_secret(const comm *c, const packet *heard)
 }
 
 /* `expected` is the rank whose queue it came from, or -1 if it came through UCX. */
-static void deliver(comm *c, const packet *heard, int expected)
+static void deliver(communicator *c, const packet *heard, int expected)
 {
     if (!knows_secret(c, heard) || heard->version != WIRE_VERSION ||
         heard->from >= (uint32_t)c->size)
@@ -168,7 +168,7 @@ static void deliver(comm *c, const packet *heard, int expected)
         message_hear(c, from, heard);
 }
 
-static bool poll_mailbox(comm *c)
+static bool poll_mailbox(communicator *c)
 {
     bool moved = false;
     packet heard;
@@ -181,7 +181,7 @@ static bool poll_mailbox(comm *c)
     return moved;
 }
 
-static bool poll_net(comm *c)
+static bool poll_net(communicator *c)
 {
     bool moved = net_progress(c->net);
     for (size_t i = 0; i < MOST_PACKETS_A_PASS; i++, moved = true) {
@@ -196,7 +196,7 @@ static bool poll_net(comm *c)
     return moved;
 }
 
-bool post_poll(comm *c)
+bool post_poll(communicator *c)
 {
     bool moved = poll_mailbox(c);
     if (c->net)
@@ -206,7 +206,7 @@ bool post_poll(comm *c)
     return moved;
 }
 
-static bool requests_ended(comm *c)
+static bool requests_ended(communicator *c)
 {
     bool ended = true;
     for (size_t i = 0; i < POSTED_PACKETS; i++)
@@ -218,7 +218,7 @@ static bool requests_ended(comm *c)
     return ended;
 }
 
-static void close_net(comm *c)
+static void close_net(communicator *c)
 {
     for (peer *each = c->active; each; each = each->next_active)
         net_disconnect(&each->link);
@@ -232,7 +232,7 @@ static void close_net(comm *c)
     c->net = NULL;
 }
 
-void post_close(comm *c)
+void post_close(communicator *c)
 {
     if (c->net)
         close_net(c);

@@ -12,7 +12,7 @@
 typedef struct pattern_run {
     operation op;
     step step;
-    comm *comm;
+    communicator *comm;
     const allocation *memory;
     path_proof *result; /* on the receiver */
 } pattern_run;
@@ -22,7 +22,8 @@ static uint64_t pattern_word(uint64_t seed, size_t index)
     return (seed + index) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-static ferry_status copy_with_host(comm *c, const allocation *memory, uint64_t *words, bool to_host)
+static ferry_status copy_with_host(communicator *c, const allocation *memory, uint64_t *words,
+                                   bool to_host)
 {
     allocation host = {.endpoint = c->engine->host, .size = PATTERN_SIZE};
     host.base = words;
@@ -37,7 +38,7 @@ static ferry_status copy_with_host(comm *c, const allocation *memory, uint64_t *
     return status;
 }
 
-static ferry_status fill(comm *c, const allocation *memory, uint64_t seed)
+static ferry_status fill(communicator *c, const allocation *memory, uint64_t seed)
 {
     uint64_t *words = malloc(PATTERN_SIZE);
     if (!words)
@@ -49,7 +50,7 @@ static ferry_status fill(comm *c, const allocation *memory, uint64_t seed)
     return status;
 }
 
-static ferry_status check(comm *c, const allocation *memory, uint64_t seed)
+static ferry_status check(communicator *c, const allocation *memory, uint64_t seed)
 {
     uint64_t *words = malloc(PATTERN_SIZE);
     if (!words)
@@ -76,7 +77,7 @@ static void conclude(peer *from, path_proof *result, ferry_status status)
 static void on_drained(operation *op)
 {
     pattern_run *run = (pattern_run *)op;
-    comm *c = run->comm;
+    communicator *c = run->comm;
     if (run->result)
         conclude(&c->peers[run->step.peer], run->result,
                  op->status == FERRY_OK ? check(c, run->memory, (uint64_t)op->tag)
@@ -97,7 +98,7 @@ static ferry_status equip(pattern_run *run, endpoint *at, uint64_t seed)
 }
 
 /* It starts as an empty message, which tells the receiver of a sender that cannot do more. */
-static pattern_run *create_run(comm *c, const peer *other, bool sends, int64_t tag)
+static pattern_run *create_run(communicator *c, const peer *other, bool sends, int64_t tag)
 {
     pattern_run *run = calloc(1, sizeof *run);
     if (!run)
@@ -117,7 +118,7 @@ static pattern_run *create_run(comm *c, const peer *other, bool sends, int64_t t
 
 static void ask_for_pattern(message *m, path_proof *result)
 {
-    comm *c = m->comm;
+    communicator *c = m->comm;
     int64_t tag = (int64_t)(comm_random(c) >> 1);
     pattern_run *run = create_run(c, m->peer, false, tag);
     ferry_status status = run ? equip(run, own_memory(m)->endpoint, (uint64_t)tag + PATTERN_WORDS)
@@ -173,7 +174,7 @@ static ferry_status equip_on_device(pattern_run *run, uint32_t number, uint64_t 
     return status;
 }
 
-void proof_hear(comm *c, peer *from, const packet *heard)
+void proof_hear(communicator *c, peer *from, const packet *heard)
 {
     pattern_run *run =
         c->closing || comm_failed(c) ? NULL : create_run(c, from, true, (int64_t)heard->id);

@@ -24,7 +24,7 @@ static ferry_status begin_sending(message *m)
     return FERRY_OK;
 }
 
-static void detach(comm *c, attachment *gone)
+static void detach(communicator *c, attachment *gone)
 {
     pinning *pinned = &gone->view.pins[0];
     if (pinned->endpoint)
@@ -43,7 +43,7 @@ static bool may_keep(const attachment *idle)
     return idle->pinned_for->life != ENDPOINT_BORROWED && !*ring_retired(&idle->view);
 }
 
-void shm_forget_rings(comm *c, peer *of, size_t keep)
+void shm_forget_rings(communicator *c, peer *of, size_t keep)
 {
     size_t idle = 0;
     for (attachment **at = &of->rings; *at;) {

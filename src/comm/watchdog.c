@@ -13,7 +13,7 @@
 #define LOSS_GRACE_NS (100 * NS_PER_MS)
 #define DISCONNECT_DELAY_NS (300 * NS_PER_MS)
 
-static int64_t ping_period(const comm *c)
+static int64_t ping_period(const communicator *c)
 {
     return c->timeout_ns / 32 < LONGEST_PING_PERIOD_NS ? c->timeout_ns / 32
                                                        : LONGEST_PING_PERIOD_NS;
@@ -29,14 +29,14 @@ static int64_t stalled_since(const message *m)
 }
 
 /* Whom the message waits for, in the end. */
-static int holder_of(const comm *c, const message *m)
+static int holder_of(const communicator *c, const message *m)
 {
     if (m->op->gate.lane && m->state == MESSAGE_MATCHED)
         return c->rank;
     return m->peer->waits_for >= 0 ? m->peer->waits_for : m->peer->rank;
 }
 
-static int longest_wait(const comm *c)
+static int longest_wait(const communicator *c)
 {
     const message *oldest = NULL;
     for (const message *m = c->messages; m; m = m->next) {
@@ -47,7 +47,7 @@ static int longest_wait(const comm *c)
                                                                          : -1;
 }
 
-static void ping(comm *c, peer *silent, int64_t now)
+static void ping(communicator *c, peer *silent, int64_t now)
 {
     if (now - silent->pinged_at < ping_period(c))
         return;
@@ -60,7 +60,7 @@ static void ping(comm *c, peer *silent, int64_t now)
     post_send_kind(c, silent, PACKET_PING, 0);
 }
 
-static void watch(comm *c, message *m, int64_t now)
+static void watch(communicator *c, message *m, int64_t now)
 {
     peer *other = m->peer;
     double waited = (double)(now - stalled_since(m)) / NS_PER_S;
@@ -83,7 +83,7 @@ static void watch(comm *c, message *m, int64_t now)
         ping(c, other, now);
 }
 
-void watchdog_check(comm *c)
+void watchdog_check(communicator *c)
 {
     int64_t now = clock_ns();
     if (now - c->watched_at < WATCH_PERIOD_NS)
@@ -101,7 +101,7 @@ void watchdog_check(comm *c)
     }
 }
 
-void watchdog_hear(comm *c, peer *from, const packet *heard)
+void watchdog_hear(communicator *c, peer *from, const packet *heard)
 {
     packet copy = *heard;
     bool names_rank = copy.blame.rank >= 0 && copy.blame.rank < c->size;

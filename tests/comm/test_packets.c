@@ -11,7 +11,7 @@ enum { SIZE = 8192, GUARD = 256, RING_SIZE = 65536, MESSAGE_ID = 5 };
 static ferry_context *context;
 static ferry_device *host;
 static ferry_comm *ranks[2];
-static comm *victim, *puppet;
+static communicator *victim, *puppet;
 static segment shared_ring;
 static unsigned char bytes[GUARD + SIZE + GUARD], blank[sizeof bytes];
 static ferry_buffer *own;

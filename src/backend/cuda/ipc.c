@@ -50,7 +50,8 @@ ferry_status cuda_import(const shared_memory *lent, allocation *out)
     if (!cu.IpcOpenMemHandle)
         return fail(FERRY_UNSUPPORTED, "this CUDA driver has no IPC");
     CUipcMemHandle handle;
-    CUdeviceptr address, start = 0;
+    CUdeviceptr address;
+    CUdeviceptr start = 0;
     size_t size = 0;
     unsigned long long id;
     memcpy(&handle, lent->handle, sizeof handle);
