@@ -32,6 +32,12 @@ set(FERRY_TEST_ENVIRONMENT
     TSAN_OPTIONS=suppressions=${suppressions}/thread.supp:allocator_may_return_null=1
     CACHE INTERNAL "")
 
+# UCX patches mmap and its kin in place, which ThreadSanitizer does not survive.
+if(FERRY_SANITIZE MATCHES thread)
+  set(FERRY_TEST_ENVIRONMENT ${FERRY_TEST_ENVIRONMENT} UCX_MEM_EVENTS=no UCX_MEM_MMAP_HOOK_MODE=none
+      CACHE INTERNAL "")
+endif()
+
 # ferry_add_test(NAME COMMAND command... [ENVIRONMENT VARIABLE=value...])
 # Runs a command on that machine, with an empty XDG_CACHE_HOME of its own. Exit status 77 skips.
 function(ferry_add_test name)

@@ -31,7 +31,8 @@ HELPER u32 round_off(u32 bits, u32 shift)
 
 HELPER float fp16_to_float(u32 bits)
 {
-    u32 sign = (bits & 0x8000U) << 16, magnitude = bits & 0x7FFFU;
+    u32 sign = (bits & 0x8000U) << 16;
+    u32 magnitude = bits & 0x7FFFU;
     if (magnitude >= 0x7C00U)
         return float_of(sign | 0x7F800000U | magnitude << 13);
     if (magnitude >= 0x400U)
@@ -41,7 +42,8 @@ HELPER float fp16_to_float(u32 bits)
 
 HELPER u16 float_to_fp16(float value)
 {
-    u32 sign = bits_of(value) >> 16 & 0x8000U, magnitude = bits_of(value) & 0x7FFFFFFFU;
+    u32 sign = bits_of(value) >> 16 & 0x8000U;
+    u32 magnitude = bits_of(value) & 0x7FFFFFFFU;
     u32 exponent = magnitude >> 23;
     if (magnitude > 0x7F800000U)
         return (u16)(sign | 0x7E00U);
@@ -93,6 +95,7 @@ HELPER long combine_int64(long a, long b, u32 operation, u32 divisor)
     return divisor > 1 ? result / (long)divisor : result;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): all kernels have one signature. */
 KERNEL(ferry_reduce_any)
 {
     if (args.word[REDUCE_TYPE] == REDUCE_BF16)

@@ -17,6 +17,7 @@ HELPER double combine_fp64(double a, double b, u32 operation, u32 divisor)
     return divisor > 1 ? result / (double)divisor : result;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): all kernels have one signature. */
 KERNEL(ferry_reduce_fp64)
 {
     REDUCE_EACH(double, combine_fp64);

@@ -198,7 +198,8 @@ void cache_store(const settings *config, const pair_key *key, method way, const 
         return;
     int token = lock_file(config, ".lock", FILE_LOCK_WAIT_MS, NULL);
     machine_stamp now = stamp_now();
-    json_t *root = read_file(path), *wanted = key_to_json(key);
+    json_t *root = read_file(path);
+    json_t *wanted = key_to_json(key);
     if (!root)
         root = json_pack("{si ss ss s[]}", "format", CACHE_FORMAT, "host", now.host, "boot",
                          now.boot, "pairs");

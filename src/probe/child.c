@@ -47,7 +47,8 @@ static ferry_status locate(const char *name, char path[PATH_MAX])
 static char **child_environment(void)
 {
     static const char injection[] = "CUDA_INJECTION64_PATH=";
-    size_t count = 0, kept = 0;
+    size_t count = 0;
+    size_t kept = 0;
     while (environ && environ[count])
         count++;
     char **variables = calloc(count + 1, sizeof *variables);
@@ -71,7 +72,8 @@ static int spawn(const char *path, char *const arguments[], int pipe_end, int an
 
     /* In a group of its own, so that Ctrl-C in the application does not look like a crash. */
     posix_spawnattr_t attributes;
-    sigset_t none, all;
+    sigset_t none;
+    sigset_t all;
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawnattr_init(&attributes);

@@ -112,7 +112,8 @@ static ferry_status start(const settings *config, const pair_key *key, uint32_t 
     json_decref(request);
     if (!text)
         return fail(FERRY_NO_MEMORY, "no memory to start " HELPER_NAME);
-    char name[] = HELPER_NAME, version[] = HELPER_VERSION;
+    char name[] = HELPER_NAME;
+    char version[] = HELPER_VERSION;
     ferry_status status = child_start((char *[]){name, version, text, NULL}, HELPER_FD, out);
     free(text);
     return status;
@@ -126,7 +127,8 @@ ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *m
                     (key->src->exclusive ? key->src : key->dst)->name);
     while (*methods) {
         child helper;
-        conversation talk = {methods, sink, argument, false, METHOD_COUNT, SETUP_LIMIT_MS};
+        conversation talk = {NULL, sink, argument, false, METHOD_COUNT, SETUP_LIMIT_MS};
+        talk.methods = methods;
         TRY(start(config, key, *methods, &helper));
         TRY(converse(&helper, &talk, stop));
     }

@@ -29,7 +29,8 @@ static void announce_step(int64_t limit_ms)
 
 static ferry_status read_side(engine *e, json_t *request, const device **on, ferry_memory *kind)
 {
-    int api, memory;
+    int api;
+    int memory;
     const char *identity;
     if (json_unpack(request, "{si ss si}", "api", &api, "identity", &identity, "memory", &memory) ||
         !backend_of((ferry_api)api))

@@ -84,7 +84,8 @@ void pairs_destroy(pairs *all)
 
 pair_key pair_key_of(const allocation *dst, const allocation *src)
 {
-    const device *to = dst->endpoint->device, *from = src->endpoint->device;
+    const device *to = dst->endpoint->device;
+    const device *from = src->endpoint->device;
     return (pair_key){.dst = to,
                       .src = from,
                       .dst_kind = dst->kind,

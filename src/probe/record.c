@@ -59,7 +59,9 @@ static bool is_tile(json_int_t tile)
 
 static bool sample_from_json(json_t *row, size_t above, sample *out)
 {
-    json_int_t bytes, chunk, tile;
+    json_int_t bytes;
+    json_int_t chunk;
+    json_int_t tile;
     double seconds;
     if (json_unpack(row, "[IFII]", &bytes, &seconds, &chunk, &tile) != 0 ||
         bytes <= (json_int_t)above || !(seconds > 0 && seconds < 1e6) || chunk <= 0 ||

@@ -52,14 +52,15 @@ static size_t list_variants(method way, size_t bytes, variant variants[MOST_VARI
 
 static int by_value(const void *a, const void *b)
 {
-    double x = *(const double *)a, y = *(const double *)b;
+    double x = *(const double *)a;
+    double y = *(const double *)b;
     return (x > y) - (x < y);
 }
 
 static ferry_status time_once(trial *t, method way, size_t bytes, tuning tuned, double *seconds)
 {
     /* Each copy moves on through the buffers, since a program's data is seldom in a GPU's cache. */
-    size_t offset = t->timed_copies++ % (t->size / bytes) * bytes;
+    size_t offset = t->timed_copies++ % max_size(t->size / max_size(bytes, 1), 1) * bytes;
     int64_t start = clock_ns();
     TRY(trial_copy(t, &(plan){.way = way, .tuned = tuned}, offset, offset, bytes));
     *seconds = (double)(clock_ns() - start) / NS_PER_S;
@@ -89,7 +90,8 @@ static sample best_of(variant *variants, size_t count, size_t repeats, method wa
 static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
 {
     variant variants[MOST_VARIANTS];
-    size_t count = list_variants(way, bytes, variants), repeats = 0;
+    size_t count = list_variants(way, bytes, variants);
+    size_t repeats = 0;
     double warm_up;
     trial_announce_copies(t);
     TRY(time_once(t, way, bytes, variants[count - 1].tuned, &warm_up));

@@ -161,7 +161,10 @@ static ferry_status compare(const trial *t, const proof_round *r, uint64_t src_s
                             uint64_t dst_seed)
 {
     const uint64_t *words = t->host.view.base;
-    size_t count = r->span / sizeof *words, wrong = 0, unwritten = 0, first = 0;
+    size_t count = r->span / sizeof *words;
+    size_t wrong = 0;
+    size_t unwritten = 0;
+    size_t first = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t expected = pattern_word(t, src_seed, i);
         if (i == 0 || i == count - 1)
@@ -181,7 +184,8 @@ static ferry_status compare(const trial *t, const proof_round *r, uint64_t src_s
 
 static ferry_status prove_round(trial *t, method way, const proof_round *r)
 {
-    uint64_t src_seed = t->seed += t->size, dst_seed = t->seed += t->size;
+    uint64_t src_seed = t->seed += t->size;
+    uint64_t dst_seed = t->seed += t->size;
     TRY(fill(t, &t->src, r->span, src_seed));
     TRY(fill(t, &t->dst, r->span, dst_seed));
     plan chosen = {.way = way, .tuned = r->tuned};
@@ -241,7 +245,8 @@ static ferry_verdict verdict_of(ferry_status status)
 
 void trial_run(trial *t, method way, finding *out)
 {
-    const allocation *dst = &t->dst.view, *src = &t->src.view;
+    const allocation *dst = &t->dst.view;
+    const allocation *src = &t->src.view;
     const route *tried = route_of(way);
     const char *obstacle = tried->obstacle(dst, src);
     *out = (finding){.result = FERRY_VERDICT_UNAVAILABLE};
