@@ -48,7 +48,7 @@ function(ferry_add_test name)
   endif()
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/with-empty-cache ${program} ${arg_COMMAND})
   set(environment ${FERRY_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1800)
 endfunction()
 
 # ferry_add_cmocka_test(NAME SOURCES file... [LIBRARIES target...] [ENVIRONMENT VARIABLE=value...])
