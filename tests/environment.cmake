@@ -26,7 +26,8 @@ set(FERRY_TEST_ENVIRONMENT
     POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache
     RUSTICL_ENABLE=llvmpipe
     HWLOC_COMPONENTS=-opencl
-    ASAN_OPTIONS=allocator_may_return_null=1
+    # The leak check of GCC 12 crashes on the thread-local storage of libraries opened late.
+    ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     LSAN_OPTIONS=suppressions=${suppressions}/leak.supp:print_suppressions=0
     UBSAN_OPTIONS=print_stacktrace=1
     TSAN_OPTIONS=suppressions=${suppressions}/thread.supp:allocator_may_return_null=1

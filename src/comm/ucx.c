@@ -203,8 +203,20 @@ static void note_error(void *argument, ucp_ep_h endpoint, ucs_status_t result)
     ((net_link *)argument)->error = ucx.ucs_status_string(result);
 }
 
+/*
+ * UCX 1.13 aborts if a new endpoint takes over a TCP connection that has just broken, and whose
+ * removal it has put off until the next pass.
+ */
+static void finish_deferred_work(net *n)
+{
+    enum { IDLE_PASSES = 3, MOST_PASSES = 1000 };
+    for (int pass = 0, idle = 0; idle < IDLE_PASSES && pass < MOST_PASSES; pass++)
+        idle = net_progress(n) ? 0 : idle + 1;
+}
+
 ferry_status net_connect(net *n, const void *address, net_link *link)
 {
+    finish_deferred_work(n);
     ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
