@@ -15,6 +15,7 @@ static const ferry_transport transports[] = {FERRY_TRANSPORT_SHM, FERRY_TRANSPOR
 static void lose_rank_1(hand *self)
 {
     assert_ok(checked_all_reduce(self, 200003, 0));
+    crew_meet(self); /* or the fault could strike a rank that is still in that call */
     if (self->rank == 1)
         signal_self_soon(self->spec->variant);
     reduce_until_failure(self, "failed: rank 1 ");

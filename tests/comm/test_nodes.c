@@ -135,6 +135,7 @@ TEST(results_are_right_across_nodes)
 static void lose_a_rank(hand *self)
 {
     assert_ok(checked_all_reduce(self, 200003, 0));
+    crew_meet(self); /* or the fault could strike a rank that is still in that call */
     if (self->rank == 3)
         signal_self_soon(SIGKILL);
     reduce_until_failure(self, "failed: rank 3 ");
@@ -156,6 +157,7 @@ static void lose_the_link(hand *self)
     pthread_t cutter;
     bool cuts = self->rank == 0, cut = false;
     assert_ok(checked_all_reduce(self, 200003, 0));
+    crew_meet(self); /* or the fault could strike a rank that is still in that call */
     require(!cuts || pthread_create(&cutter, NULL, cut_the_wire, &cut) == 0);
     reduce_until_failure(self, "failed: rank ");
     int named = strstr(ferry_last_error(), "rank ")[strlen("rank ")] - '0';
