@@ -26,7 +26,7 @@ set(FERRY_TEST_ENVIRONMENT
     POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache
     RUSTICL_ENABLE=llvmpipe
     GPUFERRY_PROOF_TIMEOUT_MS=60000 # a slow machine must not look like a hang
-    HWLOC_COMPONENTS=-opencl
+    HWLOC_COMPONENTS=-opencl,-pci # the second plugin leaks, and hwloc reads sysfs without it
     # The leak check of GCC 12 crashes on the thread-local storage of libraries opened late.
     ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
     LSAN_OPTIONS=suppressions=${suppressions}/leak.supp:print_suppressions=0

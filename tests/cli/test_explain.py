@@ -44,9 +44,9 @@ class Explain(FreshMachineTest):
         bench = ["bench", *PAIR, "--sizes", "64K", "--seconds", "0.001"]
         (row,) = self.run_json(*bench)["results"]
         (choice,) = self.run_json("explain", *PAIR, "--sizes", "64K")["choices"]
-        self.assertEqual(
-            (row["route"], row["predicted_us"]), (choice["route"], choice["predicted_us"])
-        )
+        self.assertEqual(row["route"], choice["route"])
+        # The cache, from which the second reads, keeps five digits.
+        self.assertAlmostEqual(row["predicted_us"] / choice["predicted_us"], 1, delta=2e-4)
         self.assertGreater(row["warmup_seconds"], 0)
         self.assertIn(" pred ", self.run_tool(*bench, "--route", "all").stdout)
 
