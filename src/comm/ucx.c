@@ -14,7 +14,8 @@
 /* clang-format off */
 #define UCX_FUNCTIONS(X) \
     X(ucp_config_read) X(ucp_config_modify) X(ucp_config_print) X(ucp_config_release) \
-    X(ucp_init_version) X(ucp_cleanup) X(ucp_context_query) X(ucp_worker_create) \
+    X(ucp_get_version) X(ucp_init_version) X(ucp_cleanup) X(ucp_context_query) \
+    X(ucp_context_print_info) X(ucp_worker_create) \
     X(ucp_worker_destroy) X(ucp_worker_get_address) X(ucp_worker_release_address) \
     X(ucp_worker_progress) X(ucp_ep_create) X(ucp_ep_close_nbx) X(ucp_ep_print_info) \
     X(ucp_tag_send_nbx) X(ucp_tag_recv_nbx) X(ucp_tag_recv_request_test) \
@@ -65,29 +66,61 @@ static ferry_status check(ucs_status_t result, const char *call)
     return fail(FERRY_DRIVER_ERROR, "%s failed: %s", call, ucx.ucs_status_string(result));
 }
 
-static bool allows_every_transport(const ucp_config_t *config)
+/* Every release prints what only the newer ones can be asked for. */
+typedef void printer(void *subject, FILE *stream);
+
+static bool prints(printer *print, void *subject, const char *phrase)
 {
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
-        return true;
-    ucx.ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
-    fclose(stream);
-    bool all = strstr(text, "UCX_TLS=all\n");
+        return false;
+    print(subject, stream);
+    bool found = fclose(stream) == 0 && strstr(text, phrase);
     free(text);
-    return all;
+    return found;
 }
 
-/* UCX's own shared memory is open to the user's group, and `shm` does that job. */
-static ferry_status create_context(net *n)
+static void print_config(void *config, FILE *stream)
+{
+    ucx.ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+}
+
+static void print_context(void *context, FILE *stream)
+{
+    ucx.ucp_context_print_info(context, stream);
+}
+
+static void print_endpoint(void *endpoint, FILE *stream)
+{
+    ucx.ucp_ep_print_info(endpoint, stream);
+}
+
+/*
+ * A blocking connect holds up every other peer while a host is silent, and UCX aborts the process
+ * if the peer dies between it and the first send. Releases before 1.12 refuse the setting.
+ */
+static void connect_without_blocking(ucp_config_t *config)
+{
+    unsigned major;
+    unsigned minor;
+    unsigned patch;
+    ucx.ucp_get_version(&major, &minor, &patch);
+    ucx.ucp_config_modify(config, major == 1 && minor < 17 ? "CONN_NB" : "TCP_CONN_NB", "y");
+}
+
+static ferry_status create_context(net *n, bool tunes_tcp)
 {
     ucp_params_t wanted = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
     ucp_config_t *config;
     TRY(check(ucx.ucp_config_read(NULL, NULL, &config), "ucp_config_read"));
     ucs_status_t result = UCS_OK;
-    if (allows_every_transport(config))
+    /* UCX's own shared memory is open to the user's group, and `shm` does that job. */
+    if (prints(print_config, config, "UCX_TLS=all\n"))
         result = ucx.ucp_config_modify(config, "TLS", "^sm");
+    if (tunes_tcp)
+        connect_without_blocking(config);
     if (result == UCS_OK)
         result = ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, config, &n->context);
     ucx.ucp_config_release(config);
@@ -96,7 +129,13 @@ static ferry_status create_context(net *n)
 
 static ferry_status start(net *n)
 {
-    TRY(create_context(n));
+    TRY(create_context(n, true));
+    /* A worker would print a warning about the setting of a transport that it lacks. */
+    if (!prints(print_context, n->context, " tcp/")) {
+        ucx.ucp_cleanup(n->context);
+        n->context = NULL;
+        TRY(create_context(n, false));
+    }
     ucp_context_attr_t about = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     n->knows_cuda = ucx.ucp_context_query(n->context, &about) == UCS_OK &&
                     about.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
@@ -203,20 +242,8 @@ static void note_error(void *argument, ucp_ep_h endpoint, ucs_status_t result)
     ((net_link *)argument)->error = ucx.ucs_status_string(result);
 }
 
-/*
- * UCX 1.13 aborts if a new endpoint takes over a TCP connection that has just broken, and whose
- * removal it has put off until the next pass.
- */
-static void finish_deferred_work(net *n)
-{
-    enum { IDLE_PASSES = 3, MOST_PASSES = 1000 };
-    for (int pass = 0, idle = 0; idle < IDLE_PASSES && pass < MOST_PASSES; pass++)
-        idle = net_progress(n) ? 0 : idle + 1;
-}
-
 ferry_status net_connect(net *n, const void *address, net_link *link)
 {
-    finish_deferred_work(n);
     ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
@@ -229,19 +256,12 @@ ferry_status net_connect(net *n, const void *address, net_link *link)
     return FERRY_OK;
 }
 
-/* Every release prints an endpoint's lanes, while only the newer ones can be asked for them. */
 bool net_link_is_tcp(const net_link *link)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = link->endpoint ? open_memstream(&text, &size) : NULL;
-    if (!stream)
-        return false;
-    ucx.ucp_ep_print_info(link->endpoint, stream);
-    fclose(stream);
-    bool tcp = strstr(text, ":tcp/") && !strstr(text, ":rc_") && !strstr(text, ":dc_") &&
-               !strstr(text, ":ud_") && !strstr(text, ":srd/");
-    free(text);
+    static const char *const faster[] = {":rc_", ":dc_", ":ud_", ":srd/"};
+    bool tcp = link->endpoint && prints(print_endpoint, link->endpoint, ":tcp/");
+    for (size_t i = 0; tcp && i < COUNT_OF(faster); i++)
+        tcp = !prints(print_endpoint, link->endpoint, faster[i]);
     return tcp;
 }
 
