@@ -33,8 +33,8 @@ add_library(ferry_core STATIC
   backend/host/host.c backend/host/workers.c
   backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
   backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
-  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/memory.c engine/pool.c engine/progress.c
-  engine/shape.c engine/transfer.c
+  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/lanes.c engine/memory.c
+  engine/pool.c engine/progress.c engine/shape.c engine/spares.c engine/transfer.c
   route/compressed.c route/local.c route/migrate.c route/packing.c
   route/peer.c route/reduce.c route/route.c route/staged.c route/zero_copy.c
   probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c

@@ -19,8 +19,11 @@ ferry_add_cmocka_test(conformance
   LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=96M)
 ferry_add_cmocka_test(stand_in
   SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c
-          stand_in/peers.c stand_in/settings.c
+          stand_in/peers.c stand_in/settings.c stand_in/upkeep.c
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
+if(NOT POCL_ICD)
+  target_compile_definitions(test_stand_in PRIVATE WITHOUT_OPENCL)
+endif()
 
 add_subdirectory(backend)
 add_subdirectory(comm)

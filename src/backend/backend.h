@@ -39,8 +39,9 @@ typedef enum capability {
     CAN_SKIP_PINNING = 1 << 1,      /* it copies pageable memory at full speed */
     CAN_PIN_ANY_MEMORY = 1 << 2,    /* pin_adopt() is a documented feature of its API */
     CAN_REACH_HOST_MEMORY = 1 << 3, /* kernels may touch pinned memory, with system-scope fences */
+    CAN_SEE_ALL_ERRORS = 1 << 4,    /* each queue reports a failure on any stream of its context */
     CAN_HAND_OUT_POINTERS = 1 << 5, /* other libraries take its memory by address */
-    CAN_SEE_ALL_ERRORS = 1 << 4     /* each queue reports a failure on any stream of its context */
+    CAN_FREE_WITHOUT_WAITING = 1 << 6 /* release() does not wait for the device's other work */
 } capability;
 
 typedef enum endpoint_life {

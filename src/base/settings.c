@@ -97,6 +97,11 @@ static ferry_status read_host_threads(const char *text, settings *into)
     return read_count(text, &into->host_threads);
 }
 
+static ferry_status read_idle_time(const char *text, settings *into)
+{
+    return read_count(text, &into->idle_ms);
+}
+
 static ferry_status read_proof_timeout(const char *text, settings *into)
 {
     return read_count(text, &into->proof_timeout_ms);
@@ -128,6 +133,7 @@ static const struct {
     {"GPUFERRY_LOG", read_log},
     {"GPUFERRY_STAGING_LIMIT", read_staging_limit},
     {"GPUFERRY_HOST_THREADS", read_host_threads},
+    {"GPUFERRY_IDLE_MS", read_idle_time},
     {"GPUFERRY_DISABLE", read_disabled_routes},
     {"GPUFERRY_PROOF", read_proof_mode},
     {"GPUFERRY_PROOF_TIMEOUT_MS", read_proof_timeout},
@@ -168,6 +174,7 @@ ferry_status settings_load(const ferry_options *options, settings *out)
 {
     settings loaded = {.staging_limit = 256 * MIB,
                        .host_threads = default_host_threads(),
+                       .idle_ms = 10000,
                        .comm_timeout_ms = 300000,
                        .close_timeout_ms = 60000,
                        .proof_timeout_ms = 3000};

@@ -31,6 +31,7 @@ typedef struct settings {
     size_t staging_limit;
     uint32_t host_threads;
     uint32_t disabled_routes;
+    uint32_t idle_ms;
     uint32_t close_timeout_ms;
     uint32_t proof_timeout_ms;
     proof_mode proofs;

@@ -10,134 +10,21 @@ enum { MOST_IDLE_RETAINED = 8 };
 typedef struct endpoint_use {
     endpoint *endpoint;
     atomic_size_t users;
-    pthread_mutex_t lane_lock;
-    lane *idle[LANE_ROLES];
+    lane_store lanes;
     struct endpoint_use *next;
 } endpoint_use;
 
-static void lane_destroy(lane *gone)
+lane_store *endpoint_lanes(endpoint *at)
 {
-    const backend *ops = gone->endpoint->backend;
-    for (size_t slot = 0; slot < MOST_SLOTS; slot++) {
-        if (gone->fences[slot])
-            ops->fence_destroy(gone->fences[slot]);
-        if (gone->scratch[slot].base)
-            ops->release(&gone->scratch[slot]);
-    }
-    if (gone->table.base)
-        ops->release(&gone->table);
-    if (gone->edge)
-        ops->fence_destroy(gone->edge);
-    if (gone->queue)
-        ops->queue_destroy(gone->queue);
-    free(gone);
-}
-
-static ferry_status lane_equip(lane *fresh)
-{
-    endpoint *at = fresh->endpoint;
-    TRY(at->backend->fence_create(at, &fresh->edge));
-    if (fresh->role == LANE_STREAM)
-        return FERRY_OK;
-    for (size_t slot = 0; slot < MOST_SLOTS; slot++)
-        TRY(at->backend->fence_create(at, &fresh->fences[slot]));
-    return at->backend->queue_create(at, &fresh->queue);
-}
-
-ferry_status lane_take(engine *e, endpoint *at, lane_role role, lane **out)
-{
-    endpoint_use *use = at->use;
-    pthread_mutex_lock(&use->lane_lock);
-    lane *taken = use->idle[role];
-    if (taken)
-        use->idle[role] = taken->next;
-    pthread_mutex_unlock(&use->lane_lock);
-
-    if (!taken) {
-        taken = calloc(1, sizeof *taken);
-        if (!taken)
-            return fail(FERRY_NO_MEMORY, "no memory for a queue on %s", at->device->name);
-        taken->endpoint = at;
-        taken->role = role;
-        ferry_status status = lane_equip(taken);
-        if (status != FERRY_OK) {
-            lane_destroy(taken);
-            return status;
-        }
-        e->driver_allocations++;
-    }
-    *out = taken;
-    return FERRY_OK;
-}
-
-static ferry_status reserve(engine *e, endpoint *at, allocation *memory, size_t size)
-{
-    if (memory->size >= size)
-        return FERRY_OK;
-    /* Doubling keeps rare the frees, which wait for the whole device. */
-    allocation larger = {.endpoint = at,
-                         .size = max_size(size, min_size(2 * memory->size, 8 * MIB))};
-    ferry_status status = at->backend->allocate(&larger);
-    if (status != FERRY_OK)
-        return fail(status, "no scratch memory on %s: %s", at->device->name, error_text());
-    if (memory->base)
-        at->backend->release(memory);
-    *memory = larger;
-    e->driver_allocations++;
-    return FERRY_OK;
-}
-
-ferry_status lane_reserve_scratch(engine *e, lane *taken, size_t slots, size_t size)
-{
-    for (size_t slot = 0; slot < slots; slot++)
-        TRY(reserve(e, taken->endpoint, &taken->scratch[slot], size));
-    return FERRY_OK;
-}
-
-ferry_status lane_upload_table(engine *e, lane *taken, uint64_t id, const void *data, size_t size)
-{
-    if (taken->table_id == id)
-        return FERRY_OK;
-    taken->table_id = 0;
-    TRY(reserve(e, taken->endpoint, &taken->table, size));
-    TRY(taken->endpoint->backend->copy(taken->queue, place_in(&taken->table, 0),
-                                       place_on_host((void *)data), size));
-    taken->table_id = id;
-    return FERRY_OK;
-}
-
-void lane_give_back(lane *taken, bool reusable)
-{
-    if (!reusable) {
-        lane_destroy(taken);
-        return;
-    }
-    endpoint_use *use = taken->endpoint->use;
-    pthread_mutex_lock(&use->lane_lock);
-    taken->next = use->idle[taken->role];
-    use->idle[taken->role] = taken;
-    pthread_mutex_unlock(&use->lane_lock);
-}
-
-static void drop_lanes(endpoint_use *use)
-{
-    pthread_mutex_lock(&use->lane_lock);
-    for (size_t role = 0; role < LANE_ROLES; role++) {
-        while (use->idle[role]) {
-            lane *gone = use->idle[role];
-            use->idle[role] = gone->next;
-            lane_destroy(gone);
-        }
-    }
-    pthread_mutex_unlock(&use->lane_lock);
+    return &at->use->lanes;
 }
 
 static void close_endpoint(engine *e, endpoint_use *use)
 {
     pool_forget(e->staging, use->endpoint);
-    drop_lanes(use);
+    lane_store_empty(&use->lanes);
     use->endpoint->backend->endpoint_close(use->endpoint);
-    pthread_mutex_destroy(&use->lane_lock);
+    pthread_mutex_destroy(&use->lanes.lock);
     free(use);
 }
 
@@ -153,7 +40,7 @@ static ferry_status open_endpoint(engine *e, const device *on, void *native_cont
         free(use);
         return fail(status, "cannot open %s: %s", on->name, error_text());
     }
-    pthread_mutex_init(&use->lane_lock, NULL);
+    pthread_mutex_init(&use->lanes.lock, NULL);
     use->endpoint->use = use;
     use->next = e->endpoints;
     *out = e->endpoints = use;
@@ -225,7 +112,7 @@ void endpoints_drop_lanes(engine *e)
 {
     pthread_mutex_lock(&e->endpoint_lock);
     for (endpoint_use *use = e->endpoints; use; use = use->next)
-        drop_lanes(use);
+        lane_store_empty(&use->lanes);
     pthread_mutex_unlock(&e->endpoint_lock);
 }
 

@@ -9,4 +9,5 @@ set(devices host cuda:0)
 if(POCL_ICD)
   list(APPEND devices opencl:0)
 endif()
-ferry_add_test(soak COMMAND soak --seconds 4 ${devices} ENVIRONMENT FAKE_CUDA_MEMORY=96M)
+ferry_add_test(soak COMMAND soak --seconds 4 ${devices}
+               ENVIRONMENT FAKE_CUDA_MEMORY=96M GPUFERRY_IDLE_MS=100)

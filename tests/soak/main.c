@@ -10,9 +10,9 @@
 
 #include "soak.h"
 
-/* The library keeps queues for its busiest moment, so the warm-up is busier than the rest. */
+/* The library keeps CUDA scratch for its busiest moment, so the warm-up is busier than the rest. */
 enum { WARM_UP_THREADS = 10, THREADS = 4 };
-enum { ROUNDS = 12, WARM_UP_ROUNDS = 4, LAST_ROUNDS = 3 };
+enum { ROUNDS = 12, WARM_UP_ROUNDS = 4, SETTLED_ROUNDS = 3, LAST_ROUNDS = 3 };
 enum { RESIDENT_KIB, DESCRIPTORS, THREAD_COUNT, STRAY_ALLOCATIONS, RESOURCES };
 
 #define MIB ((size_t)1 << 20)
@@ -123,22 +123,37 @@ static long resident_slack_kib(double seconds)
 #endif
 }
 
-/* A resource has grown if it stays above its warm-up peak through all of the last rounds. */
+static long peak_of(long held[ROUNDS][RESOURCES], size_t what, size_t first, size_t end)
+{
+    long peak = 0;
+    for (size_t round = first; round < end; round++)
+        peak = held[round][what] > peak ? held[round][what] : peak;
+    return peak;
+}
+
+static bool ends_above(long held[ROUNDS][RESOURCES], size_t what, long limit)
+{
+    for (size_t round = ROUNDS - LAST_ROUNDS; round < ROUNDS; round++) {
+        if (held[round][what] <= limit)
+            return false;
+    }
+    return true;
+}
+
+/* A resource has grown if it stays above an earlier peak through all of the last rounds. */
 static void judge(long held[ROUNDS][RESOURCES], double seconds)
 {
     static const char *const names[RESOURCES] = {"resident memory", "descriptors", "threads",
                                                  "device allocations"};
     for (size_t what = 0; what < RESOURCES; what++) {
-        long peak = 0;
-        for (size_t round = 0; round < WARM_UP_ROUNDS; round++)
-            peak = held[round][what] > peak ? held[round][what] : peak;
-        long limit = peak + (what == RESIDENT_KIB ? resident_slack_kib(seconds) : 0);
-        bool grown = true;
-        for (size_t round = ROUNDS - LAST_ROUNDS; round < ROUNDS; round++)
-            grown = grown && held[round][what] > limit;
-        if (grown)
+        long slack = what == RESIDENT_KIB ? resident_slack_kib(seconds) : 0;
+        if (ends_above(held, what, peak_of(held, what, 0, WARM_UP_ROUNDS) + slack))
             soak_fail(names[what], "grew after the warm-up");
     }
+    /* What the library gives back after the warm-up must not hide a leak. */
+    long settled = peak_of(held, RESIDENT_KIB, WARM_UP_ROUNDS, WARM_UP_ROUNDS + SETTLED_ROUNDS);
+    if (ends_above(held, RESIDENT_KIB, settled + resident_slack_kib(seconds)))
+        soak_fail(names[RESIDENT_KIB], "grew under an even load");
 }
 
 static void print_round(size_t round, const worker *workers, const long held[RESOURCES])

@@ -71,7 +71,8 @@ TEST(staging_and_threads_can_be_limited)
 }
 
 static const char *const variables[] = {"GPUFERRY_LOG", "GPUFERRY_DISABLE",
-                                        "GPUFERRY_STAGING_LIMIT", "GPUFERRY_HOST_THREADS"};
+                                        "GPUFERRY_STAGING_LIMIT", "GPUFERRY_HOST_THREADS",
+                                        "GPUFERRY_IDLE_MS"};
 
 TEST(a_malformed_setting_is_named)
 {

@@ -5,7 +5,7 @@
 #include "fake_cuda/control.h"
 #include "support/trial.h"
 
-#define STAND_IN_GROUPS(X) X(peers) X(failures) X(settings) X(halo) X(hangs)
+#define STAND_IN_GROUPS(X) X(peers) X(failures) X(settings) X(halo) X(upkeep) X(hangs)
 
 #define DECLARE_GROUP(name) int run_##name(void);
 STAND_IN_GROUPS(DECLARE_GROUP)

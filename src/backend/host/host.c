@@ -65,10 +65,10 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
         free(at);
         return status;
     }
-    at->base =
-        (endpoint){.backend = &host_backend,
-                   .device = on,
-                   .capabilities = CAN_BE_DEREFERENCED | CAN_SKIP_PINNING | CAN_PIN_ANY_MEMORY};
+    at->base = (endpoint){.backend = &host_backend,
+                          .device = on,
+                          .capabilities = CAN_BE_DEREFERENCED | CAN_SKIP_PINNING |
+                                          CAN_PIN_ANY_MEMORY | CAN_FREE_WITHOUT_WAITING};
     *out = &at->base;
     return FERRY_OK;
 }

@@ -1,0 +1,109 @@
+/* What a context keeps between copies, and when it lets go. */
+#include <gpuferry/prepared.h>
+
+#include "base/clock.h"
+#include "stand_in/suite.h"
+#include "support/parcel.h"
+
+enum { BURST = 16, ENOUGH_FOR_TWO_SWEEPS = 600 };
+
+static parcel open_face(size_t rows, const site *dst, const site *src)
+{
+    parcel face = parcel_of_region((ferry_region){.size = sizeof(ferry_region),
+                                                  .row_bytes = 64,
+                                                  .rows = rows,
+                                                  .slices = 1,
+                                                  .dst = {.row_pitch = 80},
+                                                  .src = {.row_pitch = 96}});
+    face.options.route = FERRY_ROUTE_STAGED;
+    parcel_open(&face, dst, src);
+    return face;
+}
+
+/* Each set holds queues and scratch of its own, as a copy in flight does. */
+static void deliver_beside(parcel *delivered, const parcel *other, size_t others)
+{
+    ferry_prepared *sets[BURST];
+    for (size_t i = 0; i < others; i++) {
+        assert_ok(ferry_prepared_create(machine.context, &sets[i]));
+        assert_ok(parcel_add(other, sets[i]));
+        assert_ok(ferry_prepared_commit(sets[i]));
+    }
+    parcel_load(delivered);
+    require(parcel_deliver(delivered));
+    for (size_t i = 0; i < others; i++)
+        ferry_prepared_release(sets[i]);
+}
+
+static uint64_t allocations(void)
+{
+    return usage_of(machine.context).driver_allocations;
+}
+
+TEST(large_scratch_serves_a_copy_on_whichever_queue)
+{
+    machine_open("", NULL, NULL);
+    parcel small = open_face(100, gpu1, gpu0);
+    parcel large = open_face(40000, gpu1, gpu0);
+    deliver_beside(&large, &small, BURST);
+    uint64_t warm = allocations();
+    for (size_t others = 0; others < BURST; others += 3)
+        deliver_beside(&large, &small, others);
+    assert_int_equal(allocations(), warm);
+    parcel_close(&large);
+    parcel_close(&small);
+    machine_close();
+}
+
+/* What a second burst has to allocate, after a pause and then `copies` single ones. */
+static uint64_t cost_of_next_burst(const char *idle_ms, ferry_api api, size_t copies)
+{
+    setenv("GPUFERRY_IDLE_MS", idle_ms, 1);
+    machine_open("", NULL, api == FERRY_API_OPENCL ? "cuda:0,cuda:1,opencl:0" : NULL);
+    unsetenv("GPUFERRY_IDLE_MS");
+    const site *place = rig_need(&machine, api, 0);
+    parcel small = open_face(100, place, place);
+    deliver_beside(&small, &small, BURST);
+    clock_sleep(5 * NS_PER_MS);
+    uint64_t warm = allocations();
+    for (size_t i = 0; i < copies; i++)
+        assert_ok(parcel_copy(&small));
+    assert_int_equal(allocations(), warm);
+    deliver_beside(&small, &small, BURST);
+    uint64_t cost = allocations() - warm;
+    parcel_close(&small);
+    machine_close();
+    return cost;
+}
+
+TEST(neither_a_pause_nor_a_quick_run_of_copies_frees_anything)
+{
+    assert_int_equal(cost_of_next_burst("1", FERRY_API_CUDA, 1), 0);
+    assert_int_equal(cost_of_next_burst("3600000", FERRY_API_CUDA, ENOUGH_FOR_TWO_SWEEPS), 0);
+}
+
+/* Each copy has two queues on either side: one packs or unpacks, and one moves. */
+TEST(the_queues_of_a_burst_go_and_cuda_memory_stays)
+{
+    assert_int_equal(cost_of_next_burst("1", FERRY_API_CUDA, ENOUGH_FOR_TWO_SWEEPS), 4 * BURST);
+}
+
+/* A prepared copy also has two scratch buffers on either side. */
+TEST(opencl_scratch_goes_with_its_queues)
+{
+#ifdef WITHOUT_OPENCL
+    skip_test();
+#endif
+    assert_int_equal(cost_of_next_burst("1", FERRY_API_OPENCL, ENOUGH_FOR_TWO_SWEEPS), 8 * BURST);
+}
+
+int run_upkeep(void)
+{
+    const struct CMUnitTest upkeep[] = {
+        cmocka_unit_test(large_scratch_serves_a_copy_on_whichever_queue),
+        cmocka_unit_test(neither_a_pause_nor_a_quick_run_of_copies_frees_anything),
+        cmocka_unit_test(the_queues_of_a_burst_go_and_cuda_memory_stays),
+        cmocka_unit_test(opencl_scratch_goes_with_its_queues),
+    };
+    return cmocka_run_group_tests(upkeep, NULL, NULL);
+}
