@@ -1,21 +1,37 @@
 /* Kernels, which run as their host builds, and host functions. */
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "fake_cuda/faults.h"
+#include "fake_cuda/guest.h"
 #include "fake_cuda/memory.h"
 #include "fake_cuda/scheduler.h"
 
 struct CUfunc_st {
     CUmodule module;
+    const char *name;
     const kernel_entry *entry;
+    const guest_kernel *guest;
 };
 
 struct CUmod_st {
     object header;
-    struct CUfunc_st functions[KERNEL_COUNT];
+    struct CUfunc_st functions[KERNEL_COUNT + MOST_GUEST_KERNELS];
+    size_t count;
 };
+
+static void add_guests(CUmodule module, const char *image)
+{
+    const char *path = getenv("FAKE_CUDA_KERNELS");
+    void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+    const guest_kernel *guests = library ? dlsym(library, "guest_kernels") : NULL;
+    for (size_t i = 0; guests && i < MOST_GUEST_KERNELS && guests[i].name; i++)
+        if (strstr(image, guests[i].name))
+            module->functions[module->count++] =
+                (struct CUfunc_st){module, guests[i].name, .guest = &guests[i]};
+}
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
@@ -28,7 +44,9 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     *module = object_create(sizeof **module, context);
     for (size_t i = 0; i < KERNEL_COUNT; i++)
         if (strstr(image, kernel_table[i].name))
-            (*module)->functions[i] = (struct CUfunc_st){*module, &kernel_table[i]};
+            (*module)->functions[(*module)->count++] =
+                (struct CUfunc_st){*module, kernel_table[i].name, .entry = &kernel_table[i]};
+    add_guests(*module, image);
     return CUDA_SUCCESS;
 }
 
@@ -45,8 +63,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 {
     ENTER();
     CHECK(object_check(module));
-    for (size_t i = 0; i < KERNEL_COUNT; i++) {
-        if (module->functions[i].entry && strcmp(kernel_table[i].name, name) == 0) {
+    for (size_t i = 0; i < module->count; i++) {
+        if (strcmp(module->functions[i].name, name) == 0) {
             *function = &module->functions[i];
             return CUDA_SUCCESS;
         }
@@ -72,6 +90,10 @@ static bool step_kernel(operation *op)
             context->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
             return true;
         }
+    }
+    if (kernel->guest) {
+        kernel->guest->run(bytes[0], bytes[1], &kernel->args, kernel->groups);
+        return true;
     }
     if (!op->scratch)
         op->scratch = record_alloc(kernel->groups * sizeof(bool));
@@ -108,12 +130,18 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                 stream->header.context == context,
             CUDA_ERROR_INVALID_HANDLE);
     REQUIRE(grid_x && block_x && block_x <= 1024 && parameters && !extra, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, CUDA_ERROR_NOT_SUPPORTED);
+    const guest_kernel *guest = function->guest;
+    size_t pointers = guest ? 2 : 3;
+    size_t struct_size = guest ? guest->struct_size : sizeof(kernel_args);
+    REQUIRE((guest || grid_y == 1) && grid_z == 1 && block_y == 1 && block_z == 1 &&
+                struct_size <= sizeof(kernel_args),
+            CUDA_ERROR_NOT_SUPPORTED);
 
-    operation op = {.step = step_kernel, .kernel = {.entry = function->entry, .groups = grid_x}};
-    for (size_t i = 0; i < COUNT_OF(op.kernel.pointers); i++)
+    operation op = {.step = step_kernel,
+                    .kernel = {function->entry, guest, .groups = guest ? grid_y : grid_x}};
+    for (size_t i = 0; i < pointers; i++)
         memcpy(&op.kernel.pointers[i], parameters[i], sizeof(CUdeviceptr));
-    memcpy(&op.kernel.args, parameters[COUNT_OF(op.kernel.pointers)], sizeof op.kernel.args);
+    memcpy(&op.kernel.args, parameters[pointers], struct_size);
     driver.counters.launches++;
     return stream_submit_transfer(stream, &op);
 }

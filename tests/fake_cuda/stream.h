@@ -21,6 +21,7 @@ typedef struct copy_record {
 
 typedef struct kernel_record {
     const kernel_entry *entry;
+    const struct guest_kernel *guest; /* instead of `entry` */
     CUdeviceptr pointers[3];
     kernel_args args;
     u32 groups;

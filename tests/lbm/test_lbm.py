@@ -1,4 +1,4 @@
-"""The lattice Boltzmann example, on the host and PoCL: the stand-in driver cannot run its PTX."""
+"""The lattice Boltzmann example, on the host, PoCL and the stand-in CUDA driver."""
 
 import math
 import os
@@ -73,6 +73,13 @@ class Splits(unittest.TestCase):
     def test_opencl(self):
         routes = ["local", "staged", "migrate", "migrate-implicit", "naive"]
         self.check_identical("opencl:0,opencl:1", "z", routes)
+
+    def test_cuda(self):
+        if "no CUDA kernels" in attempt(f"{SMALL} --devices cuda:0").stderr:
+            self.skipTest("the build has no compiler for PTX")
+        routes = ["peer", "staged", "zero-copy", "naive"]
+        self.check_identical("cuda:0,cuda:1", "x", routes)
+        self.check_identical("cuda:0", "y", ["local"])
 
     def test_the_checksum_follows_the_fields(self):
         sums = {value(run(f"--devices host {SMALL} --steps {n}"), "checksum") for n in (25, 26)}
