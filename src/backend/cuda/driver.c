@@ -1,6 +1,7 @@
 #include "backend/cuda/driver.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -54,13 +55,28 @@ ferry_status cuda_driver_load(void)
     return *load_problem ? fail(FERRY_NOT_FOUND, "%s", load_problem) : FERRY_OK;
 }
 
+static int count_loads(struct dl_phdr_info *first, size_t size, void *loads)
+{
+    (void)size;
+    *(unsigned long long *)loads = first->dlpi_adds;
+    return 1;
+}
+
 bool cuda_driver_resident(void)
 {
+    static _Atomic unsigned long long absent_after;
     if (loaded)
         return true;
+    /* A miss searches the whole library path, which takes far longer than a small copy. */
+    unsigned long long loads = 0;
+    dl_iterate_phdr(count_loads, &loads);
+    if (loads != 0 && loads == absent_after)
+        return false;
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
     if (library)
         dlclose(library);
+    else
+        absent_after = loads;
     return library != NULL;
 }
 
