@@ -35,6 +35,14 @@ ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
                                      const ferry_region *region, const ferry_copy_options *options,
                                      ferry_request **request);
 
+/*
+ * ferry_copy_region() between two pointers, which it wraps for the length of the call. Each is of
+ * FERRY_API_HOST or FERRY_API_CUDA.
+ */
+ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void *dst,
+                                 ferry_api src_api, const void *src, const ferry_region *region,
+                                 const ferry_copy_options *options);
+
 /* Of any size, 0 too, and any alignment. Sources may overlap each other. */
 typedef struct ferry_block {
     size_t dst_offset;

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._dlpack import view_of_dlpack
 from ._native import CUDA, HOST, OPENCL
+from ._tensors import view_of_tensor
 from ._view import NO_STREAM, StreamRef, View
 
 
@@ -44,67 +45,6 @@ def _view_of_buffer(array: Any) -> View:
             "no __dlpack__ and no buffer protocol"
         ) from None
     return _view_of_numpy(np.asarray(exported))
-
-
-@functools.cache
-def _torch_type(dtype: Any) -> tuple[str, int]:
-    return str(dtype).removeprefix("torch."), dtype.itemsize
-
-
-@functools.cache
-def _torch_stream_getter() -> Callable[[int], int]:
-    torch = sys.modules["torch"]
-    # The public call builds a Stream object, which takes longer than all the rest of a copy.
-    raw: Callable[[int], int] | None = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    return raw or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
-
-
-def _torch_host_stream(tensor: Any) -> StreamRef:
-    if not tensor.is_cpu:
-        raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
-    cuda = sys.modules["torch"].cuda
-    if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
-        return CUDA, _torch_stream_getter()(cuda.current_device())
-    return NO_STREAM
-
-
-def _view_of_torch(tensor: Any) -> View:
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
-    name, itemsize = _torch_type(tensor.dtype)
-    on_gpu = tensor.is_cuda
-    return View(
-        CUDA if on_gpu else HOST,
-        tensor.data_ptr(),
-        tensor.shape,
-        None if tensor.is_contiguous() else [s * itemsize for s in tensor.stride()],
-        name,
-        itemsize,
-        tensor.nbytes,
-        (CUDA, _torch_stream_getter()(tensor.get_device()))
-        if on_gpu
-        else _torch_host_stream(tensor),
-        tensor,
-    )
-
-
-def plain_torch_pair(dst: Any, src: Any) -> tuple[StreamRef, StreamRef, str] | None:
-    """The streams and type of two like CUDA tensors that need no view, which takes microseconds."""
-    kinds: tuple[type, type] = type(dst), type(src)
-    if not (
-        kinds[0] is kinds[1]
-        and _reader_for(kinds[0]) is _view_of_torch
-        and dst.is_cuda
-        and src.is_cuda
-        and dst.dtype is src.dtype
-        and dst.shape == src.shape
-        and dst.is_contiguous()
-        and src.is_contiguous()
-    ) or (dst.is_conj() or src.is_conj() or dst.is_neg() or src.is_neg()):
-        return None
-    stream = _torch_stream_getter()
-    name, _ = _torch_type(dst.dtype)
-    return (CUDA, stream(dst.get_device())), (CUDA, stream(src.get_device())), name
 
 
 def _cupy_stream(array: Any) -> object:
@@ -174,13 +114,18 @@ def _view_of_other(array: Any) -> View:
 @functools.cache
 def _reader_for(kind: type) -> Callable[[Any], View]:
     for module, name, reader in (
-        ("torch", "Tensor", _view_of_torch),
+        ("torch", "Tensor", view_of_tensor),
         ("numpy", "ndarray", _view_of_numpy),
         ("pyopencl.array", "Array", _view_of_pyopencl),
     ):
         if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
             return reader
     return _view_of_jax if kind.__module__.startswith("jax") else _view_of_other
+
+
+@functools.cache
+def are_tensors(dst: type, src: type) -> bool:
+    return _reader_for(dst) is _reader_for(src) is view_of_tensor
 
 
 def view_of(array: Any) -> View:

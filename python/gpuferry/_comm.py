@@ -12,11 +12,11 @@ from typing import Any, Concatenate, Literal, ParamSpec
 
 from . import _native
 from ._buffer import Buffer, buffer_of, writable_buffer_of
-from ._copy import COMPRESSIONS, Compress, native_stream
 from ._devices import device_named
 from ._layout import Side, layout_of
 from ._lease import drop_ended
 from ._native import TYPES, Handle, MessageOptions, Region, Strides, check, choice, context, lib
+from ._options import COMPRESSIONS, Compress, native_stream
 from ._request import Request
 from ._view import NO_STREAM
 

@@ -1,46 +1,17 @@
 """Copies between arrays, once or prepared."""
 
-import functools
 from collections.abc import Iterable
-from ctypes import byref, c_int
-from typing import Any, Literal
+from ctypes import byref
+from typing import Any
 
-from ._arrays import plain_torch_pair, stream_of
+from ._arrays import are_tensors, stream_of
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._errors import TIMEOUT
 from ._layout import Layout, Side, layout_of
-from ._native import TYPES, CopyOptions, Handle, Stream, check, choice, context, lib
+from ._native import Handle, check, context, lib
+from ._options import Compress, copy_options, native_stream
 from ._request import Request, failure, wait_in_slices
-from ._view import StreamRef
-
-Compress = Literal["auto", "on", "off"]
-COMPRESSIONS = ("auto", "on", "off")
-
-
-def native_stream(stream: StreamRef) -> Stream:
-    return Stream(stream[0], 0, stream[1])
-
-
-def route_number(name: str) -> int:
-    number = c_int()
-    check(lib.ferry_route_find(name.encode(), byref(number)))
-    return number.value
-
-
-@functools.lru_cache(maxsize=256)
-def copy_options(
-    dst_stream: StreamRef, src_stream: StreamRef, dtype: str, route: str, compress: str
-) -> Any:
-    """A reference to options that are never changed, and so can be shared."""
-    return byref(
-        CopyOptions(
-            dst_stream=native_stream(dst_stream),
-            src_stream=native_stream(src_stream),
-            route=route_number(route),
-            type=TYPES.get(dtype, 0),
-            compression=choice("compress", compress, COMPRESSIONS),
-        )
-    )
+from ._tensors import copy_tensors
 
 
 def _describe(
@@ -64,7 +35,7 @@ def _describe(
     return to, start, options
 
 
-def _layout(to: Buffer, start: Buffer) -> Layout:
+def layout_between(to: Buffer, start: Buffer) -> Layout:
     return layout_of(
         to.view.shape,
         to.view.itemsize,
@@ -74,7 +45,7 @@ def _layout(to: Buffer, start: Buffer) -> Layout:
 
 
 def _start(to: Buffer, start: Buffer, options: Any) -> Request:
-    layout = _layout(to, start)
+    layout = layout_between(to, start)
     region = layout.region()
     if region is not None:
         handle = Handle()
@@ -126,11 +97,9 @@ def copy(
     the array's for Numba and PyOpenCL, the default one for PyCUDA. `dst_stream` and `src_stream`
     name others. Compression is lossless, and "auto" uses it where this machine gains by it.
     """
-    if dst_stream is None and src_stream is None and (plain := plain_torch_pair(dst, src)):
-        options = copy_options(*plain, route, compress)
-        status = lib.ferry_copy_cuda(context(), dst.data_ptr(), src.data_ptr(), src.nbytes, options)
-        if status:
-            raise failure(status, (dst, src))
+    on_own_streams = dst_stream is None and src_stream is None
+    kinds: tuple[type, type] = type(dst), type(src)
+    if on_own_streams and are_tensors(*kinds) and copy_tensors(dst, src, route, compress):
         return
     to, start, options = _describe(dst, src, route, compress, dst_stream, src_stream)
     if to.view.strides is not None or start.view.strides is not None:
@@ -175,7 +144,7 @@ class Prepared:
     def _add(self, to: Buffer, start: Buffer, options: Any) -> None:
         self._buffers += (to, start, to.view, start.view)  # a view keeps its stream alive
         handles = (self._handle, to.handle, start.handle)
-        layout = _layout(to, start)
+        layout = layout_between(to, start)
         region = layout.region()
         if region is not None:
             check(lib.ferry_prepared_add_region(*handles, byref(region), options))

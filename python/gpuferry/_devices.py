@@ -9,8 +9,8 @@ from typing import Any
 
 from . import _native
 from ._buffer import buffer_of
-from ._copy import copy_options
 from ._native import Handle, check, context, lib, text
+from ._options import copy_options
 from ._view import NO_STREAM
 
 _KINDS = {1: "gpu", 2: "cpu"}

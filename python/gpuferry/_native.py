@@ -171,6 +171,8 @@ _GIVE_STATUS = {
     "copy": "pzpzzp",
     "copy_cuda": "pppzp",
     "copy_async": "pzpzzpp",
+    "copy_pointers": "pipippp",
+    "copy_region": "pppp",
     "copy_region_async": "ppppp",
     "copy_blocks_async": "pppzpp",
     "request_wait": "pl",

@@ -83,7 +83,8 @@ static bool extend(size_t *extent, size_t count, size_t pitch)
            !__builtin_add_overflow(*extent, more, extent);
 }
 
-static ferry_status set_strides(cargo *load, shape *layout, side which, const ferry_strides *given)
+/* Sets a side's pitches, and gives its extent. */
+static ferry_status measure_side(shape *layout, side which, const ferry_strides *given, size_t *out)
 {
     size_t extent = layout->row_bytes;
     size_t row_pitch = given->row_pitch ? given->row_pitch : extent;
@@ -101,7 +102,31 @@ static ferry_status set_strides(cargo *load, shape *layout, side which, const fe
         return fail(FERRY_INVALID, "the %s region's size overflows", side_names[which]);
     layout->row_pitch[which] = row_pitch;
     layout->slice_pitch[which] = slice_pitch;
+    *out = extent;
+    return FERRY_OK;
+}
+
+static ferry_status set_strides(cargo *load, shape *layout, side which, const ferry_strides *given)
+{
+    size_t extent;
+    TRY(measure_side(layout, which, given, &extent));
     return set_side(load, which, given->offset, extent);
+}
+
+ferry_status region_reach(const ferry_region *region, side which, size_t *reach)
+{
+    ferry_region known;
+    TRY(check_given(region, "the region"));
+    TRY(read_options(region, &known, sizeof known, "ferry_region"));
+    const ferry_strides *given = which == SIDE_SRC ? &known.src : &known.dst;
+    shape layout = {.row_bytes = known.row_bytes, .rows = known.rows, .slices = known.slices};
+    size_t extent = 0;
+    if (known.row_bytes && known.rows && known.slices)
+        TRY(measure_side(&layout, which, given, &extent));
+    if (extent > SIZE_MAX - given->offset)
+        return fail(FERRY_INVALID, "the %s region's size overflows", side_names[which]);
+    *reach = given->offset + extent;
+    return FERRY_OK;
 }
 
 /* Fewer dimensions mean longer runs and fewer driver calls. */

@@ -30,6 +30,9 @@ ferry_status cargo_of_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry_b
                              size_t count, cargo *out);
 void cargo_free(cargo *load);
 
+/* The least size of a buffer that holds one side of a region. */
+ferry_status region_reach(const ferry_region *region, side which, size_t *reach);
+
 /* Holds its buffers; lets go of them and frees it. */
 void cargo_hold(const cargo *load);
 void cargo_drop(cargo *load);

@@ -77,6 +77,33 @@ ferry_status ferry_copy_region(ferry_buffer *dst, ferry_buffer *src, const ferry
     return copy_now(&load, options);
 }
 
+static ferry_status wrap_side(ferry_context *context, ferry_api api, void *pointer,
+                              const ferry_region *region, side which, ferry_buffer **out)
+{
+    size_t size;
+    TRY(region_reach(region, which, &size));
+    if (api == FERRY_API_CUDA)
+        return ferry_buffer_wrap_cuda(context, pointer, size, NULL, out);
+    if (api == FERRY_API_HOST)
+        return ferry_buffer_wrap_host(context, pointer, size, NULL, out);
+    return fail(FERRY_INVALID, "a pointer's API is FERRY_API_HOST or FERRY_API_CUDA, not %d", api);
+}
+
+ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void *dst,
+                                 ferry_api src_api, const void *src, const ferry_region *region,
+                                 const ferry_copy_options *options)
+{
+    ferry_buffer *to = NULL;
+    ferry_buffer *from = NULL;
+    TRY(wrap_side(context, dst_api, dst, region, SIDE_DST, &to));
+    ferry_status status = wrap_side(context, src_api, (void *)src, region, SIDE_SRC, &from);
+    if (status == FERRY_OK)
+        status = ferry_copy_region(to, from, region, options);
+    ferry_buffer_release(from);
+    ferry_buffer_release(to);
+    return status;
+}
+
 ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
                                      const ferry_region *region, const ferry_copy_options *options,
                                      ferry_request **request)

@@ -309,9 +309,8 @@ TEST(a_device_is_found_by_name_and_by_native_handle)
     }
 }
 
-static void bare_cuda_pointers_need_no_wrapping(void **state)
+TEST(bare_cuda_pointers_need_no_wrapping)
 {
-    (void)state;
     ferry_context *context = usual_rig()->context;
     const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
     block src = block_alloc(gpu, SIZE);
@@ -326,6 +325,41 @@ static void bare_cuda_pointers_need_no_wrapping(void **state)
     block_release(&dst);
 }
 
+TEST(a_region_between_bare_pointers_needs_no_wrapping)
+{
+    ferry_context *context = usual_rig()->context;
+    block gpu = block_alloc(rig_need(usual_rig(), FERRY_API_CUDA, 0), 16);
+    char text[] = "-ab-cd-ef";
+    char seen[17] = "................";
+    ferry_region region = {sizeof region, 2, 3, 1, .dst = {4, 5}, .src = {1, 3}};
+    block_write(&gpu, 0, seen, 16);
+    assert_ok(ferry_copy_pointers(context, FERRY_API_CUDA, gpu.native, FERRY_API_HOST, text,
+                                  &region, NULL));
+    block_read(&gpu, 0, seen, 16);
+    assert_string_equal(seen, "....ab...cd...ef");
+
+    ferry_region back = {sizeof back, 1, 3, 1, .src = {5, 5}};
+    assert_ok(ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_CUDA, gpu.native, &back,
+                                  NULL));
+    assert_string_equal(text, "bdf-cd-ef");
+
+    assert_refused(
+        ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_HOST, gpu.native, &back, NULL),
+        FERRY_INVALID, "CUDA device memory");
+    assert_refused(
+        ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_OPENCL, seen, &back, NULL),
+        FERRY_INVALID, "FERRY_API_HOST");
+    assert_refused(
+        ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_HOST, seen, NULL, NULL),
+        FERRY_INVALID, "region");
+    back.src.offset = SIZE_MAX - 2;
+    assert_refused(
+        ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_HOST, seen, &back, NULL),
+        FERRY_INVALID, "overflows");
+    assert_string_equal(text, "bdf-cd-ef");
+    block_release(&gpu);
+}
+
 int run_wrapping(void)
 {
 #define CASE(name) cmocka_unit_test_teardown(name, leave_gpu)
@@ -336,6 +370,7 @@ int run_wrapping(void)
         CASE(memory_in_the_callers_cuda_contexts),
         CASE(pool_memory),
         CASE(bare_cuda_pointers_need_no_wrapping),
+        CASE(a_region_between_bare_pointers_needs_no_wrapping),
         CASE(virtual_memory_across_two_mappings),
         CASE(managed_memory),
         CASE(each_cuda_allocator_through_gpuferry),

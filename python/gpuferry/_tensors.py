@@ -1,0 +1,89 @@
+"""PyTorch tensors: their views, and the short way for a blocking copy between two of them."""
+
+import functools
+import sys
+from collections.abc import Callable
+from ctypes import byref
+from typing import Any
+
+from ._layout import Side, layout_of
+from ._native import CUDA, HOST, context, lib
+from ._options import copy_options
+from ._request import failure
+from ._view import NO_STREAM, StreamRef, View
+
+
+@functools.cache
+def _type(dtype: Any) -> tuple[str, int]:
+    return str(dtype).removeprefix("torch."), dtype.itemsize
+
+
+@functools.cache
+def _stream_getter() -> Callable[[int], int]:
+    torch = sys.modules["torch"]
+    # The public call builds a Stream object, which takes longer than all the rest of a copy.
+    raw: Callable[[int], int] | None = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return raw or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
+
+
+def _place(tensor: Any) -> tuple[int, StreamRef]:
+    """The API of its memory, and the stream that may be using it."""
+    if tensor.is_cuda:
+        return CUDA, (CUDA, _stream_getter()(tensor.get_device()))
+    if not tensor.is_cpu:
+        raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
+    cuda = sys.modules["torch"].cuda
+    if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
+        return HOST, (CUDA, _stream_getter()(cuda.current_device()))
+    return HOST, NO_STREAM
+
+
+def view_of_tensor(tensor: Any) -> View:
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
+    name, itemsize = _type(tensor.dtype)
+    api, stream = _place(tensor)
+    return View(
+        api,
+        tensor.data_ptr(),
+        tensor.shape,
+        None if tensor.is_contiguous() else [s * itemsize for s in tensor.stride()],
+        name,
+        itemsize,
+        tensor.nbytes,
+        stream,
+        tensor,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _region(
+    shape: tuple[int, ...], itemsize: int, dst: tuple[int, ...], src: tuple[int, ...]
+) -> Any:
+    """A reference to a region that is never changed, or None. Strides are never negative."""
+    sides = (Side(0, [stride * itemsize for stride in strides]) for strides in (dst, src))
+    region = layout_of(shape, itemsize, *sides).region()
+    return None if region is None else byref(region)
+
+
+def copy_tensors(dst: Any, src: Any, route: str, compress: str) -> bool:
+    """Needs no views and one call. False, with nothing done, if the pair needs more than that."""
+    dtype, shape = dst.dtype, dst.shape
+    if dtype is not src.dtype or shape != src.shape:
+        return False
+    if dst.is_conj() or src.is_conj() or dst.is_neg() or src.is_neg():
+        return False
+    name, itemsize = _type(dtype)
+    (dst_api, dst_stream), (src_api, src_stream) = _place(dst), _place(src)
+    options = copy_options(dst_stream, src_stream, name, route, compress)
+    if dst_api == src_api == CUDA and dst.is_contiguous() and src.is_contiguous():
+        status = lib.ferry_copy_cuda(context(), dst.data_ptr(), src.data_ptr(), src.nbytes, options)
+    elif (region := _region(shape, itemsize, dst.stride(), src.stride())) is not None:
+        status = lib.ferry_copy_pointers(
+            context(), dst_api, dst.data_ptr(), src_api, src.data_ptr(), region, options
+        )
+    else:
+        return False
+    if status:
+        raise failure(status, (dst, src))
+    return True

@@ -1,0 +1,77 @@
+"""A blocking copy between two PyTorch tensors takes a way of its own."""
+
+import numpy as np
+import pytest
+from libraries import need_real_cuda
+
+import gpuferry
+
+torch = pytest.importorskip("torch")
+
+VIEWS = {
+    "whole": lambda t: t[:4, :5, :6].contiguous(),
+    "corner": lambda t: t[1:5, 2:7, 3:9],
+    "steps": lambda t: t[::2, ::2, ::2][:4, :5, :6],
+    "transposed": lambda t: t[:5, :4, :6].transpose(0, 1),
+}
+
+
+@pytest.fixture(params=["cpu", "pinned", "cuda"])
+def place(request):
+    if request.param == "cpu":
+        return lambda tensor: tensor
+    try:
+        need_real_cuda()
+    except LookupError as error:
+        pytest.skip(str(error))
+    return torch.Tensor.cuda if request.param == "cuda" else torch.Tensor.pin_memory
+
+
+other_place = place
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.complex128])
+def test_views_match_pytorchs_own_copy(place, other_place, dtype):
+    for pick_dst in VIEWS.values():
+        for pick_src in VIEWS.values():
+            src = pick_src(other_place(torch.randint(1, 100, (8, 10, 12)).to(dtype)))
+            whole = place(torch.randint(100, 200, (8, 10, 12)).to(dtype))
+            expected, dst = whole.clone(), pick_dst(whole)
+            pick_dst(expected).copy_(src)
+            gpuferry.copy(dst, src)
+            assert torch.equal(dst.cpu(), src.cpu())
+            assert torch.equal(whole, expected)
+
+
+def test_one_shape_with_two_element_sizes(place):
+    for dtype in torch.int16, torch.int64:
+        dst, src = place(torch.zeros(3, 4, dtype=dtype)), torch.arange(1, 7, dtype=dtype).view(3, 2)
+        gpuferry.copy(dst[:, 1:3], src)
+        assert dst.tolist() == [[0, 1, 2, 0], [0, 3, 4, 0], [0, 5, 6, 0]]
+
+
+def test_scalars_parameters_broadcasts_and_empty_tensors(place):
+    scalar = torch.nn.Parameter(place(torch.zeros(())))
+    gpuferry.copy(scalar, torch.tensor(2.5))
+    assert scalar.item() == 2.5
+    rows = place(torch.zeros(2, 3))
+    gpuferry.copy(rows, torch.arange(1.0, 4.0).expand(2, 3))
+    gpuferry.copy(rows[:, 1:1], torch.ones(2, 0))
+    np.testing.assert_array_equal(rows.cpu(), [[1, 2, 3]] * 2)
+
+
+def test_refusals_write_nothing(place):
+    line = place(torch.arange(8, dtype=torch.float32))
+    waves = place(torch.zeros(2, dtype=torch.complex64))
+    for dst, src, error, cause in (
+        (line, torch.ones(9), ValueError, "shape"),
+        (line, torch.ones(8, dtype=torch.int32), TypeError, "float32.*int32"),
+        (line, torch.ones(8, device="meta"), TypeError, "meta"),
+        (line[1:], line[:-1], ValueError, "overlap"),
+        (line[:6:2], line[2::2], ValueError, "overlap"),
+        (line[:1].expand(8), torch.ones(8), ValueError, "broadcast"),
+        (waves, torch.ones(2, dtype=torch.complex64).conj(), ValueError, "conjugation"),
+    ):
+        with pytest.raises(error, match=cause):
+            gpuferry.copy(dst, src)
+    assert (line.tolist(), waves.tolist()) == (list(range(8)), [0, 0])
