@@ -1,6 +1,6 @@
 """Measures the figures of docs/trace.md on a GPU.
 
-Usage: run.py GPUFERRY copies | overhead [SECONDS] | what-if EXCHANGE
+Usage: run.py GPUFERRY copies | overhead [SECONDS] | floor [SECONDS [PARTS...]] | what-if EXCHANGE
 """
 
 import json
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+TRAIN = [sys.executable, str(HERE / "train.py")]
 KINDS = ("h2d", "d2h", "d2d")
 
 
@@ -57,15 +58,9 @@ def copies(tool: str) -> None:
         print(check_copies(tool, library, "clean"))
 
 
-def overhead(tool: str, seconds: str = "12") -> None:
+def race(commands: dict[str, list[str]], seconds: float) -> None:
     """The processes take turns, so that a drift of the machine's speed meets them all alike."""
-    train = [sys.executable, str(HERE / "train.py")]
-    commands = {
-        "alone": train,
-        "gpuferry trace": [tool, "trace", "--report", "/dev/null", "--", *train],
-        "profiler, CUDA only": [*train, "cuda"],
-        "profiler": [*train, "cuda,cpu"],
-    }
+    commands = {"alone": TRAIN, "profiler": [*TRAIN, "cuda,cpu"], **commands}
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     names = [*commands, "alone", "gpuferry trace"]
     workers: list[tuple[str, Any]] = [
@@ -73,7 +68,7 @@ def overhead(tool: str, seconds: str = "12") -> None:
     ]
     launches = {name: json.loads(worker.stdout.readline()) for name, worker in workers}["profiler"]
     rounds: list[list[Any]] = [[] for _ in workers]
-    deadline = time.monotonic() + float(seconds)
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         for (_, worker), times in zip(workers, rounds, strict=True):
             worker.stdin.write(b"\n")
@@ -89,6 +84,25 @@ def overhead(tool: str, seconds: str = "12") -> None:
     for _, worker in workers:
         worker.terminate()
         worker.wait()
+
+
+def traced(tool: str) -> dict[str, list[str]]:
+    return {"gpuferry trace": [tool, "trace", "--report", "/dev/null", "--", *TRAIN]}
+
+
+def overhead(tool: str, seconds: str = "12") -> None:
+    race({**traced(tool), "profiler, CUDA only": [*TRAIN, "cuda"]}, float(seconds))
+
+
+def floor(tool: str, seconds: str = "30", *lists: str) -> None:
+    """Beside CUPTI alone, with each list of the parts that floor.c knows."""
+    library = Path(tool).resolve().with_name("libtrace-floor.so")
+    if not library.exists():
+        raise SystemExit(f"{library} is missing: build the target trace-floor")
+    inject = ["env", f"CUDA_INJECTION64_PATH={library}"]
+    lists = lists or ("calls", "copies", "kernels", "kernels,copies,calls,flush")
+    bare = {f"CUPTI, {parts}": [*inject, f"FLOOR_PARTS={parts}", *TRAIN] for parts in lists}
+    race({**traced(tool), **bare}, float(seconds))
 
 
 def twin_machine(tool: str, saved: Path) -> dict[str, Any]:
@@ -122,5 +136,10 @@ def what_if(tool: str, exchange: str) -> None:
 
 
 if __name__ == "__main__":
-    checks: dict[str, Any] = {"copies": copies, "overhead": overhead, "what-if": what_if}
+    checks: dict[str, Any] = {
+        "copies": copies,
+        "overhead": overhead,
+        "floor": floor,
+        "what-if": what_if,
+    }
     checks[sys.argv[2]](sys.argv[1], *sys.argv[3:])
