@@ -9,12 +9,13 @@
 #include "cli/json.h"
 #include "profile/event_log.h"
 
-enum { MOST_TRACKS = 1 << 16 };
+enum { MOST_TRACKS = 1 << 16, MOST_LAYERS = 64 };
 
-/* A stream of one process on one GPU: a row of the timeline. */
+/* A row of the timeline: a stream of one process on one GPU, or a further layer of it. */
 typedef struct track {
     uint64_t key;
     size_t number;
+    int64_t busy_until;
 } track;
 
 typedef struct timeline {
@@ -40,26 +41,43 @@ static int compare_tracks(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Names a track when it is first used. Streams past the limit share track 0. */
-static size_t track_of(timeline *t, const trace_record *r)
+/* Names a track when it is first used. NULL past the limit. */
+static track *find_track(timeline *t, const trace_record *r, uint64_t layer)
 {
-    track wanted = {(uint64_t)r->process << 40 | (uint64_t)r->gpu << 32 | r->stream,
-                    t->track_count + 1};
+    track wanted = {layer << 56 | (uint64_t)r->process << 40 | (uint64_t)r->gpu << 32 | r->stream,
+                    .number = t->track_count + 1};
     track *const *found = tfind(&wanted, &t->tracks, compare_tracks);
     if (found)
-        return (*found)->number;
+        return *found;
     track *added = t->track_count < MOST_TRACKS ? malloc(sizeof *added) : NULL;
     if (added)
         *added = wanted;
     if (!added || !tsearch(added, &t->tracks, compare_tracks)) {
         free(added);
-        return 0;
+        return NULL;
     }
     fprintf(t->stream,
             ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%u,\"tid\":%zu,"
-            "\"args\":{\"name\":\"GPU %d, stream %u\"}}",
-            r->process + 1, wanted.number, r->gpu, r->stream);
-    return ++t->track_count;
+            "\"args\":{\"name\":\"GPU %d, stream %u%s\"}}",
+            r->process + 1, wanted.number, r->gpu, r->stream, layer ? ", overlapping" : "");
+    t->track_count++;
+    return added;
+}
+
+/*
+ * Perfetto drops an event that starts within another of its track and ends after it, as a stream's
+ * kernels can. What finds no free track goes to track 0.
+ */
+static size_t track_of(timeline *t, const trace_record *r)
+{
+    track *row;
+    for (uint64_t layer = 0; layer < MOST_LAYERS && (row = find_track(t, r, layer)); layer++) {
+        if (row->busy_until <= r->start) {
+            row->busy_until = r->end;
+            return row->number;
+        }
+    }
+    return 0;
 }
 
 static void write_copy(FILE *stream, const trace_record *copy)

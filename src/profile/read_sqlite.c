@@ -1,8 +1,10 @@
 /* The database that `nsys export --type sqlite` writes. A table without rows is left out of it. */
 #include <sqlite3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile/event_log.h"
 #include "profile/readers.h"
 
 #define COPIES "CUPTI_ACTIVITY_KIND_MEMCPY"
@@ -196,6 +198,16 @@ static void add_peer_access(const database *e, sqlite3_stmt *row)
     profile_add_peer_access(e->into, (uint64_t)sqlite3_column_int64(row, 0));
 }
 
+/* A global id has the process's own in bits 24 to 47, below those of its machine. */
+static void title_processes(event_log *log)
+{
+    for (size_t i = 0; log && i < log->process_count; i++) {
+        logged_process *each = &log->processes[i];
+        if (each->input == log->input)
+            snprintf(each->title, sizeof each->title, "%d", (int)(each->id >> 24 & 0xffffff));
+    }
+}
+
 static ferry_status read_tables(database *e)
 {
     TRY(for_each_row(e, "SELECT count(*) FROM sqlite_master", NULL));
@@ -207,6 +219,7 @@ static ferry_status read_tables(database *e)
                            NULL) != SQLITE_OK)
         return refuse(e);
     TRY(read_events(e));
+    title_processes(e->into->log);
     if (!has(e, CALLS, "nameId"))
         return FERRY_OK;
     return for_each_row(e,

@@ -159,7 +159,7 @@ def nsys_export(events):
                 INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (9), (1);""")
             db.executemany("INSERT INTO StringIds VALUES (?, ?)", enumerate(KERNELS.values()))
             for event in events:
-                row = [event.start, event.start + event.duration, event.device, 5]
+                row = [event.start, event.start + event.duration, event.device, 1 << 48 | 145 << 24]
                 if event.size:
                     row += [
                         event.size,

@@ -1,6 +1,7 @@
 """Layouts that the random runs do not write, excerpts and bad input."""
 
 import gzip
+import json
 import os
 import unittest
 
@@ -62,6 +63,13 @@ COMBINED = """Time (%)  Total Time (ns)  Instances  Category  Operation
 
 
 class Layouts(runs.ProfileTest):
+    def test_an_export_s_timeline_names_processes_by_their_own_ids(self):
+        done = self.run_tool("profile", "--timeline", "-", self.save(runs.nsys_export(RUN)))
+        events = json.loads(done.stdout)["traceEvents"]
+        self.assertEqual(
+            [e["args"]["name"] for e in events if e["name"] == "process_name"], ["145"]
+        )
+
     def test_old_nvprof_keeps_calls_apart(self):
         report = self.judge(OLD_NVPROF + "3 tests passed\n")
         self.assert_seconds(report, compute=3, h2d=1)

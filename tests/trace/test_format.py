@@ -78,6 +78,14 @@ class Format(ToolTest):
         self.assertEqual(titles, ["40 app", "GPU 0, stream 7"])
         self.assertEqual(len(self.timeline(WHOLE.encode().replace(b"step", b"\xff"))), 4)
 
+    def test_kernels_that_overlap_on_one_stream_get_rows_of_their_own(self):
+        spans = (0, 5000), (4000, 5000), (4500, 100), (5000, 1000), (9000, 10)
+        body = "".join(f"K {start} {ns} 1 0 7 {n + 1} 1\n" for n, (start, ns) in enumerate(spans))
+        events = self.timeline((HEAD + body + "end\n").encode())
+        self.assertEqual([e["tid"] for e in events if e["ph"] == "X"], [1, 2, 3, 1, 1])
+        titles = [e["args"]["name"] for e in events if e["name"] == "thread_name"]
+        self.assertEqual(titles, ["GPU 0, stream 7", *["GPU 0, stream 7, overlapping"] * 2])
+
 
 if __name__ == "__main__":
     unittest.main()
