@@ -97,17 +97,25 @@ static void print_endpoint(void *endpoint, FILE *stream)
     ucx.ucp_ep_print_info(endpoint, stream);
 }
 
-/*
- * A blocking connect holds up every other peer while a host is silent, and UCX aborts the process
- * if the peer dies between it and the first send. Releases before 1.12 refuse the setting.
- */
-static void connect_without_blocking(ucp_config_t *config)
+/* The user's own value stands. Releases before 1.12 refuse it, and before 1.17 take no prefix. */
+static void set_tcp_default(ucp_config_t *config, const char *variable, const char *value)
 {
     unsigned major;
     unsigned minor;
     unsigned patch;
     ucx.ucp_get_version(&major, &minor, &patch);
-    ucx.ucp_config_modify(config, major == 1 && minor < 17 ? "CONN_NB" : "TCP_CONN_NB", "y");
+    const char *prefix = major == 1 && minor < 17 ? "UCX_TCP_" : "UCX_";
+    if (!getenv(variable))
+        ucx.ucp_config_modify(config, variable + strlen(prefix), value);
+}
+
+/* Each keeps UCX from aborting the process when a peer dies in the middle of a handshake. */
+static void tune_tcp(ucp_config_t *config)
+{
+    /* After a blocking connect it sends at once, on an endpoint that is not yet fit to fail. */
+    set_tcp_default(config, "UCX_TCP_CONN_NB", "y");
+    /* One event can close a crossing connection, whose own event comes later in the same batch. */
+    set_tcp_default(config, "UCX_TCP_MAX_POLL", "1");
 }
 
 static ferry_status create_context(net *n, bool tunes_tcp)
@@ -120,7 +128,7 @@ static ferry_status create_context(net *n, bool tunes_tcp)
     if (prints(print_config, config, "UCX_TLS=all\n"))
         result = ucx.ucp_config_modify(config, "TLS", "^sm");
     if (tunes_tcp)
-        connect_without_blocking(config);
+        tune_tcp(config);
     if (result == UCS_OK)
         result = ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wanted, config, &n->context);
     ucx.ucp_config_release(config);

@@ -11,8 +11,9 @@ ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c
                       LIBRARIES ferry_test_crew fake_cuda ENVIRONMENT ${on_loopback})
 ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_crew
                       ENVIRONMENT ${on_loopback})
-ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c LIBRARIES ferry_test_crew
-                      ENVIRONMENT ${on_loopback})
+ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c ${PROJECT_SOURCE_DIR}/src/comm/ucx.c
+                      LIBRARIES ferry_test_crew ENVIRONMENT ${on_loopback})
+target_include_directories(test_comm_dying_peer SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 ferry_add_cmocka_test(comm_packets SOURCES test_packets.c ${PROJECT_SOURCE_DIR}/src/comm/mailbox.c
                       LIBRARIES ferry_test_support ENVIRONMENT ${on_loopback})
 
