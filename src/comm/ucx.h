@@ -34,7 +34,10 @@ bool net_link_is_tcp(const net_link *link);
 /* Drops the connection at once, which fails the requests on it. */
 void net_disconnect(net_link *link);
 
-/* A failure shows in the request. */
+/*
+ * A failure shows in the request. Send nothing large before the peer has answered something small:
+ * UCX 1.13 aborts if a peer dies while a rendezvous waits for the connection.
+ */
 void net_send(net_link *link, const void *data, size_t size, uint64_t tag, net_request *out);
 void net_receive(net *n, void *data, size_t size, uint64_t tag, net_request *out);
 bool net_request_ended(net_request *request);

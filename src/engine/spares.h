@@ -1,6 +1,6 @@
 /*
- * Idle device buffers of one use on one endpoint. Each request takes the smallest that fits, so
- * together they hold what was needed at one time, not the largest size once for every lane.
+ * Idle device buffers of one use on one endpoint. Each request takes the smallest that fits, so a
+ * large one serves whichever lane needs it, and not every lane grows its own.
  */
 #ifndef FERRY_ENGINE_SPARES_H
 #define FERRY_ENGINE_SPARES_H

@@ -133,7 +133,9 @@ static void find_capabilities(opencl_endpoint *at)
     cl.GetDeviceInfo(at->base.device->native, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified,
                      &unified, NULL);
     at->unified_memory = unified || at->base.device->kind == FERRY_DEVICE_CPU;
-    at->base.capabilities |= CAN_FREE_WITHOUT_WAITING;
+    /* OpenCL defers a deletion, but does not promise that a GPU's driver returns at once. */
+    if (at->base.device->kind == FERRY_DEVICE_CPU)
+        at->base.capabilities |= CAN_FREE_WITHOUT_WAITING;
     if (at->unified_memory)
         at->base.capabilities |= CAN_SKIP_PINNING;
     find_amd_peers(at);
