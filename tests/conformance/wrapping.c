@@ -331,14 +331,14 @@ TEST(a_region_between_bare_pointers_needs_no_wrapping)
     block gpu = block_alloc(rig_need(usual_rig(), FERRY_API_CUDA, 0), 16);
     char text[] = "-ab-cd-ef";
     char seen[17] = "................";
-    ferry_region region = {sizeof region, 2, 3, 1, .dst = {4, 5}, .src = {1, 3}};
+    ferry_region region = {sizeof region, 2, 3, 1, .dst = {4, 5, 0}, .src = {1, 3, 0}};
     block_write(&gpu, 0, seen, 16);
     assert_ok(ferry_copy_pointers(context, FERRY_API_CUDA, gpu.native, FERRY_API_HOST, text,
                                   &region, NULL));
     block_read(&gpu, 0, seen, 16);
     assert_string_equal(seen, "....ab...cd...ef");
 
-    ferry_region back = {sizeof back, 1, 3, 1, .src = {5, 5}};
+    ferry_region back = {sizeof back, 1, 3, 1, .src = {5, 5, 0}};
     assert_ok(ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_CUDA, gpu.native, &back,
                                   NULL));
     assert_string_equal(text, "bdf-cd-ef");
