@@ -120,10 +120,10 @@ ferry_status specimen_prove(specimen *self, device_pair pair, ferry_memory memor
     return from_library(ferry_prove(self->dst, self->src, flags));
 }
 
-ferry_status specimen_explain(const specimen *self, size_t size, uint32_t avoid_routes,
+ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_options options,
                               ferry_route route, ferry_explanation *explanation)
 {
-    ferry_copy_options options = {.size = sizeof options, .avoid_routes = avoid_routes};
+    options.size = sizeof options;
     *explanation = (ferry_explanation){.size = sizeof *explanation};
     return from_library(ferry_explain(self->dst, self->src, size, &options, route, explanation));
 }

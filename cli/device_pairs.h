@@ -33,6 +33,12 @@ static inline bool pair_has_host(device_pair pair)
     return pair.src->info.api == FERRY_API_HOST || pair.dst->info.api == FERRY_API_HOST;
 }
 
+/* The library compresses by itself only where neither end is a processor. */
+static inline bool pair_may_compress(device_pair pair)
+{
+    return pair.src->info.kind != FERRY_DEVICE_CPU && pair.dst->info.kind != FERRY_DEVICE_CPU;
+}
+
 /* Small buffers that stand for a pair's memory in ferry_explain(). */
 typedef struct specimen {
     ferry_buffer *src, *dst;
@@ -43,7 +49,7 @@ typedef struct specimen {
  * ferry_prove() with `flags`. Release the specimen even after a failure.
  */
 ferry_status specimen_prove(specimen *self, device_pair pair, ferry_memory memory, uint32_t flags);
-ferry_status specimen_explain(const specimen *self, size_t size, uint32_t avoid_routes,
+ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_options options,
                               ferry_route route, ferry_explanation *explanation);
 void specimen_release(specimen *self);
 

@@ -5,6 +5,7 @@
 #include "base/route_name.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cli/benchmark/cargo.h"
 #include "cli/device_pairs.h"
 #include "cli/device_text.h"
 #include "cli/options.h"
@@ -14,7 +15,7 @@
 typedef struct explain_settings {
     const char *from, *to;
     size_list sizes;
-    uint32_t avoid;
+    ferry_copy_options copy;
     ferry_memory memory;
 } explain_settings;
 
@@ -55,18 +56,21 @@ static const option_spec options[] = {
     {"sizes", "LIST", "such as 4K,256M or 4K..1G (default: 4K,1M,256M)", option_sizes,
      FIELD(sizes)},
     {"avoid", "ROUTES", "leave these out of the choice, such as local,peer", option_avoid,
-     FIELD(avoid)},
+     FIELD(copy.avoid_routes)},
+    {"dtype", "TYPE", "bf16, fp16 or fp32, which lets a copy be compressed", option_dtype,
+     FIELD(copy.type)},
     {"memory", "KIND", "pool, virtual or managed for CUDA ends; pinned for a host end",
      option_memory, FIELD(memory)},
 };
 
-static ferry_status decide(const specimen *buffers, size_t bytes, uint32_t avoid, decision *out)
+static ferry_status decide(const specimen *buffers, size_t bytes, ferry_copy_options copy,
+                           decision *out)
 {
     *out = (decision){.bytes = bytes, .count = 1};
-    TRY(specimen_explain(buffers, bytes, avoid, FERRY_ROUTE_AUTO, &out->routes[0]));
+    TRY(specimen_explain(buffers, bytes, copy, FERRY_ROUTE_AUTO, &out->routes[0]));
     for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
         if (route != (int)out->routes[0].route)
-            TRY(specimen_explain(buffers, bytes, avoid, route, &out->routes[out->count++]));
+            TRY(specimen_explain(buffers, bytes, copy, route, &out->routes[out->count++]));
     return FERRY_OK;
 }
 
@@ -78,8 +82,9 @@ static bool is_broken(const ferry_explanation *route)
 static json_t *route_json(const ferry_explanation *route, size_t bytes)
 {
     bool timed = route->seconds > 0;
-    return json_pack("{ss ss so so so so}", "route", route_name(route->route), "status",
-                     ferry_verdict_name(route->verdict), "chunk_bytes",
+    return json_pack("{ss ss sb so so so so}", "route", route_name(route->route), "status",
+                     ferry_verdict_name(route->verdict), "compressed", route->compressed,
+                     "chunk_bytes",
                      route->chunk_size ? json_integer((json_int_t)route->chunk_size) : json_null(),
                      "predicted_us", timed ? json_real(route->seconds * 1e6) : json_null(), "gbps",
                      timed ? json_real((double)bytes / route->seconds / 1e9) : json_null(), "why",
@@ -105,7 +110,8 @@ static void print_route(const ferry_explanation *route, size_t bytes)
     if (route->seconds > 0)
         printf("%.1f us, %.2f GB/s, ", route->seconds * 1e6, (double)bytes / route->seconds / 1e9);
     if (route->chunk_size)
-        printf("chunks of %s: ", text_of_size(route->chunk_size).text);
+        printf("%schunks of %s: ", route->compressed ? "compressed " : "",
+               text_of_size(route->chunk_size).text);
     if (is_broken(route))
         printf("FAILED ITS PROOF (%s): ", ferry_verdict_name(route->verdict));
     puts(terminal_safe(route->reason).text);
@@ -135,7 +141,7 @@ static ferry_status explain_sizes(device_pair pair, const specimen *buffers, inv
     const explain_settings *settings = call->settings;
     for (size_t i = 0; i < settings->sizes.count; i++) {
         decision made;
-        TRY(decide(buffers, settings->sizes.values[i], settings->avoid, &made));
+        TRY(decide(buffers, settings->sizes.values[i], settings->copy, &made));
         for (size_t route = 0; route < made.count; route++)
             if (is_broken(&made.routes[route]))
                 call->exit_code = EXIT_FAULT;
@@ -155,8 +161,10 @@ static ferry_status explain_pairs(const pair_list *list, invocation *call, json_
                     "there is no CUDA or OpenCL device; `gpuferry devices` says why");
     for (size_t i = 0; i < list->count; i++) {
         specimen buffers;
+        bool with_codec = settings->copy.type && pair_may_compress(list->pairs[i]);
         progress_show(i, list->count, "proving routes");
-        ferry_status status = specimen_prove(&buffers, list->pairs[i], settings->memory, 0);
+        ferry_status status = specimen_prove(&buffers, list->pairs[i], settings->memory,
+                                             with_codec ? FERRY_PROVE_COMPRESSION : 0);
         progress_clear();
         if (status == FERRY_OK)
             status = explain_sizes(list->pairs[i], &buffers, call, choices);

@@ -5,11 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *check_name(const check *made)
+{
+    return made->compressed ? "compressed" : route_name(made->route);
+}
+
 sentence check_sentence(const check *made)
 {
     sentence said;
     snprintf(said.text, sizeof said.text, "%s -> %s, %s on %s memory: %s: %s",
-             made->pair.src->info.name, made->pair.dst->info.name, route_name(made->route),
+             made->pair.src->info.name, made->pair.dst->info.name, check_name(made),
              memory_name(made->memory), ferry_verdict_name(made->verdict), made->detail);
     return said;
 }

@@ -14,6 +14,7 @@ typedef struct check {
     device_pair pair;
     ferry_memory memory;
     ferry_route route;
+    bool compressed;               /* `staged` with the codec, on data like bf16 weights */
     ferry_verdict verdict;         /* FERRY_VERDICT_UNTRIED: no proof could run */
     char detail[512];              /* why, unless the verdict is ok */
     html_point rates[CHECK_SIZES]; /* zero unless it is ok */
@@ -54,6 +55,9 @@ static inline bool check_is_fault(const check *made)
 {
     return made->verdict >= FERRY_VERDICT_CORRUPT;
 }
+
+/* The route's name, or "compressed". */
+const char *check_name(const check *made);
 
 typedef struct sentence {
     char text[FINDING_TEXT_SIZE];

@@ -21,7 +21,7 @@ static size_t list_series(const examination *self, html_series *series, chart_ti
         const ferry_device_info *dst = &each->pair.dst->info;
         pair_title(src, dst, titles[count].text, sizeof titles->text);
         series[count] = (html_series){.chart = titles[count].text,
-                                      .label = route_name(each->route),
+                                      .label = check_name(each),
                                       .points = each->rates,
                                       .point_count = CHECK_SIZES};
         count++;

@@ -24,7 +24,7 @@ static void print_check(const check *made)
     const ferry_device_info *src = &made->pair.src->info;
     const ferry_device_info *dst = &made->pair.dst->info;
     bool might_be_peers = src != dst && src->api == dst->api && src->kind == FERRY_DEVICE_GPU;
-    const char *route = route_name(made->route);
+    const char *route = check_name(made);
     if (made->verdict == FERRY_VERDICT_OK)
         printf("  %s ok %.1f", route, check_gbps(made));
     else if (check_is_fault(made))
@@ -44,7 +44,7 @@ void doctor_print_checks(const examination *self, size_t first)
             printf("%-9s -> %-9s %-7s", each->pair.src->info.name, each->pair.dst->info.name,
                    memory_name(each->memory));
         print_check(each);
-        if (each->route == ROUTE_COUNT - 1)
+        if (each + 1 == self->checks + self->check_count || each[1].route == FERRY_ROUTE_LOCAL)
             putchar('\n');
     }
     fflush(stdout);
@@ -122,10 +122,13 @@ ferry_status doctor_print_json(const examination *self)
 {
     json_t *devices = json_array();
     json_t *checks = json_array();
+    json_t *compression = json_array();
     for (size_t i = 0; i < self->devices.device_count; i++)
         json_push(&devices, device_json(&self->devices.devices[i].info));
     for (size_t i = 0; i < self->check_count; i++)
-        json_push(&checks, check_json(&self->checks[i]));
-    return json_print(json_pack("{so so so}", "devices", devices, "checks", checks, "findings",
+        json_push(self->checks[i].compressed ? &compression : &checks,
+                  check_json(&self->checks[i]));
+    return json_print(json_pack("{so so so so}", "devices", devices, "checks", checks,
+                                "compression", compression, "findings",
                                 doctor_findings_json(self)));
 }

@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "cli/doctor/examination.h"
 
+/* A pass over a pair gives a check for each route. The codec's follows, zeroed if not tried. */
+enum { CODEC_CHECK = ROUTE_COUNT, CHECK_SLOTS };
+
 /* A direct copy that loses to staging by less than this may be noise. */
 #define SLOW_PEER_SHARE 0.8
 
@@ -39,6 +42,9 @@ static const advice optional_route_fails = {
     "A fault in the driver's handling of mapped host memory or of buffer migration.",
     "gpuferry avoids the route. Elsewhere, prefer plain reads and writes through pinned memory. "
     "Update the driver."};
+static const advice codec_fails = {
+    "compression", HTML_FAULT, "The driver miscompiles the codec's kernels, or fails to run them.",
+    "gpuferry copies uncompressed between these devices. Update the driver."};
 static const advice plain_copy_fails = {
     "route", HTML_FAULT,
     "Even a plain copy fails: a faulty card, link or driver, or a GPU too busy to answer.",
@@ -57,10 +63,13 @@ static const advice not_tried = {
 static void read_check(const specimen *buffers, check *made)
 {
     html_point rates[CHECK_SIZES];
+    ferry_copy_options copy = {0};
+    if (made->compressed)
+        copy = (ferry_copy_options){.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON};
     for (size_t i = 0; i < CHECK_SIZES; i++) {
         size_t bytes = 4 * KIB << 2 * i;
         ferry_explanation told;
-        bool answered = specimen_explain(buffers, bytes, 0, made->route, &told) == FERRY_OK;
+        bool answered = specimen_explain(buffers, bytes, copy, made->route, &told) == FERRY_OK;
         made->verdict = answered ? told.verdict : FERRY_VERDICT_UNTRIED;
         if (made->verdict != FERRY_VERDICT_OK) {
             snprintf(made->detail, sizeof made->detail, "%s",
@@ -73,14 +82,26 @@ static void read_check(const specimen *buffers, check *made)
         made->rates[i] = rates[i];
 }
 
+/* The codec's kernels are the same for every kind of memory, so one kind tells of them. */
+static int slots_for(device_pair pair, ferry_memory memory)
+{
+    return pair_may_compress(pair) && memory == FERRY_MEMORY_DEFAULT ? CHECK_SLOTS : CODEC_CHECK;
+}
+
 /* `checks` is indexed by route. A device that lacks the kind of memory has no route for it. */
-static void try_memory(device_pair pair, ferry_memory memory, check checks[ROUTE_COUNT])
+static void try_memory(device_pair pair, ferry_memory memory, check checks[CHECK_SLOTS])
 {
     specimen buffers;
-    ferry_status status = specimen_prove(&buffers, pair, memory, FERRY_PROVE_AGAIN);
-    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++) {
-        check *made = &checks[route];
-        *made = (check){.pair = pair, .memory = memory, .route = route};
+    int slots = slots_for(pair, memory);
+    uint32_t flags = FERRY_PROVE_AGAIN | (slots > CODEC_CHECK ? FERRY_PROVE_COMPRESSION : 0);
+    checks[CODEC_CHECK] = (check){0};
+    ferry_status status = specimen_prove(&buffers, pair, memory, flags);
+    for (int slot = FERRY_ROUTE_LOCAL; slot < slots; slot++) {
+        check *made = &checks[slot];
+        *made = (check){.pair = pair,
+                        .memory = memory,
+                        .route = slot == CODEC_CHECK ? FERRY_ROUTE_STAGED : slot,
+                        .compressed = slot == CODEC_CHECK};
         if (status == FERRY_OK) {
             read_check(&buffers, made);
             continue;
@@ -92,8 +113,11 @@ static void try_memory(device_pair pair, ferry_memory memory, check checks[ROUTE
     specimen_release(&buffers);
 }
 
-static const advice *diagnose(const check *broken, bool default_memory_is_sound)
+static const advice *diagnose(const check *broken, const check checks[CHECK_SLOTS],
+                              bool default_memory_is_sound)
 {
+    if (broken->compressed && !check_is_fault(&checks[FERRY_ROUTE_STAGED]))
+        return &codec_fails;
     if (broken->route == FERRY_ROUTE_LOCAL || broken->route == FERRY_ROUTE_STAGED)
         return &plain_copy_fails;
     if (broken->route != FERRY_ROUTE_PEER)
@@ -106,17 +130,17 @@ static const advice *diagnose(const check *broken, bool default_memory_is_sound)
 }
 
 /* Routes that were not tried share their reason, so it is noted once. */
-static void record(examination *self, const check checks[ROUTE_COUNT],
-                   const check on_default_memory[ROUTE_COUNT])
+static void record(examination *self, const check checks[CHECK_SLOTS],
+                   const check on_default_memory[CHECK_SLOTS])
 {
     const check *untried = NULL;
-    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++) {
-        const check *made = &checks[route];
+    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS && checks[slot].route; slot++) {
+        const check *made = &checks[slot];
         examination_add_check(self, made);
         if (check_is_fault(made))
-            examination_note(self,
-                             diagnose(made, on_default_memory[route].verdict == FERRY_VERDICT_OK),
-                             "%s", check_sentence(made).text);
+            examination_note(
+                self, diagnose(made, checks, on_default_memory[slot].verdict == FERRY_VERDICT_OK),
+                "%s", check_sentence(made).text);
         if (made->verdict == FERRY_VERDICT_UNTRIED)
             untried = made;
     }
@@ -125,7 +149,7 @@ static void record(examination *self, const check checks[ROUTE_COUNT],
                          untried->pair.dst->info.name, untried->detail);
 }
 
-static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
+static void compare_peer_with_staged(examination *self, const check checks[CHECK_SLOTS])
 {
     const check *peer = &checks[FERRY_ROUTE_PEER];
     const check *staged = &checks[FERRY_ROUTE_STAGED];
@@ -135,10 +159,10 @@ static void compare_peer_with_staged(examination *self, const check checks[ROUTE
                          check_gbps(staged));
 }
 
-static bool any_hangs(const check checks[ROUTE_COUNT])
+static bool any_hangs(const check checks[CHECK_SLOTS])
 {
-    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
-        if (checks[route].verdict == FERRY_VERDICT_HANG)
+    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS; slot++)
+        if (checks[slot].verdict == FERRY_VERDICT_HANG)
             return true;
     return false;
 }
@@ -147,8 +171,8 @@ void examine_routes(examination *self, device_pair pair)
 {
     /* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
     bool pinned = pair_has_host(pair) && pair.src != pair.dst;
-    check first[ROUTE_COUNT];
-    check other[ROUTE_COUNT];
+    check first[CHECK_SLOTS];
+    check other[CHECK_SLOTS];
     try_memory(pair, pinned ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT, first);
     record(self, first, first);
     compare_peer_with_staged(self, first);

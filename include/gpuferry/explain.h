@@ -34,7 +34,8 @@ typedef struct ferry_explanation {
 /*
  * Explains `route` for a copy of `size` bytes between memory like `src` and `dst`, with `options`
  * as for ferry_copy(). FERRY_ROUTE_AUTO explains whichever route is chosen. `size` may exceed the
- * buffers. It tells what is known now, and neither starts a proof nor waits for one.
+ * buffers. It tells what is known now, and neither starts a proof nor waits for one. With
+ * compression forced on, the verdict for FERRY_ROUTE_STAGED is that of the codec's proof.
  */
 ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
                            const ferry_copy_options *options, ferry_route route,

@@ -1,5 +1,6 @@
 /* Proving a pair's routes on request, and putting the planner's choice into words. */
 #include <stdio.h>
+#include <string.h>
 
 #include "api/choose.h"
 #include "base/route_name.h"
@@ -116,10 +117,26 @@ static void explain_loss(const plan *loser, const plan *chosen, char *text, size
         snprintf(text, room, "%s is more direct", route_name(method_route(chosen->way)));
 }
 
-static void explain_route(const survey *s, const plan *chosen, size_t size, ferry_explanation *out)
+static void add_why_uncompressed(const survey *s, char *text, size_t room)
+{
+    const char *obstacle = s->candidates[METHOD_COMPRESSED].obstacle;
+    bool broken = s->possible & METHOD_BIT(METHOD_COMPRESSED) &&
+                  verdict_is_fault(s->known->methods[METHOD_COMPRESSED].result);
+    size_t used = strlen(text);
+    snprintf(text + used, room - used, "; %s: %s",
+             broken ? "compression failed its proof" : "not compressed",
+             obstacle ? obstacle : "the codec timed too slow to gain");
+}
+
+static void explain_route(const survey *s, const ferry_copy_options *options, const plan *chosen,
+                          ferry_explanation *out)
 {
     bool open;
+    size_t size = s->work->size;
     plan own = plan_within(s, out->route, size, &open);
+    bool is_staged = out->route == FERRY_ROUTE_STAGED;
+    if (is_staged && options->compression == FERRY_COMPRESS_ON)
+        own.way = METHOD_COMPRESSED;
     const finding *found = &s->known->methods[own.way];
     out->verdict = s->possible & METHOD_BIT(own.way) ? found->result : FERRY_VERDICT_UNAVAILABLE;
     out->chosen = chosen->way == own.way;
@@ -147,6 +164,9 @@ static void explain_route(const survey *s, const plan *chosen, size_t size, ferr
     } else {
         explain_loss(&own, chosen, out->reason, sizeof out->reason);
     }
+    if (is_staged && !out->compressed && options->compression == FERRY_COMPRESS_AUTO &&
+        plan_can_code(options->type))
+        add_why_uncompressed(s, out->reason, sizeof out->reason);
 }
 
 ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
@@ -168,6 +188,6 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
         return status;
     ferry_explanation result = {.route = asked_route == FERRY_ROUTE_AUTO ? method_route(chosen.way)
                                                                          : asked_route};
-    explain_route(&s, &chosen, size, &result);
+    explain_route(&s, &known, &chosen, &result);
     return write_result(explanation, &result, sizeof result, "ferry_explanation");
 }

@@ -38,6 +38,25 @@ class Pairs(FreshMachineTest):
         self.assertIn("NCCL_P2P_DISABLE=1", page.read_text())
         self.assertNotIn("-> cuda:0", done.stdout)
 
+    def test_compression_is_tried_between_gpus_alone(self):
+        tried = self.run_json("doctor", "--from", "cuda:0")["compression"]
+        self.assertEqual(
+            sorted((check["dst"], check["status"], check["gbps"] > 0) for check in tried),
+            [("cuda:0", "ok", True), ("cuda:1", "ok", True)],
+        )
+
+    def test_a_broken_codec_is_named_until_it_is_cured(self):
+        pair = ["--from", "cuda:0", "--to", "cuda:1"]
+        os.environ["GPUFERRY_DISABLE"] = "zero-copy"
+        report = self.run_json("doctor", *pair, exit_code=1, FAKE_CUDA_FAULTS="drop-kernels:1")
+        self.assertEqual([check["status"] for check in report["compression"]], ["corrupt"])
+        self.assertEqual({check["status"] for check in report["checks"]}, {"ok", "unavailable"})
+        self.assertEqual(report["findings"][0]["topic"], "compression")
+        explain = ["explain", *pair, "--dtype", "bf16"]
+        self.assertIn("compression failed its proof", self.run_tool(*explain).stdout)
+        self.assertRegex(self.run_tool("doctor", *pair).stdout, r"default .* compressed ok")
+        self.assertNotIn("compression failed", self.run_tool(*explain).stdout)
+
     def test_a_machine_without_devices(self):
         report = self.run_json("doctor", FAKE_CUDA_DEVICES="0")
         self.assertEqual(report["checks"], [])

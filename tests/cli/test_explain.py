@@ -1,5 +1,6 @@
 """`explain`, and the predictions that `bench` shows."""
 
+import json
 import unittest
 
 from tool import FreshMachineTest
@@ -34,7 +35,35 @@ class Explain(FreshMachineTest):
         text = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="drop-pool").stdout
         self.assertRegex(text, r"not +peer +FAILED ITS PROOF \(corrupt\)")
 
+    def staged(self, *options):
+        arguments = ["explain", *PAIR, "--avoid", "peer,zero-copy", *options]
+        return self.run_json(*arguments)["choices"]
+
+    def test_why_a_typed_copy_is_not_compressed(self):
+        (small,) = self.staged("--dtype", "bf16", "--sizes", "4K")
+        self.assertFalse(small["compressed"])
+        self.assertIn("not compressed: the copy is too small", small["why"])
+        (untyped,) = self.staged("--sizes", "4K")
+        self.assertNotIn("compress", untyped["why"])
+
+    def test_the_codecs_timings_decide_on_compression(self):
+        typed = ["--dtype", "bf16", "--sizes", "256M"]
+        self.staged(*typed)
+        (file,) = self.folder.glob("gpuferry/proofs-*.json")
+        cache = json.loads(file.read_text())
+        routes = cache["pairs"][0]["routes"]
+        for factor, phrase in ((0.5, "with compression"), (2, "the codec timed too slow")):
+            routes["staged-compressed"]["samples"] = [
+                [size, seconds * factor, *tuning]
+                for size, seconds, *tuning in routes["staged"]["samples"]
+            ]
+            file.write_text(json.dumps(cache))
+            (choice,) = self.staged(*typed)
+            self.assertEqual(choice["compressed"], factor < 1)
+            self.assertIn(phrase, choice["why"])
+
     def test_bad_usage(self):
+        self.assert_refused(["explain", "--dtype", "int8"], "int8")
         self.assert_refused(["explain", "--avoid", "staged"], "staged")
         self.assert_refused(["explain", "--avoid", "local,tunnel"], "tunnel")
         self.assert_refused(["explain", "--memory", "swap"], "swap")

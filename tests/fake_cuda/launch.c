@@ -91,6 +91,8 @@ static bool step_kernel(operation *op)
             return true;
         }
     }
+    if (fault_find(FAULT_DROP_KERNELS, context->device, context->device))
+        return true;
     if (kernel->guest) {
         kernel->guest->run(bytes[0], bytes[1], &kernel->args, kernel->groups);
         return true;
