@@ -9,7 +9,7 @@
 
 static const char *const names[] = {
     [LINK_UNKNOWN] = "UNKNOWN", [LINK_NVLINK] = "NVLINK", [LINK_XGMI] = "XGMI",
-    [LINK_XELINK] = "XL",       [LINK_PIX] = "PIX",       [LINK_PXB] = "PXB",
+    [LINK_XELINK] = "XELINK",       [LINK_PIX] = "PIX",       [LINK_PXB] = "PXB",
     [LINK_PHB] = "PHB",         [LINK_NODE] = "NODE",     [LINK_SYS] = "SYS",
     [LINK_PCIE] = "PCIE",
 };
@@ -19,7 +19,7 @@ link_text link_name(link_label label)
     link_text name;
     if (label.kind == LINK_NVLINK && label.count)
         snprintf(name.text, sizeof name.text, "NV%u", label.count);
-    else if (label.kind == LINK_XELINK)
+    else if (label.kind == LINK_XELINK && label.count)
         snprintf(name.text, sizeof name.text, "XL%u", label.count);
     else
         snprintf(name.text, sizeof name.text, "%s", names[label.kind]);
@@ -48,7 +48,7 @@ bool link_from_name(const char *name, link_label *label)
     if (strcmp(name, "SOC") == 0)
         name = names[LINK_SYS];
     for (size_t kind = 0; kind < COUNT_OF(names); kind++) {
-        if (kind != LINK_XELINK && strcmp(name, names[kind]) == 0) {
+        if (strcmp(name, names[kind]) == 0) {
             *label = (link_label){.kind = (link_kind)kind};
             return true;
         }

@@ -73,13 +73,21 @@ static void open_node(xml_reader *r, pci_kind kind, const char **attributes)
     node->nominal_gbps = speed > 0 && speed < 1e4 ? speed : 0;
 }
 
+/* ATI's Rage and ES1000, which drive the consoles of older servers and compute nothing. */
+static bool is_console_chip(unsigned long vendor, unsigned long device)
+{
+    return vendor == VENDOR_AMD && device >= 0x4000 && device < 0x6000;
+}
+
 /* Without a driver's plugin, only "0302 [10de:1db8]" shows a GPU. A server's own VGA is none. */
 static ferry_status open_pci_device(xml_reader *r, const char **attributes)
 {
     open_node(r, PCI_DEVICE, attributes);
     char *rest;
     unsigned long class = strtoul(xml_attribute(attributes, "pci_type"), &rest, 16);
-    unsigned long vendor = strtoul(rest + strspn(rest, " ["), NULL, 16);
+    unsigned long vendor = strtoul(rest + strspn(rest, " ["), &rest, 16);
+    if (is_console_chip(vendor, strtoul(rest + strspn(rest, ":"), NULL, 16)))
+        return FERRY_OK;
     bool from_gpu_maker = vendor == VENDOR_NVIDIA || vendor == VENDOR_AMD;
     if (class != 0x0302 && class != 0x0380 &&
         !((class == 0x0300 || class == 0x1200) && from_gpu_maker))
@@ -168,6 +176,8 @@ static ferry_status open_matrix(bandwidth_matrix *matrix, const char **attribute
     link_kind kind = strcmp(name, "NVLinkBandwidth") == 0 ? LINK_NVLINK : LINK_UNKNOWN;
     if (strcmp(name, "XGMIBandwidth") == 0)
         kind = LINK_XGMI;
+    else if (strcmp(name, "XeLinkBandwidth") == 0)
+        kind = LINK_XELINK;
     int size = index_from_text(xml_attribute(attributes, "nbobjs"));
     if (kind != LINK_UNKNOWN && (size < 1 || size > MOST_MATRIX_OBJECTS))
         return fail(FERRY_BAD_FILE, "a matrix must have 1 to %d objects", MOST_MATRIX_OBJECTS);
@@ -284,13 +294,16 @@ static ferry_status finish(xml_reader *r)
                                fminf(state->switch_gbps[a], state->switch_gbps[b]));
             int src = r->drafts[a].index;
             int dst = r->drafts[b].index;
+            link_label label = {.kind = state->fabric[a]};
+            /* For Xe Link, hwloc sums the ports' bit rates, which leave out their widths. */
             if (a != b && gbps > 0 && src != NO_INDEX && dst != NO_INDEX)
-                xml_join(r, (size_t)src, (size_t)dst, (link_label){.kind = state->fabric[a]}, gbps);
+                xml_join(r, (size_t)src, (size_t)dst, label, label.kind == LINK_XELINK ? 0 : gbps);
         }
     }
     if (!has_fabric && r->part->gpu_count > 1)
-        machine_note(r->part,
-                     "This hwloc file has no NVLink or XGMI matrix: such links do not show.");
+        machine_note(
+            r->part,
+            "This hwloc file has no NVLink, XGMI or Xe Link matrix: such links do not show.");
     machine_note(r->part,
                  "hwloc records PCIe speeds as they were; an idle GPU's link runs slower.");
     return FERRY_OK;

@@ -8,12 +8,7 @@
 enum { MOST_LINKS = 16384, MOST_LINKS_IN_BOND = 999 };
 
 /* The top 16 bits of PCI classes, and for a host the class that NCCL gives an NVLink to the CPU. */
-enum {
-    CLASS_INFINIBAND = 0x0207,
-    CLASS_BRIDGE = 0x0604,
-    CLASS_NVSWITCH = 0x0680,
-    TARGET_CPU = 0x068001
-};
+enum { CLASS_INFINIBAND = 0x0207, CLASS_BRIDGE = 0x0604, TARGET_CPU = 0x068001 };
 
 typedef struct fabric_link {
     int draft;
@@ -23,6 +18,11 @@ typedef struct fabric_link {
 } fabric_link;
 
 typedef struct nccl_state {
+    char host[NAME_SIZE]; /* the first `host_hash` */
+    bool on_other_host;   /* the last <cpu> is another host's */
+    size_t other_hosts_gpus;
+    bool repeats_gpu; /* the last <gpu> is a further partition of its card */
+    bool lacks_classes;
     size_t link_count;
     fabric_link links[MOST_LINKS];
 } nccl_state;
@@ -33,15 +33,23 @@ static unsigned count_attribute(const char **attributes, const char *name)
     return value == NO_INDEX || value > MOST_LINKS_IN_BOND ? 0 : (unsigned)value;
 }
 
+/* A display controller, or an accelerator. */
+static bool is_gpu_class(unsigned long class)
+{
+    return class >> 8 == 0x03 || class >> 8 == 0x12;
+}
+
 static ferry_status open_pci(xml_reader *r, const char **attributes)
 {
+    nccl_state *state = r->own;
     unsigned long class = strtoul(xml_attribute(attributes, "class"), NULL, 16) >> 8;
+    state->lacks_classes |= class == 0;
     pci_node *node = xml_set_node(r, class == CLASS_BRIDGE ? PCI_SWITCH : PCI_DEVICE,
                                   xml_attribute(attributes, "busid"));
     node->maximum = (pcie_link){pcie_generation_of(xml_attribute(attributes, "link_speed")),
                                 count_attribute(attributes, "link_width")};
     gpu_draft *draft;
-    if (class >> 8 == 0x03 || class >> 8 == 0x12) /* a display controller, or an accelerator */
+    if (is_gpu_class(class))
         return xml_draft_gpu(r, &draft);
     if (class >> 8 == 0x02)
         return xml_add_nic(r, "", class == CLASS_INFINIBAND ? ANSWER_YES : ANSWER_UNKNOWN);
@@ -58,8 +66,14 @@ static answer read_gpudirect(const char **attributes)
 
 static ferry_status open_gpu(xml_reader *r, const char **attributes)
 {
+    nccl_state *state = r->own;
     gpu_draft *draft;
     TRY(xml_draft_gpu(r, &draft));
+    state->repeats_gpu = draft->authority > 0;
+    if (state->repeats_gpu) {
+        machine_note(r->part, "The partitions of one card are shown as one GPU.");
+        return FERRY_OK;
+    }
     draft->number = index_from_text(xml_attribute(attributes, "dev"));
     draft->authority = draft->number != NO_INDEX;
     draft->gpu.gpudirect = read_gpudirect(attributes);
@@ -76,9 +90,15 @@ static ferry_status open_link(xml_reader *r, link_kind kind, const char **attrib
     unsigned long class = strtoul(xml_attribute(attributes, "tclass"), NULL, 16);
     unsigned count = count_attribute(attributes, "count");
     machine_gpu *gpu = &r->drafts[r->top->gpu].gpu;
-    if (class == TARGET_CPU || strcmp(xml_attribute(attributes, "count"), "0") == 0)
+    if (state->repeats_gpu || strcmp(xml_attribute(attributes, "count"), "0") == 0)
         return FERRY_OK;
-    if (class >> 8 == CLASS_NVSWITCH) {
+    if (class == TARGET_CPU) {
+        if (kind == LINK_NVLINK) /* nominal rates, of POWER8's links and of POWER9's */
+            gpu->host_link_gbps += count * (gpu->compute_capability == 60 ? 20.0 : 25.0);
+        return FERRY_OK;
+    }
+    /* To NCCL, whatever else an NVLink ends at is a switch. */
+    if (kind == LINK_NVLINK && class != 0 && !is_gpu_class(class >> 8)) {
         gpu->switch_links = (unsigned)min_size(gpu->switch_links + count, MOST_LINKS_IN_BOND);
         return FERRY_OK;
     }
@@ -90,13 +110,38 @@ static ferry_status open_link(xml_reader *r, link_kind kind, const char **attrib
     return FERRY_OK;
 }
 
+/* Grace's link to its GPU, whose PCIe link carries no copies. `bw` is one link's MB/s. */
+static void open_c2c(xml_reader *r, const char **attributes)
+{
+    int megabytes = index_from_text(xml_attribute(attributes, "bw"));
+    if (r->top->gpu != NO_INDEX && megabytes > 0)
+        r->drafts[r->top->gpu].gpu.host_link_gbps =
+            megabytes / 1000.0 * count_attribute(attributes, "count");
+}
+
+/* A dump from a multi-node NVLink domain holds all its hosts. A machine is one, so the first. */
+static void open_cpu(xml_reader *r, const char **attributes)
+{
+    nccl_state *state = r->own;
+    const char *host = xml_attribute(attributes, "host_hash");
+    if (!state->host[0])
+        snprintf(state->host, sizeof state->host, "%s", host);
+    state->on_other_host = host[0] && strncmp(host, state->host, sizeof state->host - 1) != 0;
+    r->top->numa_node = index_from_text(xml_attribute(attributes, "numaid"));
+    xml_set_node(r, PCI_HOST_BRIDGE, "");
+}
+
 static ferry_status open_element(xml_reader *r, const char *element, const char **attributes)
 {
-    if (strcmp(element, "cpu") == 0) {
-        r->top->numa_node = index_from_text(xml_attribute(attributes, "numaid"));
-        xml_set_node(r, PCI_HOST_BRIDGE, "");
+    nccl_state *state = r->own;
+    if (strcmp(element, "cpu") == 0)
+        open_cpu(r, attributes);
+    if (state->on_other_host) {
+        state->other_hosts_gpus += strcmp(element, "gpu") == 0;
         return FERRY_OK;
     }
+    if (strcmp(element, "c2c") == 0)
+        open_c2c(r, attributes);
     if (strcmp(element, "pci") == 0)
         return open_pci(r, attributes);
     if (strcmp(element, "gpu") == 0)
@@ -130,6 +175,10 @@ static ferry_status join_directly(xml_reader *r, const fabric_link *link)
 static ferry_status finish(xml_reader *r)
 {
     const nccl_state *state = r->own;
+    if (r->draft_count == 0 && state->lacks_classes)
+        return fail(FERRY_BAD_FILE,
+                    "its PCI devices have no class, so nothing tells which are GPUs; "
+                    "use the file that NCCL_TOPO_DUMP_FILE writes");
     TRY(xml_place_gpus(r));
     for (size_t i = 0; i < state->link_count; i++)
         TRY(join_directly(r, &state->links[i]));
@@ -143,6 +192,11 @@ static ferry_status finish(xml_reader *r)
     }
     if (r->drafts[0].authority == 0 && m->gpu_count == r->draft_count)
         machine_note(m, "This NCCL file lists only PCI devices: any NVLinks do not show in it.");
+    if (state->other_hosts_gpus)
+        machine_note(m,
+                     "This NCCL file holds several hosts of one NVLink domain. Only the first is "
+                     "shown, with %zu of the %zu GPUs.",
+                     m->gpu_count, m->gpu_count + state->other_hosts_gpus);
     return FERRY_OK;
 }
 

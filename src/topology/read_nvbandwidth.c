@@ -68,10 +68,14 @@ static ferry_status read_host_rates(nvbandwidth_reader *r, matrix *m)
 static ferry_status read_matrix(nvbandwidth_reader *r, cursor *c, const char *title, origin place)
 {
     /* One version titles the tests between GPUs with "CPU(row)", so the test's name decides. */
-    bool of_peers = r->test.text[0] ? strncmp(r->test.text, "device_to_device_", 17) == 0
-                                    : !strstr(title, "CPU");
+    const char *test = r->test.text;
+    bool across_hosts = take_prefix(&test, "multinode_");
+    bool of_peers = test[0] ? take_prefix(&test, "device_to_device_") : !strstr(title, "CPU");
     matrix m;
     TRY(matrix_open(&r->run, *c, place, &m));
+    if (across_hosts)
+        machine_note(r->run.part, "nvbandwidth's multinode tests number the GPUs by MPI rank, and "
+                                  "they may be in different hosts.");
     TRY(of_peers ? read_peer_rates(r, &m, title) : read_host_rates(r, &m));
     *c = m.rest;
     return FERRY_OK;
@@ -90,6 +94,22 @@ static ferry_status read_device(nvbandwidth_reader *r, char *line, origin place)
         return run_add_device(&r->run, index, model, strlen(model), "", place);
     address[strcspn(address, ")")] = '\0';
     return run_add_device(&r->run, index, model, (size_t)(address - 1 - model), address + 1, place);
+}
+
+/* "Process 4 (node-b): device 0: NVIDIA GB200 (00000008:01:00)". Addresses repeat across hosts. */
+static ferry_status read_process(nvbandwidth_reader *r, const char *line, origin place)
+{
+    const char *rank = strstr(line, "Process ");
+    const char *model = strstr(line, "): device ");
+    size_t index;
+    size_t device;
+    if (!rank || !take_prefix(&rank, "Process ") || !take_number(&rank, &index) || !model ||
+        !take_prefix(&model, "): device ") || !take_number(&model, &device) ||
+        !take_prefix(&model, ": "))
+        return FERRY_OK;
+    const char *address = strstr(model, " (0");
+    return run_add_device(&r->run, index, model,
+                          address ? (size_t)(address - model) : strlen(model), "", place);
 }
 
 static bool read_test_name(const char *line, word *test)
@@ -129,7 +149,9 @@ static ferry_status read_line(nvbandwidth_reader *r, cursor *c, char *line, orig
         r->in_preamble = true;
         return run_end(&r->run, r->into, FERRY_OK);
     }
-    return r->in_preamble ? read_device(r, line, place) : FERRY_OK;
+    if (!r->in_preamble)
+        return FERRY_OK;
+    return strstr(line, "): device ") ? read_process(r, line, place) : read_device(r, line, place);
 }
 
 ferry_status read_nvbandwidth(cursor text, assembly *into)

@@ -107,10 +107,21 @@ static ferry_status read_claims(benchmark_run *run, cursor c, const char *end)
     return FERRY_OK;
 }
 
+static void note_unshown_access(machine *m)
+{
+    for (size_t i = 0; i < m->gpu_count * m->gpu_count; i++)
+        if (m->pairs[i].peer_access == ANSWER_UNKNOWN &&
+            m->pairs[i].measured[FERRY_ROUTE_PEER].gbps > 0)
+            machine_note(m, "This p2pBandwidthLatencyTest output does not list peer access. For a "
+                            "pair that lacks it, the P2P=Enabled rate is that of a staged copy.");
+}
+
 static ferry_status end_run(p2p_reader *r, cursor end, ferry_status status)
 {
     if (status == FERRY_OK)
         status = read_claims(&r->run, r->run_start, end.at);
+    if (status == FERRY_OK && r->run.part)
+        note_unshown_access(r->run.part);
     r->run_start = end;
     return run_end(&r->run, r->into, status);
 }

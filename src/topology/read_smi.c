@@ -1,4 +1,5 @@
 /* The square tables of the vendors' tools. Words are read in order, so line breaks may be lost. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ typedef enum table_kind {
     LINKS,
     PCIE_PATHS, /* nvidia-smi topo -mp, which leaves NVLink out */
     ACCESS,
+    CAPABILITY, /* peer access by NVLink, by PCIe or with atomics: only its presence tells */
     BANDWIDTHS,
     OTHER /* weights, hops, atomics: only checked for being whole */
 } table_kind;
@@ -24,6 +26,7 @@ typedef enum table_kind {
 typedef struct table {
     smi_header header;
     table_kind kind;
+    bool of_capability; /* by the last `topo -p2p` command, which may stand before several tables */
     word diagonal;
     machine *part;
 } table;
@@ -36,6 +39,25 @@ static bool read_link(const word *cell, link_label *label)
         return true;
     }
     return link_from_name(cell->text, label);
+}
+
+/* The next cell. Where a terminal wrapped a row, a paste has "NODEPIX" or "SYS0-55". */
+static word scan_cell(cursor *c)
+{
+    if (!scan_to_word(c))
+        return (word){""};
+    const char *end = c->at;
+    size_t count;
+    bool starts_with_link = take_prefix(&end, "NODE") || take_prefix(&end, "SYS") ||
+                            take_prefix(&end, "PHB") || take_prefix(&end, "PXB") ||
+                            take_prefix(&end, "PIX") ||
+                            (take_prefix(&end, "NV") && take_number(&end, &count));
+    if (!starts_with_link || !isalnum((unsigned char)*end))
+        return scan_word_in_line(c);
+    word cell;
+    snprintf(cell.text, sizeof cell.text, "%.*s", (int)(end - c->at), c->at);
+    c->at = end;
+    return cell;
 }
 
 static bool is_access(const word *cell)
@@ -56,13 +78,13 @@ static bool read_bandwidth(const word *cell, double *gbps)
 }
 
 /* `topo -p2p` prints the same table for NVLink, atomics and PCIe as for reads and writes. */
-static bool titled_other_capability(const char *title)
+static bool titled_other_capability(const char *title, bool untitled)
 {
     const char *last = NULL;
     for (const char *at = title; (at = strstr(at, "p2p")); at++)
         last = at;
     if (!last)
-        return false;
+        return untitled;
     cursor c = {.at = last};
     scan_word_in_line(&c);
     word capability = scan_word_in_line(&c);
@@ -70,16 +92,18 @@ static bool titled_other_capability(const char *title)
            (capability.text[1] < 'a' || capability.text[1] > 'z');
 }
 
-static table_kind classify(const smi_header *header, cursor row, const char *title, word *diagonal)
+static table_kind classify(table *t, cursor row, const char *title)
 {
-    *diagonal = scan_word(&row);
-    word next = scan_word(&row);
+    t->diagonal = scan_word(&row);
+    const word *diagonal = &t->diagonal;
+    word next = scan_cell(&row);
     link_label label;
     double gbps;
-    bool several = header->gpu_count > 1;
+    bool several = t->header.gpu_count > 1;
     if (word_is_among(diagonal, "X S")) {
+        t->of_capability = titled_other_capability(title, t->of_capability);
         if (several && is_access(&next))
-            return titled_other_capability(title) ? OTHER : ACCESS;
+            return t->of_capability ? CAPABILITY : ACCESS;
         return strstr(title, "topo -mp") ? PCIE_PATHS : LINKS;
     }
     if (!several)
@@ -106,7 +130,7 @@ static ferry_status store_link(table *t, size_t row, size_t column, link_label l
     const machine_pair *back = machine_pair_at(m, column, row);
     pair->link_source = place;
     pair->pcie_path = link_is_fabric(label.kind) ? LINK_UNKNOWN : label.kind;
-    if (t->kind == LINKS)
+    if (t->kind == LINKS || link_is_fabric(label.kind))
         pair->link = label;
     if (label.kind == LINK_UNKNOWN)
         machine_note(m, "Links labelled MDF, XL*, C2C or N/A are shown as UNKNOWN.");
@@ -131,9 +155,12 @@ static ferry_status store_cell(table *t, size_t row, size_t column, const word *
         (read_bandwidth(cell, &machine_pair_at(t->part, row, column)->link_gbps) ||
          word_is(cell, "N/A")))
         return FERRY_OK;
-    if (row != column && t->kind == ACCESS && of_gpus && is_access(cell)) {
+    if (row != column && (t->kind == ACCESS || t->kind == CAPABILITY) && of_gpus &&
+        is_access(cell)) {
         answer access = word_is_among(cell, ACCESS_GRANTED) ? ANSWER_YES : ANSWER_NO;
-        return word_is(cell, "U") ? FERRY_OK : merge_access(t->part, row, column, access, place);
+        if (word_is(cell, "U") || (t->kind == CAPABILITY && access == ANSWER_NO))
+            access = ANSWER_UNKNOWN;
+        return merge_access(t->part, row, column, access, place);
     }
     if (row != column && t->kind <= PCIE_PATHS && read_link(cell, &label))
         return store_link(t, row, column, label, place);
@@ -158,6 +185,9 @@ static void read_affinity(cursor *c, size_t columns, machine_gpu *gpu)
             break;
         cells[count++] = cell;
     }
+    /* The last of three is never empty, so a lone word is that one, or a list that was wrapped. */
+    if (columns == 3 && count == 1)
+        return;
     bool lacks_cpus = columns == 3 && count == 2 && index_from_text(cells[0].text) != NO_INDEX;
     if (!lacks_cpus && !word_is(&cells[0], "N/A"))
         snprintf(gpu->cpus, sizeof gpu->cpus, "%s", cells[0].text);
@@ -171,7 +201,7 @@ static ferry_status read_gpu_row(table *t, cursor *c, size_t row)
     gpu->source = c->place;
     pci_address_read(header->labels[row].text, gpu->pci);
     for (size_t column = 0; column < header->gpu_count + header->nic_count; column++) {
-        word cell = scan_word(c);
+        word cell = scan_cell(c);
         TRY(store_cell(t, row, column, &cell, cell.text[0] ? c->place : gpu->source));
     }
     cursor ahead = *c;
@@ -190,7 +220,7 @@ static ferry_status check_nic_row(const table *t, cursor *c, size_t index)
     const machine_nic *nic = &t->part->nics[index - t->header.gpu_count];
     for (size_t gpu = 0; gpu < t->header.gpu_count; gpu++) {
         cursor ahead = *c;
-        word cell = scan_word(&ahead);
+        word cell = scan_cell(&ahead);
         link_label label;
         if (!read_link(&cell, &label))
             return scan_to_word(&ahead)
@@ -279,7 +309,7 @@ static ferry_status try_table(table *t, cursor *c, const char **floor, assembly 
 
     cursor row = after;
     bool has_row = !t->header.over_limit && smi_seek_row(&row, &t->header, 0, 1) == 0;
-    t->kind = has_row ? classify(&t->header, row, title, &t->diagonal) : NOT_A_TABLE;
+    t->kind = has_row ? classify(t, row, title) : NOT_A_TABLE;
     if (t->kind == NOT_A_TABLE) {
         *c = after;
         return check_lone_header(&t->header, has_row ? row : after);
@@ -311,7 +341,7 @@ static ferry_status read_numa_nodes(cursor c, machine *m)
 
 ferry_status read_smi_tables(cursor text, assembly *into)
 {
-    table *t = malloc(sizeof *t);
+    table *t = calloc(1, sizeof *t);
     if (!t)
         return fail(FERRY_NO_MEMORY, "no memory for a table");
     size_t parts_before = into->part_count;

@@ -81,8 +81,11 @@ ferry_status xml_draft_gpu(xml_reader *r, gpu_draft **draft)
 
 ferry_status xml_add_nic(xml_reader *r, const char *name, answer rdma)
 {
-    int node;
-    TRY(keep_open_nodes(r, &node));
+    /* NCCL hangs an interface with no PCI device, such as a tunnel, on the first CPU it has. */
+    const xml_level *device = xml_enclosing_node(r);
+    int node = NO_INDEX;
+    if (device && device->node.kind != PCI_HOST_BRIDGE)
+        TRY(keep_open_nodes(r, &node));
     const char *address = node == NO_INDEX ? "" : r->part->pci_nodes[node].address;
     machine_nic *nic = r->part->nic_count ? &r->part->nics[r->part->nic_count - 1] : NULL;
     bool same_device = nic && address[0] && nic->pci_node == node;
@@ -96,7 +99,7 @@ ferry_status xml_add_nic(xml_reader *r, const char *name, answer rdma)
     snprintf(nic->name, sizeof nic->name, "%s", name[0] ? name : address);
     snprintf(nic->pci, sizeof nic->pci, "%s", address);
     nic->pci_node = node;
-    nic->numa_node = r->top->numa_node;
+    nic->numa_node = node == NO_INDEX ? NO_INDEX : r->top->numa_node;
     nic->source = r->place;
     if (rdma != ANSWER_UNKNOWN)
         nic->rdma = rdma;

@@ -34,10 +34,6 @@ class Command(ToolTest):
         self.assertEqual([gpu["model"] for gpu in report["gpus"]], ["Slow", "Fast"])
         self.assertEqual([pair["gbps"] for pair in report["pairs"]], [3, 2])
 
-    def test_a_table_of_nvlink_support_says_nothing_of_peer_access(self):
-        text = b"$ nvidia-smi topo -p2p n\nGPU0 GPU1\nGPU0 X NS\nGPU1 NS X\n"
-        self.assertIsNone(self.run_json("topo", "-", stdin=text)["pairs"][0]["peer_access"])
-
     def test_72_gpus_are_planned_and_picked(self):
         text, _ = nvidia_smi(Machine(1, count=72))
         report = self.run_json("topo", "-", "--pick", "8", stdin=text.encode())

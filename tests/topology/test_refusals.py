@@ -25,6 +25,8 @@ CASES = [
     (" ".join(f"GPU{gpu}" for gpu in range(300)), "limit of 256 GPUs"),
     ('<system version="1">' + "<cpu>" * 200, "deeper than the limit of 128"),
     ('<system version="1">\n<cpu/>\n</system>', "stdin:3: the topology that ends here has no GPU"),
+    ('<system version="1"><cpu><pci busid="0000:00:01.0"/></cpu></system>', "have no class"),
+    (TABLE.replace("NV2\t0-7", "NV20-7"), 'the row of GPU0 has "NV20-7"'),
     (
         '<!DOCTYPE s [<!ENTITY a "b">]>\n<system version="1">&a;</system>',
         "stdin:2: the XML uses an entity",
