@@ -88,6 +88,10 @@ static ferry_status read_member(json_scanner *s, bool keyed, json_visitor *visit
         if (next != ':')
             return refuse(s, "a colon");
         s->at++;
+        /* PyTorch writes an empty text as nothing at all. */
+        TRY(json_peek(s, &next));
+        if (next == ',' || next == '}')
+            return FERRY_OK;
     }
     return visit ? visit(s, key, context) : json_read_value(s, NULL, NULL);
 }
@@ -127,4 +131,25 @@ ferry_status json_read_value(json_scanner *s, json_visitor *visit, void *context
     ferry_status status = read_members(s, next == '{' ? '}' : ']', visit, context);
     s->depth--;
     return status;
+}
+
+size_t json_indent(const json_scanner *s)
+{
+    if (s->finished)
+        return 0;
+    size_t blanks = strspn(s->line.text, " ");
+    return s->line.text + blanks == s->at ? blanks : 0;
+}
+
+ferry_status json_skip_object(json_scanner *s, size_t indent, bool *found)
+{
+    for (*found = false; !s->finished;) {
+        if (strspn(s->line.text, " ") == indent && s->line.text[indent] == '}') {
+            s->at = s->line.text + indent + 1;
+            *found = true;
+            break;
+        }
+        TRY(next_piece(s));
+    }
+    return FERRY_OK;
 }

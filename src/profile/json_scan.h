@@ -1,6 +1,7 @@
 /*
  * JSON a token at a time, for files too large for Jansson, which builds a whole value in memory.
- * It also passes what PyTorch writes and the standard forbids: "inf", and bytes that are not UTF-8.
+ * It also passes what PyTorch writes and the standard forbids: "inf", bytes that are not UTF-8, and
+ * a key without a value, which no visitor sees.
  */
 #ifndef FERRY_PROFILE_JSON_SCAN_H
 #define FERRY_PROFILE_JSON_SCAN_H
@@ -31,5 +32,11 @@ ferry_status json_peek(json_scanner *s, char *next);
  * to `visit`, or is skipped if that is NULL.
  */
 ferry_status json_read_value(json_scanner *s, json_visitor *visit, void *context);
+
+/* After json_peek(): how far the next value is indented; 0 unless it is first on its line. */
+size_t json_indent(const json_scanner *s);
+
+/* After a fault: moves past the brace that closes an object with this indent, or to the end. */
+ferry_status json_skip_object(json_scanner *s, size_t indent, bool *found);
 
 #endif

@@ -92,12 +92,24 @@ static bool take_rank(const char *line, const char **end, uint32_t *rank)
     return true;
 }
 
+/* Docker's JSON logs and web pages escape the arrow's head. */
+static bool take_arrow(const char *line, const char **end)
+{
+    static const char *const arrows[] = {"->", "-\\u003e", "-&gt;"};
+    for (size_t i = 0; i < COUNT_OF(arrows); i++) {
+        size_t length = strlen(arrows[i]);
+        if ((size_t)(*end - line) >= length && strncmp(*end - length, arrows[i], length) == 0) {
+            *end -= length;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool take_pair(const char *line, const char *end, rank_link *link)
 {
-    if (!take_rank(line, &end, &link->dst) || end - line < 2 || strncmp(end - 2, "->", 2) != 0)
-        return false;
-    end -= 2;
-    return take_rank(line, &end, &link->src) && end > line && end[-1] == ':';
+    return take_rank(line, &end, &link->dst) && take_arrow(line, &end) &&
+           take_rank(line, &end, &link->src) && end > line && end[-1] == ':';
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -112,13 +124,13 @@ static bool take_transport(const char *text, nccl_sums *nccl, transport *via)
         *via = VIA_P2P;
     } else if (starts_with(text, "SHM") || starts_with(text, "direct shared memory")) {
         *via = VIA_SHM;
-    } else if (starts_with(text, "NET/")) {
+    } else if (starts_with(text, "NET/") || starts_with(text, "COLLNET/")) {
         /* Another process's line may follow without a break, and its prefix has a colon. */
         size_t length = strnlen(text, LONGEST_TRANSPORT);
         const char *colon = memchr(text, ':', length);
         length = colon ? (size_t)(colon - text) : length;
         bool direct = memmem(text, length, "GDRDMA", strlen("GDRDMA")) != NULL;
-        bool sockets = starts_with(text, "NET/Socket");
+        bool sockets = starts_with(text, "NET/Socket") || starts_with(text, "NET/FastSocket");
         nccl->sockets |= sockets;
         nccl->rdma_through_host |= !direct && !sockets;
         *via = direct ? VIA_NET_GDR : VIA_NET;
@@ -138,8 +150,11 @@ bool profile_add_nccl_line(profile *p, const char *line)
         if (take_pair(line, via, &link) && take_transport(via + strlen("via"), nccl, &link.via)) {
             add_link(p, link);
             is_nccl = true;
+        } else if (is_nccl && starts_with(via, "via COLLNET/")) {
+            take_transport(via + strlen("via"), nccl, &link.via); /* to a switch, so no pair */
         }
     }
+    nccl->nvls |= is_nccl && strstr(line, "NCCL INFO NVLS comm ");
     nccl->logged |= is_nccl;
     return is_nccl;
 }

@@ -41,6 +41,7 @@ typedef struct text_file {
     size_t cut_rows;
     size_t last_cut_line; /* 0 once any other text follows it */
     bool has_nccl, nccl_started;
+    bool has_metrics;  /* nvprof counted events or metrics, and then times no kernel */
     bool skips_tables; /* nsys has said that a table would be empty */
 } text_file;
 
@@ -154,6 +155,27 @@ static void drop_launch_number(char *name)
         open[-1] = '\0';
 }
 
+/* Where the decimal mark is a comma, the nsys that gives starts in seconds drops their fractions.
+ */
+static bool lost_its_start(const table *t, const table_row *row)
+{
+    return !t->from_nvprof && t->scales[COLUMN_START] == 1 &&
+           cell_has(row->cells[COLUMN_START], ",000000");
+}
+
+static void add_untimed(text_file *f, const copy_event *event, const char *name)
+{
+    bool is_kernel = event->kind == ACTIVITY_COMPUTE;
+    tally sum = {1, (double)(event->span.end - event->span.start) / 1e9,
+                 is_kernel ? 0 : (double)event->bytes};
+    profile_add_row(f->into, event->kind, is_kernel ? name : NULL, sum);
+    profile_note(
+        f->into,
+        "%s: nsys cut the start times to whole seconds, so the trace is read as a summary. "
+        "Run it with LC_ALL=C for a timeline.",
+        f->name);
+}
+
 static void add_trace_row(text_file *f, const speaker *s, table_row *row)
 {
     const table *t = &s->table;
@@ -175,13 +197,17 @@ static void add_trace_row(text_file *f, const speaker *s, table_row *row)
     if (event.span.device == DEVICE_UNKNOWN)
         event.span.process += (int64_t)(whole(table_value(t, row, COLUMN_CONTEXT)) % 256) << 48;
     drop_launch_number(row->name);
-    if (event.kind == ACTIVITY_COMPUTE)
+    if (event.kind == ACTIVITY_COUNT)
+        return;
+    f->rows[TABLE_TRACE]++;
+    if (lost_its_start(t, row))
+        add_untimed(f, &event, row->name);
+    else if (event.kind == ACTIVITY_COMPUTE)
         profile_add_kernel(f->into, &event.span, row->name);
     else if (event.kind == ACTIVITY_MEMSET)
         profile_add_memset(f->into, &event.span, event.bytes);
-    else if (event.kind != ACTIVITY_COUNT)
+    else
         profile_add_copy(f->into, &event);
-    f->rows[TABLE_TRACE] += event.kind != ACTIVITY_COUNT;
 }
 
 /* Tools and people shorten long names, so open brackets prove a cut only where the file stops. */
@@ -225,6 +251,9 @@ static void read_title(text_file *f, speaker *s, const char *text)
         s->section = s->announced = SECTION_CALLS;
     } else if (strstr(text, "NVTX result")) {
         s->in_ranges = true;
+    } else if (strstr(text, "== Metric result:") || strstr(text, "== Event result:") ||
+               strstr(text, "No events/metrics were profiled")) {
+        f->has_metrics = true;
     } else if (strstr(text, "Unified Memory profiling result")) {
         profile_note(f->into, "nvprof's table of Unified Memory migrations is not in these sums.");
     } else if (strstr(text, "records have invalid timestamps") ||
@@ -262,6 +291,8 @@ static void read_other_line(text_file *f, speaker *s, const char *text)
         close_table(f, s);
         /* nsys writes its NVTX summary beside the others, so a wildcard names it too. */
         f->rows[TABLE_FOREIGN] += strstr(text, "Total Time") && strstr(text, "Range");
+        if (s->table.kind == TABLE_TRACE && !s->announced) /* each run has its own clock */
+            s->process = ++f->processes;
         s->section = s->announced;
         s->announced = SECTION_UNKNOWN;
         s->guessed = false;
@@ -330,7 +361,13 @@ static ferry_status conclude(text_file *f)
     size_t rows = 0;
     for (size_t kind = 0; kind < TABLE_KINDS; kind++)
         rows += f->rows[kind];
-    if (rows == 0 && !f->has_nccl && !f->skips_tables)
+    bool has_nothing = rows == 0 && !f->has_nccl && !f->skips_tables;
+    if (has_nothing && f->has_metrics)
+        return fail(FERRY_BAD_FILE,
+                    "%s: it holds nvprof's metrics or events, and no times; run nvprof without "
+                    "--metrics and --events",
+                    f->name);
+    if (has_nothing)
         return fail(FERRY_BAD_FILE,
                     "%s: it is not a profile of a known format: nvprof, nsys stats, an Nsight "
                     "Systems SQLite export (nsys export --type sqlite), a PyTorch trace, an "

@@ -117,6 +117,24 @@ static void add_event(profile *p, trace_event *event)
         profile_add_peer_access(p, 1);
 }
 
+/*
+ * PyTorch does not escape the quotes in a name, such as that of a function from exec(). Its layout
+ * still shows where the event ends. If that is nowhere, the fault that was recorded stands.
+ */
+static ferry_status skip_broken_event(json_scanner *s, size_t indent, profile *p,
+                                      const trace_event *event)
+{
+    bool found;
+    TRY(json_skip_object(s, indent, &found));
+    if (!found)
+        return FERRY_BAD_FILE;
+    if (strcmp(event->category, "python_function") != 0 &&
+        strcmp(event->category, "user_annotation") != 0 && strcmp(event->category, "cpu_op") != 0)
+        profile_mark_partial(p, "%s: events whose JSON is broken are left out.",
+                             lines_name(s->lines));
+    return FERRY_OK;
+}
+
 static ferry_status read_event(json_scanner *s, const char *key, void *context)
 {
     (void)key;
@@ -125,7 +143,13 @@ static ferry_status read_event(json_scanner *s, const char *key, void *context)
                          .copy = {.span.device = DEVICE_UNKNOWN,
                                   .src.device = DEVICE_UNKNOWN,
                                   .dst.device = DEVICE_UNKNOWN}};
-    TRY(json_read_value(s, read_field, &event));
+    char next;
+    TRY(json_peek(s, &next));
+    size_t indent = next == '{' ? json_indent(s) : 0;
+    ferry_status status = json_read_value(s, read_field, &event);
+    if (status == FERRY_BAD_FILE && indent > 0 && event.has_phase)
+        return skip_broken_event(s, indent, file->into, &event);
+    TRY(status);
     file->is_trace |= event.has_phase;
     if (event.complete)
         add_event(file->into, &event);
@@ -167,6 +191,11 @@ static ferry_status read_torch(const profile_input *input, profile *into)
     return status;
 }
 
+static bool head_has(const profile_input *input, const char *text)
+{
+    return memmem(input->head, input->head_size, text, strlen(text)) != NULL;
+}
+
 /* By its first two visible ASCII characters, whatever the encoding. */
 static bool is_json(const profile_input *input)
 {
@@ -175,8 +204,10 @@ static bool is_json(const profile_input *input)
         if (input->head[i] > ' ' && input->head[i] < 0x7F)
             start[used++] = (char)input->head[i];
     bool opens = strcmp(start, "{\"") == 0 || strcmp(start, "[{") == 0 || strcmp(start, "{") == 0;
-    /* A container's log wraps each of NCCL's lines in JSON. */
-    return opens && !memmem(input->head, input->head_size, "NCCL INFO", strlen("NCCL INFO"));
+    /* A container's log wraps each of its lines in JSON, and NCCL's may come late. */
+    bool is_log = head_has(input, "NCCL INFO") ||
+                  (head_has(input, "}\n{") && start[0] == '{' && !head_has(input, "traceEvents"));
+    return opens && !is_log;
 }
 
 const profile_reader torch_reader = {"PyTorch trace", is_json, read_torch};

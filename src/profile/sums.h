@@ -37,6 +37,7 @@ typedef struct rank_link {
 
 typedef struct nccl_sums {
     bool logged;
+    bool nvls; /* ranks share multicast memory over NVLink, for which no pair is logged */
     bool sockets;
     bool rdma_through_host; /* a network other than sockets, without GPUDirect RDMA */
     size_t pairs_by_transport[VIA_COUNT];

@@ -252,6 +252,30 @@ static bool take_device(const char **line, table_row *row, column role)
     return true;
 }
 
+/* A migration has no context, and nvprof puts its size and its address before its name. */
+static void take_migration(const char **line, const table *t, table_row *row)
+{
+    const char *name = strstr(*line, "[Unified Memory ");
+    name = name ? name : strstr(*line, "[CUDA Unified Memory ");
+    if (!name)
+        return;
+    for (slice cell; (cell = next_word(line, false)).text < name;) {
+        if (is_quantity(cell) && t->from_nvprof)
+            row->cells[COLUMN_BYTES] = cell;
+        else if (cell.text[cell.length - 1] == ')')
+            row->cells[COLUMN_DEVICE] = cell;
+    }
+    *line = name;
+}
+
+static bool has_column(const table *t, column role)
+{
+    for (size_t i = 0; i < t->column_count; i++)
+        if (t->columns[i] == role)
+            return true;
+    return false;
+}
+
 /* Its cells may be blank or hold spaces, and pasting shifts them, so they are told by content. */
 static row_state read_aligned_trace(const char *line, table *t, table_row *row)
 {
@@ -267,9 +291,12 @@ static row_state read_aligned_trace(const char *line, table *t, table_row *row)
     for (column role = COLUMN_DEVICE; role <= COLUMN_DST_DEVICE; role++)
         if (!take_device(&line, row, role))
             break;
+    take_migration(&line, t, row);
     name_by_rest(row, line);
+    /* People trim the columns of a wide table, and then only a launch's shape marks a row. */
+    bool trimmed_kernel = !has_column(t, COLUMN_DEVICE) && row->cells[COLUMN_BYTES].length;
     bool placed = row->cells[COLUMN_DEVICE].length || t->kind == TABLE_CALL_TRACE ||
-                  strpbrk(row->name, "[") || is_api_call(row->name);
+                  trimmed_kernel || strpbrk(row->name, "[") || is_api_call(row->name);
     return row->name[0] && placed ? ROW_WHOLE : ROW_CUT;
 }
 
@@ -294,8 +321,10 @@ double table_value(const table *t, const table_row *row, column role)
     double scale = t->scales[role];
     if (role == COLUMN_COUNT || role == COLUMN_PERCENT || role == COLUMN_CONTEXT)
         scale = 1;
-    else if (scale == 0) /* the units of the oldest nsys, which states none */
-        scale = role == COLUMN_BYTES ? 1024 : 1e-9;
+    else if (scale == 0 && role == COLUMN_BYTES) /* the oldest nsys states no units */
+        scale = t->kind == TABLE_TRACE && !t->from_nvprof ? 1 : 1024;
+    else if (scale == 0)
+        scale = 1e-9;
     char mark = t->decimal_mark;
     if (role == COLUMN_COUNT || (scale == 1e-9 && !t->from_nvprof))
         mark = 0;

@@ -44,7 +44,8 @@ static void decide(const profile *p, verdict *v)
     const profile_sums *sums = p->sums;
     bool active = has_activity(sums);
     v->never_used_cuda = p->never_used_cuda && !active && sums->nccl.link_count == 0;
-    if (has(&sums->total[ACTIVITY_PEER]) || sums->nccl.pairs_by_transport[VIA_P2P]) {
+    if (has(&sums->total[ACTIVITY_PEER]) || sums->nccl.pairs_by_transport[VIA_P2P] ||
+        sums->nccl.nvls) {
         v->p2p = P2P_SEEN;
         v->headline = "P2P was seen.";
     } else if (has(&sums->total[ACTIVITY_NCCL]) && sums->nccl.link_count == 0) {
@@ -95,6 +96,8 @@ static void gather_evidence(const profile_sums *sums, verdict *v)
             say(&v->evidence, "NCCL connected %s of ranks by %s.",
                 figure_of_count(sums->nccl.pairs_by_transport[via], "pair", "pairs").text,
                 ways[via]);
+    if (sums->nccl.nvls)
+        say(&v->evidence, "NCCL set up NVLink multicast (NVLS) among its ranks.");
     if (sums->peer_access_calls)
         say(&v->evidence, "Peer access was enabled (%s).",
             figure_of_count(sums->peer_access_calls, "call", "calls").text);
@@ -129,13 +132,14 @@ static void gather_limits(const profile *p, verdict *v)
 {
     const profile_sums *sums = p->sums;
     bool summary = seconds_of(sums->rows, 0, ACTIVITY_H2H) > 0;
-    if (v->p2p == P2P_HIDDEN || (sums->nccl.logged && sums->nccl.link_count == 0))
+    if (v->p2p == P2P_HIDDEN ||
+        (sums->nccl.logged && sums->nccl.link_count == 0 && !sums->nccl.nvls))
         say(&v->limits, "Which transport NCCL used. Run with NCCL_DEBUG=INFO and add the whole log "
                         "to this command, or use `gpuferry trace`.");
     if (has_activity(sums))
         say(&v->limits, "A program's own kernels may read or write peer memory, which leaves no "
                         "copy record. Nor does a profile tell of phases that it did not cover.");
-    else if (sums->nccl.link_count)
+    else if (sums->nccl.link_count || sums->nccl.nvls)
         say(&v->limits, "A log shows NCCL's connections, but neither their traffic nor the "
                         "program's own copies. Add a profile for those.");
     if (summary)

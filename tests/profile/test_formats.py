@@ -55,6 +55,22 @@ Time(%)  Total Time  Operations  Average  Minimum  Maximum  Name
 Total  Operations  Average  Minimum  Maximum  Name
 64.000  2  32.000  32.000  32.000  [CUDA Unified Memory memcpy DtoD]
 """
+OLD_NSYS_TRACE = """Start(sec)  Duration(nsec)  CorrId  GrdX  Bytes  Thru(MB/s)  SrcMemKd  \
+DstMemKd  Device  Ctx  Strm  Name
+0.250000  2,000,000  5     6,000,000  3,000.000  Pinned  Device  Card (0)  1  7  [CUDA memcpy HtoD]
+0.251000  4,000,000  6  64                                       Card (0)  1  8  fill(int *)
+"""
+TRIMMED_TRACE = """Start (ns)  Duration (ns)  GrdX  BlkX  Bytes (MB)  Throughput (MB/s)  Name
+1,000,000  2,000,000            6.000  3,000.000  [CUDA memcpy Host-to-Device]
+4,000,000  4,000,000  64  128                     fill(int *)
+"""
+MIGRATIONS = """Start  Duration  Grid Size  Regs*  Device  Context  Stream  Unified Memory  \
+Virtual Address  Name
+1.00ms  -  -  -  -  -  -  PC 0x4000  0x7000  [Unified Memory CPU page faults]
+2.00ms  4.00ms  (1 1 1)  8  Card 900  1  7  -  -  fill(int*) [12]
+2.10ms  1.00ms  -  -  Card 900  -  -  9  0x7000  [Unified Memory GPU page faults]
+2.20ms  2.00ms  -  -  Card 900  -  -  64.000000KB  0x7000  [Unified Memory Memcpy HtoD]
+"""
 COMBINED = """Time (%)  Total Time (ns)  Instances  Category  Operation
 60.0  6,000,000  1  CUDA_KERNEL  scale()
 30.0  3,000,000  1  MEMORY_OPER  [CUDA memcpy Host-to-Device]
@@ -110,6 +126,58 @@ class Layouts(runs.ProfileTest):
         self.assert_seconds(report, peer=5e-6, compute=0)
         self.assertEqual(report["bytes"]["peer"], 65536)
 
+    def test_traces_with_fewer_units_or_columns(self):
+        for text in OLD_NSYS_TRACE, TRIMMED_TRACE:
+            report = self.judge(text)
+            self.assert_seconds(report, h2d=2e-3, compute=4e-3)
+            self.assertEqual((report["bytes"]["h2d"], report["partial"]), (6_000_000, False))
+
+    def test_two_runs_in_a_file_do_not_overlap(self):
+        header, copy, kernel = OLD_NSYS_TRACE.splitlines(keepends=True)
+        for text, seconds in (OLD_NSYS_TRACE, 1e-3), (header + copy + header + kernel, 0):
+            self.assertAlmostEqual(self.judge(text)["overlapped_seconds"]["h2d"], seconds)
+
+    def test_starts_in_whole_seconds_make_no_timeline(self):
+        text = OLD_NSYS_TRACE.replace(".250", ".000").replace(".251", ".000")
+        report = self.judge(text.translate({ord(","): ".", ord("."): ","}))
+        self.assert_seconds(report, h2d=2e-3, compute=4e-3)
+        self.assertEqual(report["bytes"]["h2d"], 6_000_000)
+        self.assertIsNone(report["overlapped_seconds"]["h2d"])
+
+    def test_migrations_are_copies_and_page_faults_are_no_work(self):
+        report = self.judge(MIGRATIONS)
+        self.assert_seconds(report, h2d=2e-3, compute=4e-3)
+        self.assertEqual((report["bytes"]["h2d"], report["counts"]["compute"]), (65536, 1))
+        text = NSYS_TRACE.replace("1    7  [CUDA", "[CUDA Unified Memory")
+        self.assertEqual(self.judge(text)["pairs"][0]["dst"], "cuda:1")
+
+    def test_pytorch_s_own_faults_in_json_cost_only_their_event(self):
+        for category, partial in ("python_function", False), ("kernel", True):
+            events = [{"ph": "X", "cat": category, "name": "NAME", "args": {"id": 1}}]
+            events += [{**runs.torch_event(event), "group": "NOTHING"} for event in RUN]
+            text = json.dumps({"traceEvents": events}, indent=2).replace('"NOTHING"', "")
+            report = self.judge(text.replace("NAME", 'run("a", "b")\n(1): <module>'))
+            self.assert_seconds(report, compute=6e-3, h2d=3e-3)
+            self.assertEqual(report["partial"], partial)
+
+    def test_a_container_s_log_escapes_nccl_s_arrows(self):
+        lines = 400 * ["starting"] + runs.nccl_log("P2P/CUMEM").splitlines()
+        text = "".join(json.dumps({"log": line}) + "\n" for line in lines)
+        report = self.judge(text.replace(">", "\\u003e"))
+        self.assertEqual(report["transports"], [{"src": 0, "dst": 1, "via": "p2p"}])
+
+    def test_nccl_s_rarer_transports(self):
+        for line, p2p, findings in (
+            ("NVLS multicast support is available on dev 0", "not-seen", []),
+            ("NVLS comm 0x10 headRank 0 nHeads 8", "seen", []),
+            ("CollNet 00/0 : 0 [send] via COLLNET/SHARP/1/GDRDMA", "not-seen", []),
+            ("CollNet 00/0 : 0 [send] via COLLNET/SHARP/1", "not-seen", ["nccl-no-gdr"]),
+            ("Channel 00 : 0 -> 1 [send] via NET/FastSocket/0", "not-seen", ["nccl-sockets"]),
+        ):
+            report = self.judge(f"box:1:2 [0] NCCL INFO {line}\n")
+            self.assertEqual(report["p2p"], p2p)
+            self.assertEqual([finding["id"] for finding in report["findings"]], findings)
+
     def test_interleaved_tasks_keep_their_own_tables(self):
         lines = runs.nsys_stats(RUN).splitlines()
         mixed = zip([*lines, "", "", ""], ["", "", "", *lines], strict=False)
@@ -147,6 +215,8 @@ class Layouts(runs.ProfileTest):
         for content, cause in [
             ("", "it is empty"),
             ("Name,Total,Count\n", "not a profile of a known format"),
+            ("==5== Profiling result:\n==5== Metric result:\n", "without --metrics"),
+            (runs.torch_trace(RUN, indent=2).replace("}", "]"), "the JSON is broken"),
             ('{"a": 1}', 'no "traceEvents"'),
             ('{"a": ' + "[" * 999, "deeper than the limit"),
             (trace.replace(b", ", b" ", 1), ":1: the JSON is broken"),
