@@ -56,6 +56,9 @@ static ferry_status read_pick_options(const topo_settings *set, choice *pick)
 
 static ferry_status make_pick(const machine *m, bool live, choice *pick)
 {
+    if (m->rank_order)
+        return fail(FERRY_INVALID, "these GPUs are numbered by MPI rank, which names no device of "
+                                   "a host; pick from the output of one host");
     size_t cuda_gpus = 0;
     while (cuda_gpus < m->gpu_count && strncmp(m->gpus[cuda_gpus].name, "cuda:", 5) == 0)
         cuda_gpus++;
@@ -65,8 +68,10 @@ static ferry_status make_pick(const machine *m, bool live, choice *pick)
     char *end = pick->value;
     for (size_t i = 0; i < pick->count; i++) {
         const char *comma = i ? "," : "";
-        end += by_uuid ? sprintf(end, "%sGPU-%s", comma, m->gpus[pick->gpus[i]].uuid)
-                       : sprintf(end, "%s%zu", comma, pick->gpus[i]);
+        const machine_gpu *gpu = &m->gpus[pick->gpus[i]];
+        size_t number = gpu->number == NO_INDEX ? pick->gpus[i] : (size_t)gpu->number;
+        end += by_uuid ? sprintf(end, "%sGPU-%s", comma, gpu->uuid)
+                       : sprintf(end, "%s%zu", comma, number);
     }
     return FERRY_OK;
 }

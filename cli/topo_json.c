@@ -26,6 +26,13 @@ static json_t *path_json(link_kind path)
     return json_string(link_name((link_label){.kind = path}).text);
 }
 
+/* The report's names for links are fixed, and that of Xe Link needs its lanes. */
+static json_t *link_json(link_label link)
+{
+    bool has_name = link.kind != LINK_XELINK || link.count;
+    return json_string(link_name(has_name ? link : (link_label){0}).text);
+}
+
 static json_t *pcie_json(pcie_link link)
 {
     if (!link.generation)
@@ -76,7 +83,7 @@ static json_t *pair_json(const machine *m, size_t src, size_t dst)
         if (pair->measured[route].gbps > 0)
             json_put(&measured, route_name(route), json_real(pair->measured[route].gbps));
     json_t *out = json_pack("{s:i, s:i}", "src", (int)src, "dst", (int)dst);
-    json_put(&out, "link", json_string(link_name(pair->link).text));
+    json_put(&out, "link", link_json(pair->link));
     json_put(&out, "peer_access", answer_json(pair->peer_access));
     json_put(&out, "route", json_string(route_name(planned.route)));
     json_put(&out, "why", json_string(planned.why));

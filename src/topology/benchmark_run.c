@@ -122,6 +122,9 @@ ferry_status matrix_next_row(matrix *m)
     m->row_place = m->rest.place;
     for (size_t column = 0; column < m->columns; column++) {
         word cell = scan_word_in_line(&m->rest);
+        /* People blank the diagonal, which is no link, and a copy timed at zero prints "inf". */
+        if (column == row && word_is_among(&cell, "- \u2013 \u2014 inf"))
+            cell = (word){"N/A"};
         bool whole_numbers = column > 0 && (word_is(&cell, "0") || word_is(&cell, "1")) &&
                              (m->row[0] == 0 || m->row[0] == 1);
         if (!cell.text[0] || is_cut(&cell, &m->rest, !whole_numbers))

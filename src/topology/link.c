@@ -9,7 +9,7 @@
 
 static const char *const names[] = {
     [LINK_UNKNOWN] = "UNKNOWN", [LINK_NVLINK] = "NVLINK", [LINK_XGMI] = "XGMI",
-    [LINK_XELINK] = "XELINK",       [LINK_PIX] = "PIX",       [LINK_PXB] = "PXB",
+    [LINK_XELINK] = "XELINK",   [LINK_PIX] = "PIX",       [LINK_PXB] = "PXB",
     [LINK_PHB] = "PHB",         [LINK_NODE] = "NODE",     [LINK_SYS] = "SYS",
     [LINK_PCIE] = "PCIE",
 };

@@ -89,6 +89,7 @@ typedef struct machine_gpu {
     char uuid[NAME_SIZE];
     char pci[PCI_ADDRESS_SIZE]; /* "0000:3b:00.0" */
     char cpus[NAME_SIZE];       /* the CPUs near it, as a list of ranges */
+    int number;                 /* its source's, where gaps make that differ from its place */
     int numa_node;
     int pci_node;
     unsigned compute_capability;                   /* 90 for 9.0 */
@@ -100,7 +101,7 @@ typedef struct machine_gpu {
     origin source;
 } machine_gpu;
 
-#define UNKNOWN_GPU ((machine_gpu){.numa_node = NO_INDEX, .pci_node = NO_INDEX})
+#define UNKNOWN_GPU ((machine_gpu){.number = NO_INDEX, .numa_node = NO_INDEX, .pci_node = NO_INDEX})
 
 typedef struct machine_nic {
     char name[NAME_SIZE];
@@ -140,7 +141,8 @@ typedef struct machine {
     size_t pci_node_count;
     char notes[MOST_NOTES][NOTE_SIZE]; /* what the reader of a report should know */
     size_t note_count;
-    bool bus_order; /* the GPUs are numbered by PCI address, as nvidia-smi does */
+    bool bus_order;  /* the GPUs are numbered by PCI address, as nvidia-smi does */
+    bool rank_order; /* they are numbered by MPI rank, and may be in several hosts */
 } machine;
 
 /* A machine of which nothing is known but the number of GPUs, which may be 0. */

@@ -14,6 +14,7 @@ const file_field gpu_fields[] = {
     {"uuid", FIELD_NAME, GPU(uuid)},
     {"pci", FIELD_ADDRESS, GPU(pci)},
     {"cpus", FIELD_NAME, GPU(cpus)},
+    {"number", FIELD_INDEX, GPU(number)},
     {"numa_node", FIELD_INDEX, GPU(numa_node)},
     {"pci_node", FIELD_INDEX, GPU(pci_node)},
     {"compute_capability", FIELD_COUNT, GPU(compute_capability)},
@@ -198,6 +199,8 @@ static ferry_status write_machine(FILE *stream, const void *content)
     const machine *m = content;
     fprintf(stream, "{\"" MACHINE_FILE_KEY "\": %d,\n\"bus_order\": %s", MACHINE_FILE_VERSION,
             m->bus_order ? "true" : "false");
+    if (m->rank_order)
+        fputs(",\n\"rank_order\": true", stream);
     TRY(write_list(stream, "pci_nodes", m, m->pci_node_count, pci_item));
     TRY(write_list(stream, "gpus", m, m->gpu_count, gpu_item));
     TRY(write_list(stream, "nics", m, m->nic_count, nic_item));

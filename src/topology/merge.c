@@ -262,6 +262,7 @@ static ferry_status merge(assembly *into, machine *part, origin place)
                       into->first.file, into->first.line, whole->gpu_count);
     gpu_map map = {0};
     TRY(map_gpus(into, part, map));
+    whole->rank_order |= part->rank_order;
     bool adopt_tree = !whole->pci_nodes;
     if (adopt_tree) {
         whole->pci_nodes = part->pci_nodes;

@@ -212,6 +212,7 @@ static ferry_status read_root(const json_t *root, cursor text, machine **part)
     if (machine_create(json_array_size(gpus), part) != FERRY_OK)
         return refuse(text.place, "%s", error_text());
     (*part)->bus_order = json_is_true(json_object_get(root, "bus_order"));
+    (*part)->rank_order = json_is_true(json_object_get(root, "rank_order"));
     return read_lists(root, text, *part);
 }
 

@@ -73,6 +73,7 @@ static ferry_status read_matrix(nvbandwidth_reader *r, cursor *c, const char *ti
     bool of_peers = test[0] ? take_prefix(&test, "device_to_device_") : !strstr(title, "CPU");
     matrix m;
     TRY(matrix_open(&r->run, *c, place, &m));
+    r->run.part->rank_order |= across_hosts;
     if (across_hosts)
         machine_note(r->run.part, "nvbandwidth's multinode tests number the GPUs by MPI rank, and "
                                   "they may be in different hosts.");

@@ -125,6 +125,15 @@ static ferry_status rank_draft(xml_reader *r, size_t own, int authority)
     return FERRY_OK;
 }
 
+static bool is_in_bus_order(const machine *m)
+{
+    for (size_t i = 0; i < m->gpu_count; i++)
+        if (!m->gpus[i].pci[0] ||
+            (i > 0 && pci_address_compare(m->gpus[i - 1].pci, m->gpus[i].pci) > 0))
+            return false;
+    return true;
+}
+
 ferry_status xml_place_gpus(xml_reader *r)
 {
     int authority = 0;
@@ -146,9 +155,12 @@ ferry_status xml_place_gpus(xml_reader *r)
             continue;
         }
         r->part->gpus[draft->index] = draft->gpu;
-        if (authority > 0 && draft->index != draft->number)
+        if (authority > 0 && draft->index != draft->number) {
+            r->part->gpus[draft->index].number = draft->number;
             machine_note(r->part, "The file's GPU numbers have gaps; here they count from 0.");
+        }
     }
+    r->part->bus_order = is_in_bus_order(r->part);
     pci_derive_paths(r->part);
     return FERRY_OK;
 }

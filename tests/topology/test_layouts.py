@@ -93,6 +93,27 @@ class Layouts(ToolTest):
         self.assertEqual({(g["model"], g["pci"]) for g in report["gpus"]}, {("Test GPU", None)})
         self.assertIn("MPI rank", report["notes"][0])
 
+    def test_ranks_of_several_hosts_give_no_pick(self):
+        for source in MULTINODE, self.saved(MULTINODE):
+            self.assert_refused(["topo", "-", "--pick", "1"], "MPI rank", stdin=source.encode())
+
+    def test_a_pick_keeps_the_file_s_numbers(self):
+        text = (
+            nccl(nccl_host(TO_SWITCH)).replace('dev="1"', 'dev="6"').replace('dev="0"', 'dev="2"')
+        )
+        for source in text, self.saved(text):
+            done = self.run_tool("topo", "-", "--pick", "2", stdin=source.encode())
+            self.assertEqual(done.stdout, "CUDA_VISIBLE_DEVICES=2,6\n")
+            self.assertIn("CUDA_DEVICE_ORDER=PCI_BUS_ID", done.stderr)
+
+    def test_a_dash_stands_for_a_gpu_s_own_cell_and_no_other(self):
+        title = "Unidirectional P2P=Disabled Bandwidth Matrix (GB/s)\n0 1\n"
+        for mark in "-", "\N{EM DASH}", "\N{EN DASH}", "inf":
+            report = self.read(f"{title}0 {mark} 2.00\n1 3.00 {mark}\n")
+            self.assertEqual([pair["gbps"] for pair in report["pairs"]], [2, 3])
+            text = f"{title}0 9.00 {mark}\n1 3.00 9.00\n"
+            self.assert_refused(["topo", "-"], "no number", stdin=text.encode())
+
     def test_of_several_hosts_the_first_is_read(self):
         nic = '<nic><net name="far0"/></nic>'
         report = self.read(nccl(nccl_host(TO_SWITCH), nccl_host(TO_SWITCH, "0x2", nics=nic)))
@@ -133,7 +154,8 @@ class Layouts(ToolTest):
             "<u64values>1000000 20000 20000 1000000</u64values></distances2>",
         )
         for source in text, self.saved(text):
-            self.assert_pairs(self.read(source), "link", "XELINK")
+            self.assert_pairs(self.read(source), "link", "UNKNOWN")
+            self.assertIn("Xe Link joins them", self.read(source)["pairs"][0]["why"])
             self.assert_pairs(self.read(source), "gbps", None)
 
 
