@@ -105,25 +105,23 @@ def floor(tool: str, seconds: str = "30", *lists: str) -> None:
     race({**traced(tool), **bare}, float(seconds))
 
 
-def twin_machine(tool: str, saved: Path) -> dict[str, Any]:
-    """Two GPUs whose staged copies cost what this card's do, out and back to itself."""
-    bench = [tool, "bench", "--from", "cuda:0", "--to", "cuda:0", "--route", "staged", "--json"]
-    output = subprocess.check_output([*bench, "--sizes", "4K,64M", "--save", saved])
-    small, large = json.loads(output)["results"]
+def measure_machine(tool: str, saved: Path) -> dict[str, Any]:
+    """Saves this card's rates, and gives the same machine with those of the host link alone."""
+    bench = [tool, "bench", "--from", "cuda:0", "--to", "cuda:0", "--route", "staged"]
+    subprocess.check_output([*bench, "--sizes", "4K,64M", "--save", saved])
     machine: dict[str, Any] = json.loads(saved.read_text())
-    rates = {key: machine["gpus"][0][key] for key in ("to_host_gbps", "from_host_gbps")}
-    staged = {"gbps": large["gbps"], "latency_us": small["us"]}
-    print("measured:", rates, "staged:", staged)
-    pairs = [{"src": gpu, "dst": 1 - gpu, "measured": {"staged": staged}} for gpu in (0, 1)]
-    return machine | {"gpus": [rates, rates], "pairs": pairs, "nics": [], "pci_nodes": []}
+    (gpu,) = machine["gpus"]
+    print("measured:", {key: value for key, value in gpu.items() if key.endswith(("_gbps", "_us"))})
+    del gpu["round_trip_gbps"], gpu["round_trip_latency_us"]
+    return machine
 
 
 def what_if(tool: str, exchange: str) -> None:
     cases = (100, "serial"), (5800, "serial"), (800, "overlapped"), (5800, "overlapped")
     with tempfile.TemporaryDirectory() as folder:
-        saved, twin = Path(folder, "one-card.json"), Path(folder, "twin.json")
-        twin.write_text(json.dumps(twin_machine(tool, saved)))
-        question = "--what-if", f"{twin},{saved}", "--split", "--route", "staged"
+        saved, links = Path(folder, "round-trip.json"), Path(folder, "host-link.json")
+        links.write_text(json.dumps(measure_machine(tool, saved)))
+        question = "--what-if", f"{saved},{links}", "--split", "--route", "staged"
         for case in cases:
             _, report = trace(tool, [exchange, "local", *case], *question)
             local, staged = (run(exchange, route, *case) for route in ("local", "staged"))

@@ -24,15 +24,16 @@ static ends ends_of(const machine *m, const ferry_device_info *src, const ferry_
                   src->api == FERRY_API_HOST || dst->api == FERRY_API_HOST};
 }
 
-/* NULL unless the ends are two cards, each under the API that the machine describes. */
+/* NULL unless the ends are GPUs under the API that the machine describes, and the bytes travel. */
 static route_rate *rate_between(machine *m, const ferry_device_info *src,
                                 const ferry_device_info *dst, ferry_route route)
 {
     ends at = ends_of(m, src, dst);
-    if (at.src == NO_INDEX || at.dst == NO_INDEX || at.src == at.dst ||
-        strcmp(m->gpus[at.src].name, src->name) != 0 ||
+    if (at.src == NO_INDEX || at.dst == NO_INDEX || strcmp(m->gpus[at.src].name, src->name) != 0 ||
         strcmp(m->gpus[at.dst].name, dst->name) != 0)
         return NULL;
+    if (at.src == at.dst)
+        return route == FERRY_ROUTE_STAGED ? &m->gpus[at.src].round_trip : NULL;
     return &machine_pair_at(m, (size_t)at.src, (size_t)at.dst)->measured[route];
 }
 

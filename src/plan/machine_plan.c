@@ -126,7 +126,7 @@ route_cost plan_route_cost(const machine *m, size_t src, size_t dst, ferry_route
     const machine_pair *pair = machine_pair_at(m, src, dst);
     if (obstacle_to(pair, route))
         return (route_cost){0};
-    const route_rate *rate = &pair->measured[route];
+    const route_rate *rate = src == dst ? &m->gpus[src].round_trip : &pair->measured[route];
     return (route_cost){
         .gbps = rate->gbps > 0 ? rate->gbps : estimate_route(m, src, dst, route).gbps,
         .latency_us = rate->latency_us > 0 ? rate->latency_us : ASSUMED_LATENCY_US,

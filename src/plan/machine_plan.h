@@ -26,7 +26,10 @@ typedef struct pair_plan {
 /* For two different GPUs. */
 void plan_pair(const machine *m, size_t src, size_t dst, size_t bytes, pair_plan *out);
 
-/* What `route` would cost, chosen or not. No rate for a route that the pair cannot take. */
+/*
+ * What `route` would cost, chosen or not. No rate for a route that the pair cannot take. From a GPU
+ * to itself, the route must be `staged`.
+ */
 route_cost plan_route_cost(const machine *m, size_t src, size_t dst, ferry_route route);
 
 /* 0 without a rate. */

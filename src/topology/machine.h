@@ -82,6 +82,13 @@ typedef struct pci_node {
     double nominal_gbps; /* where a source gives this in place of generation and width */
 } pci_node;
 
+typedef struct route_rate {
+    double gbps; /* of a large copy, alone */
+    double latency_us;
+    double loaded_gbps[LOAD_PATTERN_COUNT]; /* this pair's own share */
+    bool broken;                            /* it failed its proof */
+} route_rate;
+
 typedef struct machine_gpu {
     char name[NAME_SIZE];  /* "cuda:0" or "opencl:1" on this machine; empty if read from a table */
     char alias[NAME_SIZE]; /* the same card under another API, such as "opencl:0" */
@@ -98,6 +105,7 @@ typedef struct machine_gpu {
     double host_gbps[HOST_DIRECTION_COUNT];        /* measured alone */
     double loaded_host_gbps[HOST_DIRECTION_COUNT]; /* measured while every GPU does the same */
     double host_link_gbps;                         /* nominal, of NVLinks to the CPU */
+    route_rate round_trip; /* `staged`, out to the host and back to this GPU */
     origin source;
 } machine_gpu;
 
@@ -112,13 +120,6 @@ typedef struct machine_nic {
     link_kind paths[MOST_GPUS]; /* to each GPU */
     origin source;
 } machine_nic;
-
-typedef struct route_rate {
-    double gbps; /* of a large copy, alone */
-    double latency_us;
-    double loaded_gbps[LOAD_PATTERN_COUNT]; /* this pair's own share */
-    bool broken;                            /* it failed its proof */
-} route_rate;
 
 /* One direction between two GPUs. */
 typedef struct machine_pair {

@@ -25,6 +25,8 @@ const file_field gpu_fields[] = {
     {"from_host_gbps", FIELD_REAL, GPU(host_gbps[FROM_HOST])},
     {"loaded_to_host_gbps", FIELD_REAL, GPU(loaded_host_gbps[TO_HOST])},
     {"loaded_from_host_gbps", FIELD_REAL, GPU(loaded_host_gbps[FROM_HOST])},
+    {"round_trip_gbps", FIELD_REAL, GPU(round_trip.gbps)},
+    {"round_trip_latency_us", FIELD_REAL, GPU(round_trip.latency_us)},
     {0},
 };
 

@@ -96,6 +96,8 @@ static ferry_status merge_gpu(machine_gpu *ours, const machine_gpu *theirs, size
     FILL(ours->switch_links, theirs->switch_links, 0);
     FILL(ours->gpudirect, theirs->gpudirect, ANSWER_UNKNOWN);
     FILL(ours->host_link_gbps, theirs->host_link_gbps, 0);
+    FILL(ours->round_trip.gbps, theirs->round_trip.gbps, 0);
+    FILL(ours->round_trip.latency_us, theirs->round_trip.latency_us, 0);
     for (size_t way = 0; way < HOST_DIRECTION_COUNT; way++) {
         FILL(ours->host_gbps[way], theirs->host_gbps[way], 0);
         FILL(ours->loaded_host_gbps[way], theirs->loaded_host_gbps[way], 0);

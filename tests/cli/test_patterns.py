@@ -71,6 +71,23 @@ class Patterns(FreshMachineTest):
         self.assertAlmostEqual(pair["measured"]["peer"] / row["gbps"], 1, places=2)
         self.assertIn("cuda:0 to cuda:1 [stand-in", page.read_text())
 
+    def test_one_gpu_s_trip_through_the_host_is_saved(self):
+        saved = self.folder / "machine.json"
+        (row,) = self.run_json(
+            *QUICK,
+            "--from",
+            "cuda:0",
+            "--to",
+            "cuda:0",
+            "--route",
+            "staged",
+            "--save",
+            str(saved),
+            FAKE_CUDA_DEVICES="1",
+        )["results"]
+        (gpu,) = json.loads(self.run_tool("topo", str(saved), "--save", "-").stdout)["gpus"]
+        self.assertAlmostEqual(gpu["round_trip_gbps"] / row["gbps"], 1, places=2)
+
     def test_bad_usage(self):
         self.assert_refused(["bench", "--pattern", "ring,star"], '"star"')
         self.assert_refused(["bench", "--pattern", "ring", "--route", "all"], "one route")

@@ -81,6 +81,13 @@ class WhatIf(ToolTest):
         self.assert_takes(50, copy(0, 50, sides="0 0"))
         self.assert_takes(1000, copy(0, 50, sides="0 0"), options=["--split"])
 
+    def test_one_gpu_s_own_round_trip_replaces_the_estimate(self):
+        measured = {"round_trip_gbps": 5, "round_trip_latency_us": 30}
+        for gpu, microseconds in (GPU, 10 + 1000 / 0.85), (GPU | measured, 2030):
+            machine = {"gpuferry_machine": 1, "gpus": [gpu]}
+            report = self.answers(trace(copy(0, 50, sides="0 0")), "--split", machine=machine)
+            self.assertAlmostEqual(report["what_if"][0]["predicted_seconds"] * 1e6, microseconds, 2)
+
     def test_a_later_process_inherits_the_delay(self):
         self.assert_takes(6050, copy(0, 50), kernel(5000, 5100, process=2))
 
