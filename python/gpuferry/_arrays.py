@@ -36,6 +36,10 @@ def _view_of_numpy(array: np.ndarray[Any, Any]) -> View:
     )
 
 
+def _refuse_masked(array: Any) -> View:
+    raise TypeError("a masked array's mask is not among its bytes: copy its data and mask apart")
+
+
 def _view_of_buffer(array: Any) -> View:
     try:
         exported = memoryview(array)
@@ -115,6 +119,7 @@ def _view_of_other(array: Any) -> View:
 def _reader_for(kind: type) -> Callable[[Any], View]:
     for module, name, reader in (
         ("torch", "Tensor", view_of_tensor),
+        ("numpy.ma", "MaskedArray", _refuse_masked),
         ("numpy", "ndarray", _view_of_numpy),
         ("pyopencl.array", "Array", _view_of_pyopencl),
     ):

@@ -15,7 +15,10 @@ from ._view import NO_STREAM, StreamRef, View
 
 @functools.cache
 def _type(dtype: Any) -> tuple[str, int]:
-    return str(dtype).removeprefix("torch."), dtype.itemsize
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith(("qint", "quint")):
+        raise TypeError("a quantized tensor's scale is not among its bytes: copy its int_repr()")
+    return name, dtype.itemsize
 
 
 @functools.cache
@@ -27,20 +30,26 @@ def _stream_getter() -> Callable[[int], int]:
 
 
 def _place(tensor: Any) -> tuple[int, StreamRef]:
-    """The API of its memory, and the stream that may be using it."""
+    """The API of its memory, and the stream that may be using it. Refuses all but plain arrays."""
+    torch = sys.modules["torch"]
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError("a sparse, nested or opaque tensor is no single array: make it dense first")
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
     if tensor.is_cuda:
         return CUDA, (CUDA, _stream_getter()(tensor.get_device()))
     if not tensor.is_cpu:
         raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
-    cuda = sys.modules["torch"].cuda
+    # Such a view's address is its offset from null. On a GPU, the driver tells that it is none.
+    if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
+        raise ValueError("the tensor has no memory: its storage is freed, or it wraps others")
+    cuda = torch.cuda
     if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
         return HOST, (CUDA, _stream_getter()(cuda.current_device()))
     return HOST, NO_STREAM
 
 
 def view_of_tensor(tensor: Any) -> View:
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
     name, itemsize = _type(tensor.dtype)
     api, stream = _place(tensor)
     return View(
@@ -68,13 +77,11 @@ def _region(
 
 def copy_tensors(dst: Any, src: Any, route: str, compress: str) -> bool:
     """Needs no views and one call. False, with nothing done, if the pair needs more than that."""
+    (dst_api, dst_stream), (src_api, src_stream) = _place(dst), _place(src)
     dtype, shape = dst.dtype, dst.shape
     if dtype is not src.dtype or shape != src.shape:
         return False
-    if dst.is_conj() or src.is_conj() or dst.is_neg() or src.is_neg():
-        return False
     name, itemsize = _type(dtype)
-    (dst_api, dst_stream), (src_api, src_stream) = _place(dst), _place(src)
     options = copy_options(dst_stream, src_stream, name, route, compress)
     if dst_api == src_api == CUDA and dst.is_contiguous() and src.is_contiguous():
         status = lib.ferry_copy_cuda(context(), dst.data_ptr(), src.data_ptr(), src.nbytes, options)

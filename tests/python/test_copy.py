@@ -101,6 +101,7 @@ def test_scalars_and_empty_arrays(opencl):
         (np.ones((2, 3), np.int64), {}, TypeError, "float64.*int64"),
         (np.ones((2, 3), ">f8"), {}, TypeError, ">f8"),
         (np.ones((2, 3), object), {}, TypeError, "objects"),
+        (np.ma.masked_all((2, 3)), {}, TypeError, "mask"),
         ([[1.0] * 3] * 2, {}, TypeError, "list is no array"),
         (np.ones((2, 3)), {"route": "tunnel"}, ValueError, "tunnel"),
         (np.ones((2, 3)), {"route": "peer"}, gpuferry.UnsupportedError, "host memory"),

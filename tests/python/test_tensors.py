@@ -75,3 +75,21 @@ def test_refusals_write_nothing(place):
         with pytest.raises(error, match=cause):
             gpuferry.copy(dst, src)
     assert (line.tolist(), waves.tolist()) == (list(range(8)), [0, 0])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tensors_that_are_no_plain_array_are_refused_on_either_side():
+    plain = torch.ones(2, 2)
+    freed = torch.ones(4, 2)[2:]
+    freed.untyped_storage().resize_(0)
+    for odd, error, cause in (
+        (plain.to_sparse(), TypeError, "sparse"),
+        (plain.to_sparse_csr(), TypeError, "sparse"),
+        (torch.nested.nested_tensor([torch.ones(2), torch.ones(2)]), TypeError, "nested"),
+        (torch.quantize_per_tensor(plain, 0.5, 0, torch.qint8), TypeError, "quantized"),
+        (freed, ValueError, "no memory"),
+    ):
+        for pair in (odd, odd), (odd, plain), (plain, odd), (plain.numpy(), odd):
+            with pytest.raises(error, match=cause):
+                gpuferry.copy(*pair)
+    assert plain.tolist() == [[1, 1], [1, 1]]
