@@ -88,9 +88,8 @@ static ferry_status read_member(json_scanner *s, bool keyed, json_visitor *visit
         if (next != ':')
             return refuse(s, "a colon");
         s->at++;
-        /* PyTorch writes an empty text as nothing at all. */
         TRY(json_peek(s, &next));
-        if (next == ',' || next == '}')
+        if (s->values_are_optional && (next == ',' || next == '}'))
             return FERRY_OK;
     }
     return visit ? visit(s, key, context) : json_read_value(s, NULL, NULL);

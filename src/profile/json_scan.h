@@ -1,7 +1,6 @@
 /*
  * JSON a token at a time, for files too large for Jansson, which builds a whole value in memory.
- * It also passes what PyTorch writes and the standard forbids: "inf", bytes that are not UTF-8, and
- * a key without a value, which no visitor sees.
+ * It also passes what PyTorch writes and the standard forbids: "inf", and bytes that are not UTF-8.
  */
 #ifndef FERRY_PROFILE_JSON_SCAN_H
 #define FERRY_PROFILE_JSON_SCAN_H
@@ -19,6 +18,7 @@ typedef struct json_scanner {
     size_t depth;
     bool finished;
     char text[JSON_TEXT_SIZE]; /* the last key or plain value, cut if longer */
+    bool values_are_optional;  /* a key without a value then passes, and no visitor sees it */
 } json_scanner;
 
 /* Must read one whole value. Inside an object, `key` is the member's; in an array it is "". */

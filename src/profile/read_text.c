@@ -323,6 +323,8 @@ static ferry_status read_line(text_file *f)
     table_row row;
     row_state state =
         s->table.kind > TABLE_FOREIGN ? table_read_row(text, &s->table, &row) : ROW_NONE;
+    if (state == ROW_WHOLE && row.is_plain && !s->after_table)
+        state = ROW_NONE;
     bool of_gpu = state && is_about_gpu(s) && !cell_has(row.cells[COLUMN_TYPE], "API calls");
     if (state == ROW_WHOLE && !(of_gpu && name_is_cut(&row, f->line.ended))) {
         s->after_table = true;

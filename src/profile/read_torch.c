@@ -61,11 +61,20 @@ static ferry_status read_argument(json_scanner *s, const char *key, void *contex
     return FERRY_OK;
 }
 
+/* Among them, PyTorch writes an empty text as nothing at all. */
+static ferry_status read_arguments(json_scanner *s, copy_event *copy)
+{
+    s->values_are_optional = true;
+    ferry_status status = json_read_value(s, read_argument, copy);
+    s->values_are_optional = false;
+    return status;
+}
+
 static ferry_status read_field(json_scanner *s, const char *key, void *context)
 {
     trace_event *event = context;
     if (strcmp(key, "args") == 0)
-        return json_read_value(s, read_argument, &event->copy);
+        return read_arguments(s, &event->copy);
     TRY(json_read_value(s, NULL, NULL));
     if (strcmp(key, "ph") == 0) {
         event->has_phase = true;
@@ -119,19 +128,16 @@ static void add_event(profile *p, trace_event *event)
 
 /*
  * PyTorch does not escape the quotes in a name, such as that of a function from exec(). Its layout
- * still shows where the event ends. If that is nowhere, the fault that was recorded stands.
+ * still shows where an event ends, though that may be a later one. If none does, the fault stands.
  */
-static ferry_status skip_broken_event(json_scanner *s, size_t indent, profile *p,
-                                      const trace_event *event)
+static ferry_status skip_broken_event(json_scanner *s, size_t indent, profile *p)
 {
     bool found;
     TRY(json_skip_object(s, indent, &found));
     if (!found)
         return FERRY_BAD_FILE;
-    if (strcmp(event->category, "python_function") != 0 &&
-        strcmp(event->category, "user_annotation") != 0 && strcmp(event->category, "cpu_op") != 0)
-        profile_mark_partial(p, "%s: events whose JSON is broken are left out.",
-                             lines_name(s->lines));
+    profile_mark_partial(p, "%s: events in or next to broken JSON are left out.",
+                         lines_name(s->lines));
     return FERRY_OK;
 }
 
@@ -148,7 +154,7 @@ static ferry_status read_event(json_scanner *s, const char *key, void *context)
     size_t indent = next == '{' ? json_indent(s) : 0;
     ferry_status status = json_read_value(s, read_field, &event);
     if (status == FERRY_BAD_FILE && indent > 0 && event.has_phase)
-        return skip_broken_event(s, indent, file->into, &event);
+        return skip_broken_event(s, indent, file->into);
     TRY(status);
     file->is_trace |= event.has_phase;
     if (event.complete)

@@ -60,6 +60,7 @@ typedef struct table {
 typedef struct table_row {
     slice cells[COLUMN_ROLES]; /* empty where the row has none */
     char name[ROW_NAME_SIZE];
+    bool is_plain; /* only numbers and a name, as a program's own line may be too */
 } table_row;
 
 typedef enum row_state {

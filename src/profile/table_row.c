@@ -286,6 +286,9 @@ static row_state read_aligned_trace(const char *line, table *t, table_row *row)
     if (!is_quantity(duration) && !is_filler(duration))
         return duration.length == 0 || isdigit((unsigned char)duration.text[0]) ? ROW_CUT
                                                                                 : ROW_NONE;
+    const char *measures = line;
+    slice first = next_word(&measures, false);
+    bool has_shape = strspn(first.text, "(0123456789,") >= first.length;
     take_measures(&line, t, row);
     take_memory_kinds(&line, row);
     for (column role = COLUMN_DEVICE; role <= COLUMN_DST_DEVICE; role++)
@@ -294,15 +297,18 @@ static row_state read_aligned_trace(const char *line, table *t, table_row *row)
     take_migration(&line, t, row);
     name_by_rest(row, line);
     /* People trim the columns of a wide table, and then only a launch's shape marks a row. */
-    bool trimmed_kernel = !has_column(t, COLUMN_DEVICE) && row->cells[COLUMN_BYTES].length;
+    bool trimmed_kernel = !has_column(t, COLUMN_DEVICE) && has_shape &&
+                          row->cells[COLUMN_BYTES].length && !row->cells[COLUMN_SRC_MEMORY].length;
     bool placed = row->cells[COLUMN_DEVICE].length || t->kind == TABLE_CALL_TRACE ||
-                  trimmed_kernel || strpbrk(row->name, "[") || is_api_call(row->name);
-    return row->name[0] && placed ? ROW_WHOLE : ROW_CUT;
+                  strpbrk(row->name, "[") || is_api_call(row->name);
+    row->is_plain = trimmed_kernel && !placed;
+    return row->name[0] && (placed || trimmed_kernel) ? ROW_WHOLE : ROW_CUT;
 }
 
 row_state table_read_row(const char *line, table *t, table_row *row)
 {
     memset(row->cells, 0, sizeof row->cells);
+    row->is_plain = false;
     if (t->delimiter) {
         row_state state = read_delimited(line, t, row);
         if (state == ROW_WHOLE || t->delimiter != '\t')

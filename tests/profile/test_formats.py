@@ -62,7 +62,7 @@ DstMemKd  Device  Ctx  Strm  Name
 """
 TRIMMED_TRACE = """Start (ns)  Duration (ns)  GrdX  BlkX  Bytes (MB)  Throughput (MB/s)  Name
 1,000,000  2,000,000            6.000  3,000.000  [CUDA memcpy Host-to-Device]
-4,000,000  4,000,000  64  128                     fill(int *)
+4,000,000  4,000,000  1,024  128                  fill(int *)
 """
 MIGRATIONS = """Start  Duration  Grid Size  Regs*  Device  Context  Stream  Unified Memory  \
 Virtual Address  Name
@@ -152,13 +152,23 @@ class Layouts(runs.ProfileTest):
         self.assertEqual(self.judge(text)["pairs"][0]["dst"], "cuda:1")
 
     def test_pytorch_s_own_faults_in_json_cost_only_their_event(self):
-        for category, partial in ("python_function", False), ("kernel", True):
-            events = [{"ph": "X", "cat": category, "name": "NAME", "args": {"id": 1}}]
-            events += [{**runs.torch_event(event), "group": "NOTHING"} for event in RUN]
-            text = json.dumps({"traceEvents": events}, indent=2).replace('"NOTHING"', "")
-            report = self.judge(text.replace("NAME", 'run("a", "b")\n(1): <module>'))
+        events = [{"ph": "X", "cat": "python_function", "name": "NAME", "args": {"id": "ID"}}]
+        text = json.dumps({"traceEvents": [*events, *map(runs.torch_event, RUN)]}, indent=2)
+        for old, new, partial in (
+            ('"ID"', "", False),
+            ("NAME", 'run("a", "b")\n(1): <module>', True),
+            ('"NAME"', "", True),
+        ):
+            report = self.judge(text.replace(old, new))
             self.assert_seconds(report, compute=6e-3, h2d=3e-3)
             self.assertEqual(report["partial"], partial)
+        self.assertTrue(self.judge(text.replace("ID", "C:\\"))["partial"])
+
+    def test_other_lines_near_a_trimmed_trace_are_no_kernels(self):
+        for line in "Epochs\n1  500000000  53  21  done\n", "1  500000000  0.53  0.21  done\nend\n":
+            self.assert_seconds(self.judge(TRIMMED_TRACE + line), h2d=2e-3, compute=4e-3)
+        cut = TRIMMED_TRACE + "9,000,000  1,000,000  6  3,000  Device  Dev"
+        self.assert_refused(["profile", "-"], "ends inside a row", stdin=cut.encode())
 
     def test_a_container_s_log_escapes_nccl_s_arrows(self):
         lines = 400 * ["starting"] + runs.nccl_log("P2P/CUMEM").splitlines()
