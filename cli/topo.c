@@ -106,7 +106,7 @@ static ferry_status print_report(const machine *m, const invocation *call, const
     printf("CUDA_VISIBLE_DEVICES=%s\n", pick->value);
     fprintf(stderr, "For %s traffic, %s.%s\n", job_names[pick->job], reason_for(pick->job),
             m->bus_order
-                ? " They are numbered as by nvidia-smi: also set CUDA_DEVICE_ORDER=PCI_BUS_ID."
+                ? " They go by PCI address: for CUDA, also set CUDA_DEVICE_ORDER=PCI_BUS_ID."
                 : "");
     return FERRY_OK;
 }

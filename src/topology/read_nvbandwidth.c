@@ -10,6 +10,7 @@ typedef struct nvbandwidth_reader {
     benchmark_run run;
     assembly *into;
     bool in_preamble; /* where "Device 0: ..." lists a device */
+    bool lists_ranks; /* the list has a device for each MPI rank, in place of the host's own */
     word test;        /* from the last "Running NAME." */
     origin awaited;   /* that line, until its matrix or its waiver comes */
 } nvbandwidth_reader;
@@ -109,6 +110,7 @@ static ferry_status read_process(nvbandwidth_reader *r, const char *line, origin
         !take_prefix(&model, ": "))
         return FERRY_OK;
     const char *address = strstr(model, " (0");
+    r->lists_ranks = true;
     return run_add_device(&r->run, index, model,
                           address ? (size_t)(address - model) : strlen(model), "", place);
 }
@@ -139,7 +141,9 @@ static ferry_status read_line(nvbandwidth_reader *r, cursor *c, char *line, orig
     if (starts_test || strstr(line, "Waiv")) {
         r->test = starts_test ? test : (word){""};
         r->awaited = starts_test ? place : (origin){0};
-        r->in_preamble = false;
+        if (r->lists_ranks && strncmp(r->test.text, "multinode_", strlen("multinode_")) != 0)
+            r->run.device_count = 0;
+        r->in_preamble = r->lists_ranks = false;
         return r->run.device_count ? run_settle(&r->run, r->run.device_count, place) : FERRY_OK;
     }
     if (strstr(line, "(GB/s)") || strstr(line, "(ns)"))

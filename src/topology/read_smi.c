@@ -26,7 +26,7 @@ typedef enum table_kind {
 typedef struct table {
     smi_header header;
     table_kind kind;
-    bool of_capability; /* by the last `topo -p2p` command, which may stand before several tables */
+    word asked; /* the letters of the `topo -p2p` commands whose tables are yet to come */
     word diagonal;
     machine *part;
 } table;
@@ -77,19 +77,32 @@ static bool read_bandwidth(const word *cell, double *gbps)
     return !*text;
 }
 
-/* `topo -p2p` prints the same table for NVLink, atomics and PCIe as for reads and writes. */
-static bool titled_other_capability(const char *title, bool untitled)
+/* Several commands that were pasted at once stand on adjacent lines, before all their tables. */
+static void note_p2p_commands(table *t, const char *title)
 {
-    const char *last = NULL;
-    for (const char *at = title; (at = strstr(at, "p2p")); at++)
-        last = at;
-    if (!last)
-        return untitled;
-    cursor c = {.at = last};
-    scan_word_in_line(&c);
-    word capability = scan_word_in_line(&c);
-    return strchr("nap", capability.text[0]) && capability.text[0] &&
-           (capability.text[1] < 'a' || capability.text[1] > 'z');
+    const char *next_line_end = NULL;
+    for (const char *at = title; (at = strstr(at, "p2p")); at++) {
+        cursor c = {.at = at};
+        scan_word_in_line(&c);
+        word letter = scan_word_in_line(&c);
+        if (!letter.text[0] || !strchr("rwnap", letter.text[0]) ||
+            islower((unsigned char)letter.text[1]))
+            continue;
+        if (!next_line_end || at > next_line_end)
+            t->asked = (word){""};
+        size_t count = strlen(t->asked.text);
+        snprintf(t->asked.text + count, sizeof t->asked.text - count, "%c", letter.text[0]);
+        const char *line_end = strchrnul(at, '\n');
+        next_line_end = *line_end ? strchrnul(line_end + 1, '\n') : line_end;
+    }
+}
+
+/* `topo -p2p` prints the same table for NVLink, atomics and PCIe as for reads and writes. */
+static table_kind take_p2p_command(table *t)
+{
+    char letter = t->asked.text[0];
+    memmove(t->asked.text, t->asked.text + 1, sizeof t->asked.text - 1);
+    return letter && strchr("nap", letter) ? CAPABILITY : ACCESS;
 }
 
 static table_kind classify(table *t, cursor row, const char *title)
@@ -101,9 +114,9 @@ static table_kind classify(table *t, cursor row, const char *title)
     double gbps;
     bool several = t->header.gpu_count > 1;
     if (word_is_among(diagonal, "X S")) {
-        t->of_capability = titled_other_capability(title, t->of_capability);
+        note_p2p_commands(t, title);
         if (several && is_access(&next))
-            return t->of_capability ? CAPABILITY : ACCESS;
+            return take_p2p_command(t);
         return strstr(title, "topo -mp") ? PCIE_PATHS : LINKS;
     }
     if (!several)
@@ -185,8 +198,8 @@ static void read_affinity(cursor *c, size_t columns, machine_gpu *gpu)
             break;
         cells[count++] = cell;
     }
-    /* The last of three is never empty, so a lone word is that one, or a list that was wrapped. */
-    if (columns == 3 && count == 1)
+    /* The last of three is never empty, so a lone number is that one. */
+    if (columns == 3 && count == 1 && index_from_text(cells[0].text) != NO_INDEX)
         return;
     bool lacks_cpus = columns == 3 && count == 2 && index_from_text(cells[0].text) != NO_INDEX;
     if (!lacks_cpus && !word_is(&cells[0], "N/A"))

@@ -69,6 +69,8 @@ class Layouts(ToolTest):
     def test_the_node_of_a_gpu_s_memory_is_no_cpu(self):
         gpu = self.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 2\n")["gpus"][0]
         self.assertEqual((gpu["cpus"], gpu["numa_node"]), (None, None))
+        gpu = self.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-7\n")["gpus"][0]
+        self.assertEqual(gpu["cpus"], "0-7")
 
     def test_nvlinks_show_whatever_command_stands_above(self):
         self.assert_pairs(self.read("nvidia-smi topo -mp\n" + WRAPPED), "link", "NV4")
@@ -78,10 +80,22 @@ class Layouts(ToolTest):
             ("n", ["NS"], None),
             ("p", ["OK"], True),
             ("rn", ["OK", "NS"], True),
+            ("rn", ["CNS", "NS"], False),
+            ("nr", ["NS", "OK"], True),
+            ("n", ["NS", "CNS"], False),
         ):
             text = "".join(f"$ nvidia-smi topo -p2p {letter}\n" for letter in commands)
             report = self.read(text + "".join(map(access_table, cells)))
             self.assert_pairs(report, "peer_access", access)
+
+    def test_a_command_that_a_post_mentions_claims_no_table(self):
+        text = "I tried topo -p2p n before.\n\n$ nvidia-smi topo -p2p r\n" + access_table("CNS")
+        self.assert_pairs(self.read(text), "peer_access", False)
+
+    def test_a_multinode_build_s_ordinary_tests_cover_one_host(self):
+        text = MULTINODE.replace("Process 1", "#").replace("multinode_", "")
+        report = self.run_json("topo", "-", "--pick", "2", stdin=text.encode())
+        self.assertEqual([pair["gbps"] for pair in report["pairs"]], [600, 700])
 
     def test_enabled_rates_without_a_list_of_peers_get_a_note(self):
         text = "Unidirectional P2P=Enabled Bandwidth Matrix (GB/s)\n0 1\n0 9.00 2.00\n1 3.00 9.00\n"
