@@ -153,6 +153,17 @@ static ferry_status explain_sizes(device_pair pair, const specimen *buffers, inv
     return FERRY_OK;
 }
 
+/* A broken codec leaves `staged` sound, so its verdict is asked for apart. */
+static ferry_status judge_codec(const specimen *buffers, invocation *call)
+{
+    ferry_copy_options coded = {.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON};
+    ferry_explanation codec;
+    TRY(specimen_explain(buffers, MIB, coded, FERRY_ROUTE_STAGED, &codec));
+    if (is_broken(&codec))
+        call->exit_code = EXIT_FAULT;
+    return FERRY_OK;
+}
+
 static ferry_status explain_pairs(const pair_list *list, invocation *call, json_t **choices)
 {
     const explain_settings *settings = call->settings;
@@ -168,6 +179,8 @@ static ferry_status explain_pairs(const pair_list *list, invocation *call, json_
         progress_clear();
         if (status == FERRY_OK)
             status = explain_sizes(list->pairs[i], &buffers, call, choices);
+        if (status == FERRY_OK && with_codec)
+            status = judge_codec(&buffers, call);
         specimen_release(&buffers);
         TRY(status);
     }

@@ -53,7 +53,7 @@ class Pairs(FreshMachineTest):
         self.assertEqual({check["status"] for check in report["checks"]}, {"ok", "unavailable"})
         self.assertEqual(report["findings"][0]["topic"], "compression")
         explain = ["explain", *pair, "--dtype", "bf16"]
-        self.assertIn("compression failed its proof", self.run_tool(*explain).stdout)
+        self.assertIn("compression failed its proof", self.run_tool(*explain, exit_code=1).stdout)
         self.assertRegex(self.run_tool("doctor", *pair).stdout, r"default .* compressed ok")
         self.assertNotIn("compression failed", self.run_tool(*explain).stdout)
 
