@@ -42,14 +42,17 @@ static void examine_pairs(examination *self, bool print)
         device_pair pair = self->devices.pairs[i];
         char label[64];
         snprintf(label, sizeof label, "%s -> %s", pair.src->info.name, pair.dst->info.name);
-        size_t first_new = self->check_count;
-        progress_show(i, self->devices.count, label);
-        examine_routes(self, pair);
-        progress_clear();
-        if (print)
-            doctor_print_checks(self, first_new);
-        else
-            doctor_complain(self, first_new);
+        ferry_memory memory = first_memory_for(pair);
+        for (bool goes_on = true; goes_on;) {
+            size_t first_new = self->check_count;
+            progress_show(i, self->devices.count, label);
+            goes_on = examine_routes(self, pair, &memory);
+            progress_clear();
+            if (print)
+                doctor_print_checks(self, first_new);
+            else
+                doctor_complain(self, first_new);
+        }
     }
     if (self->devices.count == 0)
         examination_note(self, &no_devices, "there is no CUDA or OpenCL device to examine");

@@ -72,8 +72,13 @@ static inline double check_gbps(const check *made)
     return made->rates[CHECK_SIZES - 1].gbps;
 }
 
-/* Proves each route of the pair anew, and adds the checks and what follows from them. */
-void examine_routes(examination *self, device_pair pair);
+ferry_memory first_memory_for(device_pair pair);
+
+/*
+ * Proves each route of the pair anew on `*memory`, and adds the checks and what follows from them.
+ * True if another kind is to be tried, which `*memory` then is.
+ */
+bool examine_routes(examination *self, device_pair pair, ferry_memory *memory);
 
 /* These only read. The first compares links with the checks' rates, so it comes after them. */
 void examine_pci(examination *self);

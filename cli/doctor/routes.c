@@ -113,10 +113,18 @@ static void try_memory(device_pair pair, ferry_memory memory, check checks[CHECK
     specimen_release(&buffers);
 }
 
-static const advice *diagnose(const check *broken, const check checks[CHECK_SLOTS],
-                              bool default_memory_is_sound)
+/* Uncompressed and on default memory, which is tried first. */
+static bool is_sound(const examination *self, device_pair pair, ferry_route route)
 {
-    if (broken->compressed && !check_is_fault(&checks[FERRY_ROUTE_STAGED]))
+    for (const check *each = self->checks; each < self->checks + self->check_count; each++)
+        if (each->pair.src == pair.src && each->pair.dst == pair.dst && each->route == route)
+            return each->verdict == FERRY_VERDICT_OK;
+    return false;
+}
+
+static const advice *diagnose(const examination *self, const check *broken)
+{
+    if (broken->compressed && is_sound(self, broken->pair, FERRY_ROUTE_STAGED))
         return &codec_fails;
     if (broken->route == FERRY_ROUTE_LOCAL || broken->route == FERRY_ROUTE_STAGED)
         return &plain_copy_fails;
@@ -125,22 +133,20 @@ static const advice *diagnose(const check *broken, const check checks[CHECK_SLOT
     if (broken->pair.src->info.api == FERRY_API_OPENCL)
         return &opencl_peer_fails;
     if (broken->verdict == FERRY_VERDICT_CORRUPT)
-        return default_memory_is_sound ? &peer_corrupts_some_memory : &peer_corrupts;
+        return is_sound(self, broken->pair, broken->route) ? &peer_corrupts_some_memory
+                                                           : &peer_corrupts;
     return broken->verdict == FERRY_VERDICT_HANG ? &peer_hangs : &peer_crashes;
 }
 
 /* Routes that were not tried share their reason, so it is noted once. */
-static void record(examination *self, const check checks[CHECK_SLOTS],
-                   const check on_default_memory[CHECK_SLOTS])
+static void record(examination *self, const check checks[CHECK_SLOTS])
 {
     const check *untried = NULL;
     for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS && checks[slot].route; slot++) {
         const check *made = &checks[slot];
         examination_add_check(self, made);
         if (check_is_fault(made))
-            examination_note(
-                self, diagnose(made, checks, on_default_memory[slot].verdict == FERRY_VERDICT_OK),
-                "%s", check_sentence(made).text);
+            examination_note(self, diagnose(self, made), "%s", check_sentence(made).text);
         if (made->verdict == FERRY_VERDICT_UNTRIED)
             untried = made;
     }
@@ -159,32 +165,26 @@ static void compare_peer_with_staged(examination *self, const check checks[CHECK
                          check_gbps(staged));
 }
 
-static bool any_hangs(const check checks[CHECK_SLOTS])
+/* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
+ferry_memory first_memory_for(device_pair pair)
 {
-    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS; slot++)
-        if (checks[slot].verdict == FERRY_VERDICT_HANG)
-            return true;
-    return false;
+    return pair_has_host(pair) && pair.src != pair.dst ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT;
 }
 
-void examine_routes(examination *self, device_pair pair)
+bool examine_routes(examination *self, device_pair pair, ferry_memory *memory)
 {
-    /* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
-    bool pinned = pair_has_host(pair) && pair.src != pair.dst;
-    check first[CHECK_SLOTS];
-    check other[CHECK_SLOTS];
-    try_memory(pair, pinned ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT, first);
-    record(self, first, first);
-    compare_peer_with_staged(self, first);
+    check checks[CHECK_SLOTS];
+    try_memory(pair, *memory, checks);
+    record(self, checks);
+    if (*memory == first_memory_for(pair))
+        compare_peer_with_staged(self, checks);
     if (pair.src == pair.dst || pair.src->info.api != FERRY_API_CUDA ||
-        pair.dst->info.api != FERRY_API_CUDA)
-        return;
-
+        pair.dst->info.api != FERRY_API_CUDA || *memory == FERRY_MEMORY_VIRTUAL)
+        return false;
+    *memory = *memory == FERRY_MEMORY_POOL ? FERRY_MEMORY_VIRTUAL : FERRY_MEMORY_POOL;
     /* Each hang costs a whole deadline, and the pair has already shown its fault. */
-    bool hung = any_hangs(first);
-    for (int memory = FERRY_MEMORY_POOL; memory <= FERRY_MEMORY_VIRTUAL && !hung; memory++) {
-        try_memory(pair, memory, other);
-        record(self, other, first);
-        hung = any_hangs(other);
-    }
+    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS; slot++)
+        if (checks[slot].verdict == FERRY_VERDICT_HANG)
+            return false;
+    return true;
 }
