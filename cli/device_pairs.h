@@ -53,6 +53,10 @@ ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_opti
                               ferry_route route, ferry_explanation *explanation);
 void specimen_release(specimen *self);
 
+/* With these options, the explanation of `staged` is that of the codec. */
+#define FORCED_CODEC \
+    ((ferry_copy_options){.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON})
+
 /* "default", "pinned", "pool", "virtual" or "managed". */
 const char *memory_name(ferry_memory memory);
 ferry_status memory_from_name(const char *name, ferry_memory *memory);

@@ -156,9 +156,8 @@ static ferry_status explain_sizes(device_pair pair, const specimen *buffers, inv
 /* A broken codec leaves `staged` sound, so its verdict is asked for apart. */
 static ferry_status judge_codec(const specimen *buffers, invocation *call)
 {
-    ferry_copy_options coded = {.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON};
     ferry_explanation codec;
-    TRY(specimen_explain(buffers, MIB, coded, FERRY_ROUTE_STAGED, &codec));
+    TRY(specimen_explain(buffers, MIB, FORCED_CODEC, FERRY_ROUTE_STAGED, &codec));
     if (is_broken(&codec))
         call->exit_code = EXIT_FAULT;
     return FERRY_OK;

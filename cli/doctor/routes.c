@@ -4,8 +4,11 @@
 #include "base/error.h"
 #include "cli/doctor/examination.h"
 
-/* A pass over a pair gives a check for each route. The codec's follows, zeroed if not tried. */
-enum { CODEC_CHECK = ROUTE_COUNT, CHECK_SLOTS };
+/* One pair on one kind of memory. */
+typedef struct pass {
+    check checks[ROUTE_COUNT + 1]; /* indexed by route; the codec's follows, if it is tried */
+    size_t count;
+} pass;
 
 /* A direct copy that loses to staging by less than this may be noise. */
 #define SLOW_PEER_SHARE 0.8
@@ -63,9 +66,7 @@ static const advice not_tried = {
 static void read_check(const specimen *buffers, check *made)
 {
     html_point rates[CHECK_SIZES];
-    ferry_copy_options copy = {0};
-    if (made->compressed)
-        copy = (ferry_copy_options){.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON};
+    ferry_copy_options copy = made->compressed ? FORCED_CODEC : (ferry_copy_options){0};
     for (size_t i = 0; i < CHECK_SIZES; i++) {
         size_t bytes = 4 * KIB << 2 * i;
         ferry_explanation told;
@@ -82,26 +83,23 @@ static void read_check(const specimen *buffers, check *made)
         made->rates[i] = rates[i];
 }
 
-/* The codec's kernels are the same for every kind of memory, so one kind tells of them. */
-static int slots_for(device_pair pair, ferry_memory memory)
+/* A device that lacks the kind of memory has no route for it. */
+static void try_memory(device_pair pair, ferry_memory memory, pass *out)
 {
-    return pair_may_compress(pair) && memory == FERRY_MEMORY_DEFAULT ? CHECK_SLOTS : CODEC_CHECK;
-}
+    /* The codec's kernels are the same for every kind of memory, so one kind tells of them. */
+    bool with_codec = pair_may_compress(pair) && memory == FERRY_MEMORY_DEFAULT;
+    out->count = FERRY_ROUTE_LOCAL;
+    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
+        out->checks[out->count++] = (check){.pair = pair, .memory = memory, .route = route};
+    if (with_codec)
+        out->checks[out->count++] = (check){
+            .pair = pair, .memory = memory, .route = FERRY_ROUTE_STAGED, .compressed = true};
 
-/* `checks` is indexed by route. A device that lacks the kind of memory has no route for it. */
-static void try_memory(device_pair pair, ferry_memory memory, check checks[CHECK_SLOTS])
-{
     specimen buffers;
-    int slots = slots_for(pair, memory);
-    uint32_t flags = FERRY_PROVE_AGAIN | (slots > CODEC_CHECK ? FERRY_PROVE_COMPRESSION : 0);
-    checks[CODEC_CHECK] = (check){0};
+    uint32_t flags = FERRY_PROVE_AGAIN | (with_codec ? FERRY_PROVE_COMPRESSION : 0);
     ferry_status status = specimen_prove(&buffers, pair, memory, flags);
-    for (int slot = FERRY_ROUTE_LOCAL; slot < slots; slot++) {
-        check *made = &checks[slot];
-        *made = (check){.pair = pair,
-                        .memory = memory,
-                        .route = slot == CODEC_CHECK ? FERRY_ROUTE_STAGED : slot,
-                        .compressed = slot == CODEC_CHECK};
+    for (size_t i = FERRY_ROUTE_LOCAL; i < out->count; i++) {
+        check *made = &out->checks[i];
         if (status == FERRY_OK) {
             read_check(&buffers, made);
             continue;
@@ -139,11 +137,11 @@ static const advice *diagnose(const examination *self, const check *broken)
 }
 
 /* Routes that were not tried share their reason, so it is noted once. */
-static void record(examination *self, const check checks[CHECK_SLOTS])
+static void record(examination *self, const pass *tried)
 {
     const check *untried = NULL;
-    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS && checks[slot].route; slot++) {
-        const check *made = &checks[slot];
+    for (size_t i = FERRY_ROUTE_LOCAL; i < tried->count; i++) {
+        const check *made = &tried->checks[i];
         examination_add_check(self, made);
         if (check_is_fault(made))
             examination_note(self, diagnose(self, made), "%s", check_sentence(made).text);
@@ -155,7 +153,7 @@ static void record(examination *self, const check checks[CHECK_SLOTS])
                          untried->pair.dst->info.name, untried->detail);
 }
 
-static void compare_peer_with_staged(examination *self, const check checks[CHECK_SLOTS])
+static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
 {
     const check *peer = &checks[FERRY_ROUTE_PEER];
     const check *staged = &checks[FERRY_ROUTE_STAGED];
@@ -173,18 +171,18 @@ ferry_memory first_memory_for(device_pair pair)
 
 bool examine_routes(examination *self, device_pair pair, ferry_memory *memory)
 {
-    check checks[CHECK_SLOTS];
-    try_memory(pair, *memory, checks);
-    record(self, checks);
+    pass tried;
+    try_memory(pair, *memory, &tried);
+    record(self, &tried);
     if (*memory == first_memory_for(pair))
-        compare_peer_with_staged(self, checks);
+        compare_peer_with_staged(self, tried.checks);
     if (pair.src == pair.dst || pair.src->info.api != FERRY_API_CUDA ||
         pair.dst->info.api != FERRY_API_CUDA || *memory == FERRY_MEMORY_VIRTUAL)
         return false;
     *memory = *memory == FERRY_MEMORY_POOL ? FERRY_MEMORY_VIRTUAL : FERRY_MEMORY_POOL;
     /* Each hang costs a whole deadline, and the pair has already shown its fault. */
-    for (int slot = FERRY_ROUTE_LOCAL; slot < CHECK_SLOTS; slot++)
-        if (checks[slot].verdict == FERRY_VERDICT_HANG)
+    for (size_t i = FERRY_ROUTE_LOCAL; i < tried.count; i++)
+        if (tried.checks[i].verdict == FERRY_VERDICT_HANG)
             return false;
     return true;
 }
