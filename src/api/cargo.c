@@ -113,15 +113,18 @@ static ferry_status set_strides(cargo *load, shape *layout, side which, const fe
     return set_side(load, which, given->offset, extent);
 }
 
-ferry_status region_reach(const ferry_region *region, side which, size_t *reach)
+ferry_status read_region(const ferry_region *given, ferry_region *known)
 {
-    ferry_region known;
-    TRY(check_given(region, "the region"));
-    TRY(read_options(region, &known, sizeof known, "ferry_region"));
-    const ferry_strides *given = which == SIDE_SRC ? &known.src : &known.dst;
-    shape layout = {.row_bytes = known.row_bytes, .rows = known.rows, .slices = known.slices};
+    TRY(check_given(given, "the region"));
+    return read_options(given, known, sizeof *known, "ferry_region");
+}
+
+ferry_status region_reach(const ferry_region *known, side which, size_t *reach)
+{
+    const ferry_strides *given = which == SIDE_SRC ? &known->src : &known->dst;
+    shape layout = {.row_bytes = known->row_bytes, .rows = known->rows, .slices = known->slices};
     size_t extent = 0;
-    if (known.row_bytes && known.rows && known.slices)
+    if (known->row_bytes && known->rows && known->slices)
         TRY(measure_side(&layout, which, given, &extent));
     if (extent > SIZE_MAX - given->offset)
         return fail(FERRY_INVALID, "the %s region's size overflows", side_names[which]);
@@ -180,8 +183,7 @@ ferry_status cargo_of_region(ferry_buffer *dst, ferry_buffer *src, const ferry_r
 {
     ferry_region known;
     TRY(check_buffers(dst, src));
-    TRY(check_given(region, "the region"));
-    TRY(read_options(region, &known, sizeof known, "ferry_region"));
+    TRY(read_region(region, &known));
     if (!known.row_bytes || !known.rows || !known.slices)
         return cargo_of_range(dst, known.dst.offset, src, known.src.offset, 0, out);
 

@@ -30,8 +30,11 @@ ferry_status cargo_of_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry_b
                              size_t count, cargo *out);
 void cargo_free(cargo *load);
 
-/* The least size of a buffer that holds one side of a region. */
-ferry_status region_reach(const ferry_region *region, side which, size_t *reach);
+/* The caller's region, whatever its version, as this library's struct. */
+ferry_status read_region(const ferry_region *given, ferry_region *known);
+
+/* The least size of a buffer that holds one side of a region that read_region() gave. */
+ferry_status region_reach(const ferry_region *known, side which, size_t *reach);
 
 /* Holds its buffers; lets go of them and frees it. */
 void cargo_hold(const cargo *load);

@@ -95,8 +95,10 @@ ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void
 {
     ferry_buffer *to = NULL;
     ferry_buffer *from = NULL;
-    TRY(wrap_side(context, dst_api, dst, region, SIDE_DST, &to));
-    ferry_status status = wrap_side(context, src_api, (void *)src, region, SIDE_SRC, &from);
+    ferry_region known;
+    TRY(read_region(region, &known));
+    TRY(wrap_side(context, dst_api, dst, &known, SIDE_DST, &to));
+    ferry_status status = wrap_side(context, src_api, (void *)src, &known, SIDE_SRC, &from);
     if (status == FERRY_OK)
         status = ferry_copy_region(to, from, region, options);
     ferry_buffer_release(from);
