@@ -121,11 +121,26 @@ static void die(const step *s)
     raise((int)s->numbers[0]);
 }
 
+static bool is_forked_child;
+
+/*
+ * The leak check of GCC 12 waits for ever in a child that was forked while another thread was
+ * allocating. The parent's check covers the same heap.
+ */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-*,readability-identifier-naming): its hook. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void)
+{
+    return is_forked_child;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-*,readability-identifier-naming) */
+
 static void fork_and_exit(const step *s)
 {
     (void)s;
     pid_t child = fork();
-    if (child == 0)
+    is_forked_child = child == 0;
+    if (is_forked_child)
         exit(0);
     waitpid(child, NULL, 0);
 }
