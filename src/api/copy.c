@@ -46,20 +46,6 @@ ferry_status ferry_copy(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
     return copy_now(&load, options);
 }
 
-ferry_status ferry_copy_cuda(ferry_context *context, void *dst, const void *src, size_t size,
-                             const ferry_copy_options *options)
-{
-    ferry_buffer *to;
-    ferry_buffer *from = NULL;
-    TRY(ferry_buffer_wrap_cuda(context, dst, size, NULL, &to));
-    ferry_status status = ferry_buffer_wrap_cuda(context, (void *)src, size, NULL, &from);
-    if (status == FERRY_OK)
-        status = ferry_copy(to, 0, from, 0, size, options);
-    ferry_buffer_release(from);
-    ferry_buffer_release(to);
-    return status;
-}
-
 ferry_status ferry_copy_async(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
                               size_t src_offset, size_t size, const ferry_copy_options *options,
                               ferry_request **request)
@@ -104,6 +90,13 @@ ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void
     ferry_buffer_release(from);
     ferry_buffer_release(to);
     return status;
+}
+
+ferry_status ferry_copy_cuda(ferry_context *context, void *dst, const void *src, size_t size,
+                             const ferry_copy_options *options)
+{
+    ferry_region row = {.size = sizeof row, .row_bytes = size, .rows = 1, .slices = 1};
+    return ferry_copy_pointers(context, FERRY_API_CUDA, dst, FERRY_API_CUDA, src, &row, options);
 }
 
 ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
