@@ -5,6 +5,10 @@
 
 #define LARGEST_RING (64 * MIB)
 
+/* Two copy engines need no more, and a ring this small may stay in the processor's cache. */
+#define LARGEST_PLAIN_CHUNK (2 * MIB)
+enum { PLAIN_SLOTS = 4 };
+
 static ferry_status announce_chunk(transfer *t, stage *self, const chunk *piece)
 {
     (void)self;
@@ -17,7 +21,12 @@ static ferry_status announce_chunk(transfer *t, stage *self, const chunk *piece)
 
 static ferry_status begin_sending(message *m)
 {
+    bool plain = !(m->terms.flags & ACCEPT_CODED) && !m->step->work.layout;
+    if (plain)
+        m->terms.largest_chunk = min_size(m->terms.largest_chunk, LARGEST_PLAIN_CHUNK);
     TRY(relay_begin_sending(m, true, true));
+    if (plain)
+        m->transfer.most_slots = PLAIN_SLOTS;
     stage *wire = transfer_add_stage(&m->transfer, m->comm->engine->host, LANE_IN, announce_chunk);
     wire->set_up = relay_send_start;
     wire->poll = relay_count_credits;
