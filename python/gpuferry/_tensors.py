@@ -29,6 +29,25 @@ def _stream_getter() -> Callable[[int], int]:
     return raw or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
 
 
+@functools.lru_cache(maxsize=1024)
+def _reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+
+
+def _check_storage(tensor: Any) -> None:
+    """PyTorch lets a storage shrink under its views, which then reach into other memory."""
+    size, itemsize = tensor.nbytes, tensor.itemsize
+    if not size:
+        return
+    if not tensor.is_contiguous():
+        size = _reach(tensor.shape, tensor.stride()) * itemsize
+    offset = tensor.storage_offset() * itemsize
+    if tensor.data_ptr() == offset or offset + size > tensor.untyped_storage().nbytes():
+        raise ValueError(
+            "the tensor has no memory: its storage is freed or too small, or it wraps others"
+        )
+
+
 def _place(tensor: Any) -> tuple[int, StreamRef]:
     """The API of its memory, and the stream that may be using it. Refuses all but plain arrays."""
     torch = sys.modules["torch"]
@@ -36,13 +55,12 @@ def _place(tensor: Any) -> tuple[int, StreamRef]:
         raise TypeError("a sparse, nested or opaque tensor is no single array: make it dense first")
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
-    if tensor.is_cuda:
-        return CUDA, (CUDA, _stream_getter()(tensor.get_device()))
-    if not tensor.is_cpu:
+    on_gpu = tensor.is_cuda
+    if not on_gpu and not tensor.is_cpu:
         raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
-    # Such a view's address is its offset from null. On a GPU, the driver tells that it is none.
-    if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
-        raise ValueError("the tensor has no memory: its storage is freed, or it wraps others")
+    _check_storage(tensor)
+    if on_gpu:
+        return CUDA, (CUDA, _stream_getter()(tensor.get_device()))
     cuda = torch.cuda
     if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
         return HOST, (CUDA, _stream_getter()(cuda.current_device()))
@@ -61,7 +79,7 @@ def view_of_tensor(tensor: Any) -> View:
         itemsize,
         tensor.nbytes,
         stream,
-        tensor,
+        tensor.untyped_storage(),  # assigning to `data` takes that away from the tensor
     )
 
 

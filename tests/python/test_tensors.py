@@ -1,5 +1,7 @@
 """A blocking copy between two PyTorch tensors takes a way of its own."""
 
+import weakref
+
 import numpy as np
 import pytest
 from libraries import need_real_cuda
@@ -93,3 +95,27 @@ def test_tensors_that_are_no_plain_array_are_refused_on_either_side():
             with pytest.raises(error, match=cause):
                 gpuferry.copy(*pair)
     assert plain.tolist() == [[1, 1], [1, 1]]
+
+
+def test_a_view_past_the_end_of_a_shrunk_storage_is_refused(place):
+    whole = place(torch.ones(4, 4))
+    column = whole[:, 1]
+    whole.untyped_storage().resize_(13 * whole.itemsize)
+    for view in whole, column:
+        with pytest.raises(ValueError, match="too small"):
+            gpuferry.copy(view, torch.ones(view.shape))
+    gpuferry.copy(column[:3], torch.full((3,), 2.0))
+    assert column[:3].tolist() == [2, 2, 2]
+
+
+def test_memory_outlives_an_assignment_to_data():
+    values = np.arange(1.0, 9.0)
+    watch, dst = weakref.ref(values), torch.zeros(8, dtype=torch.float64)
+    weight = torch.nn.Parameter(torch.from_numpy(values))
+    transfer = gpuferry.Prepared([(dst, weight)])
+    weight.data = torch.empty(0, dtype=torch.float64)
+    del values
+    assert watch() is not None
+    transfer.start()
+    transfer.wait()
+    assert dst.tolist() == list(range(1, 9))
