@@ -81,14 +81,23 @@ def _view_of_cuda_interface(array: Any) -> View:
     )
 
 
+def _queue_for(array: Any, stream: Any) -> Any:
+    return stream if hasattr(stream, "int_ptr") else array.queue
+
+
+def await_other_queues(array: Any, stream: Any) -> None:
+    """Puts a PyOpenCL array's events before later work on `stream`, or on its own queue."""
+    if array.events:
+        sys.modules["pyopencl"].enqueue_barrier(_queue_for(array, stream), wait_for=array.events)
+
+
 def _view_of_pyopencl(array: Any) -> View:
     cl = sys.modules["pyopencl"]
     if array.queue is None:
         raise ValueError("the PyOpenCL array has no queue: use with_queue()")
     if array.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
         raise TypeError("a PyOpenCL array in shared virtual memory cannot be copied")
-    if array.events:  # they may be of other queues
-        cl.enqueue_barrier(array.queue, wait_for=array.events)
+    await_other_queues(array, None)
     return View(
         OPENCL if array.size else HOST,
         array.offset if array.size else 0,
@@ -101,6 +110,13 @@ def _view_of_pyopencl(array: Any) -> View:
         array,
         cl_mem=array.base_data.int_ptr if array.size else 0,
     )
+
+
+def mark_in_use(view: View, stream: Any) -> None:
+    """Lets PyOpenCL's work on other queues wait for what is now on `stream`, or the array's own."""
+    if view.cl_mem:
+        array = view.keeper
+        array.add_event(sys.modules["pyopencl"].enqueue_marker(_queue_for(array, stream)))
 
 
 def _view_of_jax(array: Any) -> View:

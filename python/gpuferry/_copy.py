@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from ctypes import byref
 from typing import Any
 
-from ._arrays import are_tensors, stream_of
+from ._arrays import are_tensors, await_other_queues, mark_in_use, stream_of
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._errors import TIMEOUT
 from ._layout import Layout, Side, layout_of
@@ -12,6 +12,7 @@ from ._native import Handle, check, context, lib
 from ._options import Compress, copy_options, native_stream
 from ._request import Request, failure, wait_in_slices
 from ._tensors import copy_tensors
+from ._view import View
 
 
 def _describe(
@@ -122,7 +123,11 @@ def copy_async(
     src_stream: Any = None,
 ) -> Request:
     """As `copy`, but returns once it is enqueued. Later work on both streams waits for it."""
-    return _start(*_describe(dst, src, route, compress, dst_stream, src_stream))
+    to, start, options = _describe(dst, src, route, compress, dst_stream, src_stream)
+    request = _start(to, start, options)
+    mark_in_use(to.view, dst_stream)
+    mark_in_use(start.view, src_stream)
+    return request
 
 
 class Prepared:
@@ -136,6 +141,7 @@ class Prepared:
     ) -> None:
         self._handle = Handle()
         self._buffers: list[object] = []
+        self._opencl_views: list[View] = []
         check(lib.ferry_prepared_create(context(), byref(self._handle)))
         for dst, src in pairs:
             self._add(*_describe(dst, src, route, compress, None, None))
@@ -143,6 +149,7 @@ class Prepared:
 
     def _add(self, to: Buffer, start: Buffer, options: Any) -> None:
         self._buffers += (to, start, to.view, start.view)  # a view keeps its stream alive
+        self._opencl_views += (view for view in (to.view, start.view) if view.cl_mem)
         handles = (self._handle, to.handle, start.handle)
         layout = layout_between(to, start)
         region = layout.region()
@@ -159,7 +166,11 @@ class Prepared:
         as long as the graph, since it keeps the arrays alive.
         """
         given = None if stream is None else byref(native_stream(stream_of(stream)))
+        for view in self._opencl_views:
+            await_other_queues(view.keeper, stream)
         check(lib.ferry_prepared_start(self._handle, given))
+        for view in self._opencl_views:
+            mark_in_use(view, stream)
 
     def wait(self, timeout: float | None = None) -> None:
         status = wait_in_slices(lambda ms: lib.ferry_prepared_wait(self._handle, ms), timeout)
@@ -178,5 +189,6 @@ class Prepared:
         lib.ferry_prepared_release(self._handle)
         self._handle = Handle()
         self._buffers = []
+        self._opencl_views = []
 
     __del__ = close

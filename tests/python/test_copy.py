@@ -26,6 +26,23 @@ def test_a_consumer_needs_no_wait(opencl, source, rng):
     assert request.report().bytes == values.nbytes
 
 
+@pytest.mark.parametrize("prepared", [False, True])
+def test_other_queues_wait_through_an_arrays_events(opencl, prepared):
+    cl, values = opencl.cl, np.arange(1, 1000, dtype=np.int32)
+    src, dst, other = (
+        opencl.put(-values),
+        opencl.put(-values),
+        cl.CommandQueue(opencl.queue.context),
+    )
+    ready, transfer = opencl.put(values), gpuferry.Prepared([(dst, src)])
+    gate = cl.UserEvent(other.context)
+    src.add_event(cl.enqueue_copy(other, src.data, ready.data, wait_for=[gate]))
+    other.flush()
+    threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    transfer.start() if prepared else gpuferry.copy_async(dst, src)
+    np.testing.assert_array_equal(dst.get(queue=cl.CommandQueue(other.context)), values)
+
+
 def random_view(rng, shape):
     """Gives the shape of a larger array, and a function that picks a view of `shape` from it."""
     order = rng.permutation(len(shape)) if rng.random() < 0.4 else np.arange(len(shape))
