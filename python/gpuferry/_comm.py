@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import functools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref
@@ -13,9 +14,9 @@ from typing import Any, Concatenate, Literal, ParamSpec
 from . import _native
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._devices import device_named
-from ._layout import Side, layout_of
+from ._layout import Axis, Layout, Side, layout_of
 from ._lease import drop_ended
-from ._native import TYPES, Handle, MessageOptions, Region, Strides, check, choice, context, lib
+from ._native import TYPES, Handle, MessageOptions, Region, check, choice, context, lib
 from ._options import COMPRESSIONS, Compress, native_stream
 from ._request import Request
 from ._view import NO_STREAM
@@ -26,7 +27,6 @@ _REDUCTIONS = ("sum", "product", "min", "max", "average")
 _TRANSPORTS = ("auto", "ipc", "shm", "net")
 _ONLY_WAIT = 1
 _MESSAGES = (lib.ferry_send_region, lib.ferry_receive_region)
-_INT_RANGE = range(-(2**31), 2**31)
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,10 @@ class Peer:
 
 
 def _c_int(what: str, value: int) -> int:
-    if value not in _INT_RANGE:
-        raise ValueError(f"the {what}, {value}, is no 32-bit integer")
-    return value
+    number = operator.index(value)
+    if not -(2**31) <= number < 2**31:
+        raise ValueError(f"the {what}, {number}, is no 32-bit integer")
+    return number
 
 
 def _dense(buffer: Buffer) -> Buffer:
@@ -60,11 +61,13 @@ def _in_c_order(buffer: Buffer) -> list[tuple[int, int]]:
 
 def _region(buffer: Buffer) -> Region:
     (run, _), *axes = _in_c_order(buffer)
-    if len(axes) > 2 or any(stride <= 0 for _, stride in axes):
-        raise ValueError("a message needs a view with at most two strided, forward dimensions")
-    (rows, row_pitch), (slices, slice_pitch), *_ = (*axes, (1, 0), (1, 0))
-    strides = Strides(buffer.offset, row_pitch, slice_pitch)
-    return Region(row_bytes=run, rows=rows, slices=slices, dst=strides, src=strides)
+    both_sides = [Axis(length, stride, stride) for length, stride in axes]
+    region = Layout(run, both_sides, buffer.offset, buffer.offset).region()
+    if region is None:
+        raise ValueError(
+            "a message needs a view with at most two strided, forward dimensions, not transposed"
+        )
+    return region
 
 
 def _elements(buffer: Buffer) -> tuple[int, int]:
@@ -146,7 +149,7 @@ class Communicator:
         )
         callback = _native.AllGather(gather)
         status = lib.ferry_comm_create(
-            context(), rank, size, callback, None, byref(options), byref(self._handle)
+            context(), self.rank, self.size, callback, None, byref(options), byref(self._handle)
         )
         if raised:
             raise raised[0]

@@ -81,6 +81,18 @@ def test_strided_messages_both_ways(rng):
         assert sent == halo.nbytes
 
 
+def test_numpy_integers_name_ranks_and_tags():
+    def work(ranks):
+        values, other = np.full(4, ranks.rank + 1.0), np.int64(1 - ranks.rank)
+        ranks.broadcast(values, root=np.int64(1))
+        (ranks.send if ranks.rank else ranks.receive)(values, other, tag=np.uint8(3))
+        with pytest.raises(TypeError, match="integer"):
+            ranks.send(values, 0.5)
+        return values.tolist()
+
+    assert on_ranks(2, work) == [[2] * 4] * 2
+
+
 def test_refusals_and_an_abort():
     def work(ranks):
         with pytest.raises(TypeError, match="uint8 cannot be reduced"):
@@ -89,6 +101,8 @@ def test_refusals_and_an_abort():
             ranks.all_gather(np.ones(5), np.ones(2))
         with pytest.raises(ValueError, match="C order"):
             ranks.all_reduce(np.ones((4, 4)).T)
+        with pytest.raises(ValueError, match="transposed"):
+            ranks.send(np.ones((4, 4)).T, 1 - ranks.rank)
         if ranks.rank == 1:
             ranks.abort("out of data")
         with pytest.raises(gpuferry.RankFailedError, match="rank 1 aborted: out of data"):
