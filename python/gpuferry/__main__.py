@@ -1,6 +1,7 @@
 """The `gpuferry` command, which the package carries."""
 
 import os
+import signal
 import sys
 
 from ._native import BUNDLE
@@ -10,6 +11,8 @@ def main() -> None:
     tool = BUNDLE / "bin" / "gpuferry"
     if not tool.exists():
         sys.exit(f"gpuferry: {tool} is missing: install the package with pip")
+    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:  # a traced program would inherit that
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(tool, ["gpuferry", *sys.argv[1:]])
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -99,3 +100,6 @@ def test_pip_installs_from_a_git_url(tmp_path):
     tool.write_text(f'#!/bin/sh\nexec {shlex.join(python(script))} "$@"\n')
     tool.chmod(0o755)
     check_tool(tool)
+    ignored = "grep", "SigIgn", "/proc/self/status"
+    mask = int(run(tool, "trace", "--", *ignored).split()[1], 16)
+    assert not mask & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
