@@ -44,7 +44,7 @@ static ferry_status check_usage(const invocation *call)
     const char *timeline = set->replay.timeline;
     if ((is_stdout(set->html) || is_stdout(timeline)) && call->json)
         return fail(FERRY_INVALID, "--json needs stdout for itself");
-    if (set->html && timeline && strcmp(set->html, timeline) == 0)
+    if (is_same_file(set->html, timeline))
         return fail(FERRY_INVALID, "--html and --timeline name the same file");
     TRY(check_output(call, set->html));
     TRY(check_output(call, timeline));

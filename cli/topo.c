@@ -174,7 +174,7 @@ static ferry_status check_not_an_input(const invocation *call, const char *outpu
 static ferry_status check_outputs(const invocation *call)
 {
     const topo_settings *set = call->settings;
-    if (set->save && set->html && strcmp(set->save, set->html) == 0)
+    if (is_same_file(set->save, set->html))
         return fail(FERRY_INVALID, "--save and --html name the same file");
     if ((is_stdout(set->save) || is_stdout(set->html)) && (call->json || set->pick))
         return fail(FERRY_INVALID, "--json and --pick need stdout for themselves");

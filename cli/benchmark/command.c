@@ -5,6 +5,7 @@
 #include <gpuferry/explain.h>
 
 #include "base/clock.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "bench/library.h"
@@ -225,6 +226,10 @@ static ferry_status run(invocation *call)
                     "a face, a region or a list has its own size: leave out --sizes");
     if (is_shaped && settings->patterns)
         return fail(FERRY_INVALID, "--pattern takes contiguous copies only");
+    if (is_same_file(settings->save, settings->html))
+        return fail(FERRY_INVALID, "--save and --html name the same file");
+    TRY(output_check_spares(settings->save, settings->input));
+    TRY(output_check_spares(settings->html, settings->input));
     return with_context(call, run_job);
 }
 

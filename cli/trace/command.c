@@ -51,17 +51,6 @@ static ferry_status check_writable(const char *path)
     return FERRY_OK;
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first;
-    struct stat second;
-    if (!a || !b)
-        return false;
-    if (stat(a, &first) != 0 || stat(b, &second) != 0)
-        return strcmp(a, b) == 0;
-    return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 static bool is_input(const invocation *call, const char *path)
 {
     const trace_settings *set = call->settings;

@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,13 +60,39 @@ ferry_status output_write(const char *path, output_writer *writer, const void *c
     return status;
 }
 
+static bool have_one_inode(const char *a, const char *b, mode_t kind)
+{
+    struct stat first;
+    struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && (first.st_mode & S_IFMT) == kind &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool is_same_file(const char *a, const char *b)
+{
+    if (!a || !b)
+        return false;
+    if (strcmp(a, "-") == 0 || strcmp(b, "-") == 0)
+        return strcmp(a, b) == 0;
+    if (access(a, F_OK) == 0)
+        return have_one_inode(a, b, S_IFREG);
+    char first[PATH_MAX];
+    char second[PATH_MAX];
+    snprintf(first, sizeof first, "%s", a);
+    snprintf(second, sizeof second, "%s", b);
+    return strcmp(last_part(a), last_part(b)) == 0 &&
+           have_one_inode(dirname(first), dirname(second), S_IFDIR);
+}
+
 ferry_status output_check_spares(const char *output, const char *input)
 {
-    struct stat target;
-    struct stat source;
-    if (!output || !input || stat(output, &target) != 0 || stat(input, &source) != 0)
-        return FERRY_OK;
-    if (S_ISREG(target.st_mode) && source.st_dev == target.st_dev && source.st_ino == target.st_ino)
+    if (output && input && have_one_inode(output, input, S_IFREG))
         return fail(FERRY_INVALID, "%s is an input, and would be overwritten", output);
     return FERRY_OK;
 }

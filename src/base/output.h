@@ -15,6 +15,9 @@ typedef ferry_status output_writer(FILE *stream, const void *content);
  */
 ferry_status output_write(const char *path, output_writer *writer, const void *content);
 
+/* Whether both are "-", or one regular file that need not exist yet. Either may be NULL. */
+bool is_same_file(const char *a, const char *b);
+
 /* Refuses an `output` that is the same regular file as `input`. Either may be NULL. */
 ferry_status output_check_spares(const char *output, const char *input);
 

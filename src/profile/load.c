@@ -134,23 +134,32 @@ static ferry_status read_file(const char *path, profile *into)
     return status;
 }
 
-static bool is_repeated(const char *const *paths, size_t index)
+/* `files` holds what stat() says of the earlier paths, and gets this one's. */
+static bool is_repeated(const char *const *paths, struct stat *files, size_t index)
 {
+    struct stat *file = &files[index];
+    bool known = strcmp(paths[index], "-") != 0 && stat(paths[index], file) == 0 && file->st_ino;
     for (size_t i = 0; i < index; i++)
-        if (strcmp(paths[i], paths[index]) == 0)
+        if (known ? files[i].st_dev == file->st_dev && files[i].st_ino == file->st_ino
+                  : strcmp(paths[i], paths[index]) == 0)
             return true;
     return false;
 }
 
 ferry_status profile_read_files(const char *const *paths, size_t count, profile *into)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (is_repeated(paths, i))
+    struct stat *files = calloc(count + 1, sizeof *files);
+    if (!files)
+        return fail(FERRY_NO_MEMORY, "no memory for a list of files");
+    ferry_status status = FERRY_OK;
+    for (size_t i = 0; i < count && status == FERRY_OK; i++) {
+        if (is_repeated(paths, files, i))
             profile_note(into, "%s is named twice, and is read once.", paths[i]);
         else
-            TRY(read_file(paths[i], into));
+            status = read_file(paths[i], into);
     }
-    return FERRY_OK;
+    free(files);
+    return status;
 }
 
 ferry_status profile_load(const char *const *paths, size_t count, profile **out)

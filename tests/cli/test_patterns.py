@@ -52,6 +52,13 @@ class Patterns(FreshMachineTest):
         self.assertEqual([each["verified"] for each in to_host], [True, False])
         self.assertIn("cuda:1 -> host", done.stderr)
 
+    def test_outputs_spare_the_input_and_each_other(self):
+        file, alias = self.folder / "data", f"{self.folder}/./data"
+        self.assert_refused(["bench", "--save", str(file), "--html", alias], "the same file")
+        file.write_bytes(b"weights!")
+        for option in "--save", "--html":
+            self.assert_refused(["bench", "--input", str(file), option, alias], "overwritten")
+
     def test_saved_rates_feed_the_planner_and_the_page(self):
         saved, page = self.folder / "machine.json", self.folder / "bench.html"
         arguments = [*QUICK, "--pattern", "bidir", "--route", "staged"]
