@@ -197,23 +197,48 @@ static ferry_status read_torch(const profile_input *input, profile *into)
     return status;
 }
 
-static bool head_has(const profile_input *input, const char *text)
+/* The head's visible ASCII characters, which are the same in every encoding. */
+static void keep_visible(const profile_input *input, char text[PROFILE_HEAD_SIZE + 1])
 {
-    return memmem(input->head, input->head_size, text, strlen(text)) != NULL;
+    for (size_t i = 0; i < input->head_size; i++)
+        if (input->head[i] > ' ' && input->head[i] < 0x7F)
+            *text++ = (char)input->head[i];
+    *text = '\0';
 }
 
-/* By its first two visible ASCII characters, whatever the encoding. */
+/* Past the bracket that closes the first, or at the end of the text. */
+static char *skip_value(char *text)
+{
+    bool quoted = false;
+    size_t depth = 0;
+    do {
+        if (*text == '\\' && text[1])
+            text++;
+        else if (*text == '"')
+            quoted = !quoted;
+        else if (!quoted && (*text == '{' || *text == '['))
+            depth++;
+        else if (!quoted && (*text == '}' || *text == ']'))
+            depth--;
+    } while (*++text && depth > 0);
+    return text;
+}
+
+/* Text can start with JSON too: a program's own line, or a line of a container's log. */
 static bool is_json(const profile_input *input)
 {
-    char start[3] = "";
-    for (size_t i = 0, used = 0; i < input->head_size && used < 2; i++)
-        if (input->head[i] > ' ' && input->head[i] < 0x7F)
-            start[used++] = (char)input->head[i];
-    bool opens = strcmp(start, "{\"") == 0 || strcmp(start, "[{") == 0 || strcmp(start, "{") == 0;
-    /* A container's log wraps each of its lines in JSON, and NCCL's may come late. */
-    bool is_log = head_has(input, "NCCL INFO") ||
-                  (head_has(input, "}\n{") && start[0] == '{' && !head_has(input, "traceEvents"));
-    return opens && !is_log;
+    char text[PROFILE_HEAD_SIZE + 1];
+    keep_visible(input, text);
+    if (strncmp(text, "{\"", 2) != 0 && strncmp(text, "[{", 2) != 0 && strcmp(text, "{") != 0)
+        return false;
+    if (strstr(text, "NCCLINFO"))
+        return false;
+    if (strstr(text, "\"traceEvents\""))
+        return true;
+    char *rest = skip_value(text);
+    bool stands_alone = !*rest;
+    *rest = '\0';
+    return stands_alone || strstr(text, "\"ph\"");
 }
 
 const profile_reader torch_reader = {"PyTorch trace", is_json, read_torch};

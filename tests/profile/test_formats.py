@@ -91,6 +91,12 @@ class Layouts(runs.ProfileTest):
         self.assert_seconds(report, compute=3, h2d=1)
         self.assertEqual((report["peer_access_calls"], report["partial"]), (2, False))
 
+    def test_a_program_s_first_line_may_be_json(self):
+        for line in '{"lr": 0.1, "name": "}\\""}\n', "[{'loss': 2}]\n", '{"step": 1}\n' * 999:
+            for encoding in "utf-8", "utf-16":
+                report = self.judge((line + OLD_NVPROF).encode(encoding))
+                self.assert_seconds(report, compute=3, h2d=1)
+
     def test_a_second_pasted_table_needs_no_title(self):
         again = "".join(OLD_NVPROF.splitlines(keepends=True)[1:4]).replace("cudaLike", "plain")
         self.assert_seconds(self.judge(OLD_NVPROF + again), compute=6, h2d=2)
