@@ -123,6 +123,7 @@ json_t *profile_json(const profile *p, const verdict *v)
                   "inputs", inputs, "partial", v->partial, "never_used_cuda", v->never_used_cuda,
                   "dropped_records", whole_json((double)p->dropped_records), "peer_access_calls",
                   whole_json((double)sums->peer_access_calls));
+    json_put(&report, "judged", json_boolean(v->judged));
     put_kinds(&report, sums);
     json_put(&report, "pairs", pairs_json(p));
     json_put(&report, "transports", transports_json(&sums->nccl));

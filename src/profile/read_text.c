@@ -112,6 +112,8 @@ static void add_summary_row(text_file *f, speaker *s, const table_row *row)
     section part = section_of(s, row);
     if (part == SECTION_CALLS && enables_peer_access(row->name))
         profile_add_peer_access(f->into, sum.count);
+    if (part == SECTION_CALLS && asks_for_peer_copy(row->name))
+        f->into->sums->peer_copy_calls += sum.count;
     if (part == SECTION_GPU || t->kind == TABLE_COMBINED)
         count_share(s, sum.seconds, table_value(t, row, COLUMN_PERCENT));
     activity kind = activity_of_row(row->name);

@@ -54,6 +54,7 @@ typedef struct timeline_sums {
     double exposed_between_gpus;       /* peer copies and NCCL, while none ran */
     double exposed_transfers;          /* those and host copies, while none ran */
     uint64_t late_events;              /* too far out of order to be placed */
+    uint64_t processes;                /* of each input, added up */
 
     /* Both legs of copies that went to the host and came back. Bytes count once. */
     tally round_trips;
@@ -75,6 +76,7 @@ struct profile_sums {
     uint64_t devices;      /* a bit for each that was active */
     uint64_t host_devices; /* and for each that copied to or from the host */
     uint64_t peer_access_calls;
+    uint64_t peer_copy_calls; /* from a summary of calls */
     kernel_list kernels;
     nccl_sums nccl;
     timeline_sums timeline;

@@ -158,13 +158,19 @@ static void settle_earliest(sweep *s, size_t count, timeline_sums *sums)
 }
 
 /* MOST_LANES if there is no room for another. */
-static size_t find_lane(sweep *s, const gpu_span *span)
+static size_t find_lane(sweep *s, const gpu_span *span, timeline_sums *sums)
 {
-    for (size_t i = s->lane_count; i-- > 0;)
-        if (s->lanes[i].process == span->process && s->lanes[i].device == span->device)
+    bool new_process = true;
+    for (size_t i = s->lane_count; i-- > 0;) {
+        if (s->lanes[i].process != span->process)
+            continue;
+        if (s->lanes[i].device == span->device)
             return i;
+        new_process = false;
+    }
     if (s->lane_count == MOST_LANES)
         return MOST_LANES;
+    sums->processes += new_process;
     lane *gpu = &s->lanes[s->lane_count];
     *gpu = (lane){.process = span->process, .device = span->device, .now = INT64_MIN};
     for (size_t kind = 0; kind < ACTIVITY_COUNT; kind++)
@@ -193,7 +199,7 @@ bool sweep_add(sweep **s, const copy_event *event, timeline_sums *sums)
         *s = calloc(1, sizeof **s);
     if (!*s || !make_room(*s, sums))
         return false;
-    size_t index = find_lane(*s, &event->span);
+    size_t index = find_lane(*s, &event->span, sums);
     if (index == MOST_LANES) {
         add_late(event->kind, seconds_between(event->span.start, event->span.end), sums);
         return true;

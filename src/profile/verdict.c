@@ -44,6 +44,7 @@ static void decide(const profile *p, verdict *v)
     const profile_sums *sums = p->sums;
     bool active = has_activity(sums);
     v->never_used_cuda = p->never_used_cuda && !active && sums->nccl.link_count == 0;
+    v->judged = active || sums->nccl.link_count > 0 || sums->nccl.nvls;
     if (has(&sums->total[ACTIVITY_PEER]) || sums->nccl.pairs_by_transport[VIA_P2P] ||
         sums->nccl.nvls) {
         v->p2p = P2P_SEEN;
@@ -54,7 +55,7 @@ static void decide(const profile *p, verdict *v)
                       "which way.";
     } else if (v->never_used_cuda) {
         v->headline = "The program never used CUDA, so there is nothing to judge.";
-    } else if (!active && sums->nccl.link_count == 0) {
+    } else if (!v->judged) {
         v->partial = true;
         v->headline = "This input holds no GPU activity and no NCCL transport, so it cannot tell "
                       "whether P2P was used.";
@@ -105,6 +106,11 @@ static void gather_evidence(const profile_sums *sums, verdict *v)
         say(&v->evidence, "%s took %s.",
             figure_of_count(peer->count, "peer copy", "peer copies").text,
             figure_of_seconds(peer->seconds).text);
+    else if (sums->peer_copy_calls && has_activity(sums))
+        say(&v->evidence,
+            "No peer copy was seen, though the program asked for %" PRIu64 ": the driver went "
+            "through the host, or they stayed within one GPU.",
+            sums->peer_copy_calls);
     else if (has_activity(sums) && !has(nccl))
         say(&v->evidence, "No peer copy was seen.");
     if (__builtin_popcountll(sums->devices) == 1 && !has(nccl) && !has(peer) &&
@@ -159,6 +165,13 @@ static void gather_limits(const profile *p, verdict *v)
             figure_of_count(p->dropped_records, "record", "records").text);
 }
 
+/* A summary cannot pair a download with an upload, nor can anything across processes. */
+static bool has_unpaired_gpus(const profile_sums *sums)
+{
+    return (sums->peer_copy_calls && !has(&sums->total[ACTIVITY_PEER])) ||
+           (sums->timeline.processes > 1 && __builtin_popcountll(sums->host_devices) > 1);
+}
+
 static void bound_gains(const profile_sums *sums, verdict *v)
 {
     const timeline_sums *line = &sums->timeline;
@@ -171,7 +184,14 @@ static void bound_gains(const profile_sums *sums, verdict *v)
     v->all_links.seconds = line->exposed_transfers +
                            seconds_of(sums->rows, ACTIVITY_H2D, ACTIVITY_D2H) +
                            seconds_of(sums->rows, ACTIVITY_PEER, ACTIVITY_NCCL);
+    double both_legs =
+        2 * fmin(sums->total[ACTIVITY_H2D].seconds, sums->total[ACTIVITY_D2H].seconds);
+    v->maybe_staged.seconds =
+        fmax(0, fmin(both_legs - staged, v->all_links.seconds - v->between_gpus.seconds));
+    if (has_unpaired_gpus(sums))
+        v->between_gpus.seconds += v->maybe_staged.seconds;
     if (busy > 0) {
+        v->maybe_staged.share = v->maybe_staged.seconds / busy;
         v->between_gpus.share = v->between_gpus.seconds / busy;
         v->all_links.share = v->all_links.seconds / busy;
     }
@@ -182,7 +202,15 @@ static void describe_gains(const profile_sums *sums, verdict *v)
     figure seconds = figure_of_seconds(v->between_gpus.seconds);
     figure share = figure_of_share(v->between_gpus.share, 1);
     bool summary = seconds_of(sums->rows, 0, ACTIVITY_H2H) > 0;
-    if (v->between_gpus.seconds <= 0)
+    bool in_doubt = v->maybe_staged.share >= LEAST_USEFUL_GAIN;
+    figure doubted = figure_of_seconds(v->maybe_staged.seconds);
+    if (in_doubt && v->between_gpus.share < LEAST_USEFUL_GAIN)
+        say(&v->outlook,
+            "A faster GPU-to-GPU link would not help this run, unless its host copies carry data "
+            "between GPUs, as with Gloo or MPI. This input cannot show that. If they do, a direct "
+            "link saves about %s, %s of GPU time.",
+            doubted.text, figure_of_share(v->maybe_staged.share, 1).text);
+    else if (v->between_gpus.seconds <= 0)
         say(&v->outlook, "A faster GPU-to-GPU link would not help this run: no recorded time is "
                          "spent waiting for one.");
     else if (v->between_gpus.share < LEAST_USEFUL_GAIN)
@@ -193,6 +221,10 @@ static void describe_gains(const profile_sums *sums, verdict *v)
     else
         say(&v->outlook, "An infinitely fast GPU-to-GPU link saves at most %s, %s of GPU time.",
             seconds.text, share.text);
+    if (in_doubt && has_unpaired_gpus(sums))
+        say(&v->outlook,
+            "That counts %s of host copies, which may or may not carry data between the GPUs.",
+            doubted.text);
     if (has(&sums->total[ACTIVITY_NCCL]))
         say(&v->outlook, "NCCL's time includes waiting for slower ranks, which no link removes.");
     if (v->all_links.seconds > v->between_gpus.seconds)

@@ -30,6 +30,7 @@ typedef struct gain {
 
 typedef struct verdict {
     p2p_state p2p;
+    bool judged; /* false: `p2p` is NOT_SEEN for want of anything to look at */
     bool never_used_cuda;
     bool partial;
     const char *headline;
@@ -38,6 +39,7 @@ typedef struct verdict {
     double gpu_seconds;
     gain between_gpus;
     gain all_links;
+    gain maybe_staged; /* host copies that may go between GPUs, where the input cannot tell */
     sentences outlook;
     finding findings[MOST_FINDINGS]; /* the costliest first */
     size_t finding_count;

@@ -63,3 +63,8 @@ bool enables_peer_access(const char *name)
 {
     return strstr(name, "cudaDeviceEnablePeerAccess") || strstr(name, "cuCtxEnablePeerAccess");
 }
+
+bool asks_for_peer_copy(const char *name)
+{
+    return strstr(name, "MemcpyPeer") || strstr(name, "Memcpy3DPeer");
+}

@@ -15,5 +15,6 @@ memory_use memory_named(const char *text);
 
 bool is_api_call(const char *name);
 bool enables_peer_access(const char *name);
+bool asks_for_peer_copy(const char *name);
 
 #endif

@@ -95,6 +95,35 @@ class Report(runs.ProfileTest):
         self.assertEqual(bound["between_gpus"]["seconds"], 4e-3)
         self.assertIn("without a timeline", bound["text"][-1])
 
+    def test_host_copies_that_may_go_between_gpus_are_not_ruled_out(self):
+        def rank(gpu):
+            legs = Event("d2h", 0, 2 * MS, MIB, gpu), Event("h2d", 3 * MS, 2 * MS, MIB, gpu)
+            return [*legs, Event("compute", 5 * MS, MS, device=gpu)]
+
+        summary = runs.nvprof_summary(rank(0))
+        for alone in runs.torch_trace(rank(0)), summary:
+            bound = self.judge(alone)["bound"]
+            self.assertEqual(bound["between_gpus"]["seconds"], 0)
+            self.assertRegex(bound["text"][0], "unless its host copies.* 4 ms, 80%")
+        calls = "  API calls:  100.00%  9ms  1  9ms  9ms  9ms  cudaMemcpyPeer\n"
+        for inputs in [runs.torch_trace(rank(gpu)) for gpu in (0, 1)], [summary + calls]:
+            bound = self.judge(*inputs)["bound"]
+            self.assertAlmostEqual(bound["between_gpus"]["share"], 0.8)
+            self.assertNotIn("would not help", " ".join(bound["text"]))
+        uploads = self.judge(runs.nvprof_summary(rank(0)[1:]))["bound"]
+        self.assertIn("would not help this run: ", uploads["text"][0])
+
+    def test_an_input_with_nothing_to_look_at_is_not_judged(self):
+        self.assertFalse(self.judge(runs.nccl_log())["judged"])
+        self.assertTrue(self.judge(runs.nccl_log("SHM/direct"))["judged"])
+
+    def test_a_file_under_two_names_is_one_file(self):
+        path = self.save(runs.torch_trace([Event("compute", 0, MS)]))
+        alias = "/." + path
+        self.assert_seconds(self.run_json("profile", path, alias), compute=1e-3)
+        outputs = "--html", path + ".new", "--timeline", alias + ".new"
+        self.assert_refused(["profile", path, *outputs], "the same file")
+
     def test_kernel_names_stay_text(self):
         trace = runs.torch_trace([Event("compute", 0, MS)])
         path = self.save(trace.replace("scale", "<script>\x07"))
