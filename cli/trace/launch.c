@@ -53,6 +53,26 @@ static int spawn(char *const *words, const sigset_t *mask, pid_t *child)
     return error;
 }
 
+/* As a shell would, this runs a script that names no interpreter. */
+static int spawn_command(char *const *words, const sigset_t *mask, pid_t *child)
+{
+    int error = spawn(words, mask, child);
+    if (error != ENOEXEC)
+        return error;
+    static char *const shell[] = {"/bin/sh", "-c", "exec \"$0\" \"$@\""};
+    size_t count = 0;
+    while (words[count])
+        count++;
+    char **longer = calloc(COUNT_OF(shell) + count + 1, sizeof *longer);
+    if (!longer)
+        return ENOMEM;
+    memcpy(longer, shell, sizeof shell);
+    memcpy(longer + COUNT_OF(shell), words, count * sizeof *words);
+    error = spawn(longer, mask, child);
+    free(longer);
+    return error;
+}
+
 static int await_child(pid_t child, const sigset_t *watched)
 {
     int ending = 0;
@@ -84,7 +104,7 @@ ferry_status launch_run(char *const *words, const char *library, const char *spo
     pid_t child = 0;
     int error = setenv(INJECTION_VARIABLE, library, 1) || setenv(SPOOL_VARIABLE, spool, 1)
                     ? errno
-                    : spawn(words, &before, &child);
+                    : spawn_command(words, &before, &child);
     if (error)
         *ending = W_EXITCODE(error == ENOENT ? EXIT_NO_COMMAND : EXIT_NOT_EXECUTABLE, 0);
     else

@@ -125,8 +125,15 @@ class Trace(ToolTest):
         done = self.run_tool("trace", "--", "sh", "-c", "cat; exit 7", stdin=b"text", exit_code=7)
         self.assertEqual(done.stdout, "text")
         self.assertIn("never used CUDA", done.stderr)
+        self.assertFalse(self.trace("true")["judged"])
         self.assertFalse(self.trace(PROGRAM)["never_used_cuda"])
         self.run_tool("trace", "--", self.folder / "missing", exit_code=127)
+
+    def test_a_script_needs_no_interpreter_line(self):
+        script = self.folder / "script"
+        script.write_text('printf "%s" "$1"; exit 3\n')
+        script.chmod(0o755)
+        self.assertEqual(self.run_tool("trace", "--", script, "a $b", exit_code=3).stdout, "a $b")
 
     def test_a_killed_program_leaves_what_was_flushed(self):
         report = self.trace(PROGRAM, KERNEL, "drop 5", "die 9", exit_code=-signal.SIGKILL)
