@@ -169,7 +169,6 @@ _GIVE_STATUS = {
     "buffer_wrap_cuda": "ppzpp",
     "buffer_wrap_opencl": "ppppp",
     "copy": "pzpzzp",
-    "copy_cuda": "pppzp",
     "copy_async": "pzpzzpp",
     "copy_pointers": "pipippp",
     "copy_region": "pppp",

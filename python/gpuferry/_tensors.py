@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import byref
 from typing import Any
 
@@ -22,59 +22,56 @@ def _type(dtype: Any) -> tuple[str, int]:
 
 
 @functools.cache
-def _stream_getter() -> Callable[[int], int]:
+def _getters() -> tuple[Callable[[], int], Callable[[int], int]]:
+    """Of the current device, and of a device's current stream. The public ones are far slower."""
     torch = sys.modules["torch"]
-    # The public call builds a Stream object, which takes longer than all the rest of a copy.
-    raw: Callable[[int], int] | None = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    return raw or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
+    device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+    stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return device, stream or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
 
 
-@functools.lru_cache(maxsize=1024)
-def _reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+def _reach(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """Elements from the first to past the last. PyTorch has no negative strides."""
+    if 0 in shape:
+        return 0
     return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
 
 
-def _check_storage(tensor: Any) -> None:
-    """PyTorch lets a storage shrink under its views, which then reach into other memory."""
-    size, itemsize = tensor.nbytes, tensor.itemsize
-    if not size:
-        return
-    if not tensor.is_contiguous():
-        size = _reach(tensor.shape, tensor.stride()) * itemsize
-    offset = tensor.storage_offset() * itemsize
-    if tensor.data_ptr() == offset or offset + size > tensor.untyped_storage().nbytes():
-        raise ValueError(
-            "the tensor has no memory: its storage is freed or too small, or it wraps others"
-        )
-
-
-def _place(tensor: Any) -> tuple[int, StreamRef]:
-    """The API of its memory, and the stream that may be using it. Refuses all but plain arrays."""
-    torch = sys.modules["torch"]
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise TypeError("a sparse, nested or opaque tensor is no single array: make it dense first")
+def _place(tensor: Any, reach: int, itemsize: int) -> tuple[int, int, StreamRef]:
+    """The API and address of its memory, and the stream that may be using it."""
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError("the tensor has a lazy conjugation or negation: resolve that first")
     on_gpu = tensor.is_cuda
     if not on_gpu and not tensor.is_cpu:
         raise TypeError(f"a tensor on {tensor.device} is neither host nor CUDA memory")
-    _check_storage(tensor)
+    # PyTorch lets a storage shrink under its views. Without one, an address is the offset from 0.
+    address, offset = tensor.data_ptr(), tensor.storage_offset() * itemsize
+    if reach and (
+        address == offset or offset + reach * itemsize > tensor.untyped_storage().nbytes()
+    ):
+        raise ValueError(
+            "the tensor has no memory: its storage is freed or too small, or it wraps others"
+        )
+    current_device, current_stream = _getters()
     if on_gpu:
-        return CUDA, (CUDA, _stream_getter()(tensor.get_device()))
-    cuda = torch.cuda
-    if cuda.is_initialized() and tensor.is_pinned():  # a non-blocking copy may be using it
-        return HOST, (CUDA, _stream_getter()(cuda.current_device()))
-    return HOST, NO_STREAM
+        return CUDA, address, (CUDA, current_stream(tensor.get_device()))
+    if sys.modules["torch"].cuda.is_initialized() and tensor.is_pinned():
+        return HOST, address, (CUDA, current_stream(current_device()))  # for non-blocking copies
+    return HOST, address, NO_STREAM
 
 
 def view_of_tensor(tensor: Any) -> View:
     name, itemsize = _type(tensor.dtype)
-    api, stream = _place(tensor)
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise TypeError("a sparse, nested or opaque tensor is no single array: make it dense first")
+    shape, strides = tensor.shape, None if tensor.is_contiguous() else tensor.stride()
+    reach = tensor.numel() if strides is None else _reach(shape, strides)
+    api, address, stream = _place(tensor, reach, itemsize)
     return View(
         api,
-        tensor.data_ptr(),
-        tensor.shape,
-        None if tensor.is_contiguous() else [s * itemsize for s in tensor.stride()],
+        address,
+        shape,
+        None if strides is None else [stride * itemsize for stride in strides],
         name,
         itemsize,
         tensor.nbytes,
@@ -84,31 +81,34 @@ def view_of_tensor(tensor: Any) -> View:
 
 
 @functools.lru_cache(maxsize=1024)
-def _region(
-    shape: tuple[int, ...], itemsize: int, dst: tuple[int, ...], src: tuple[int, ...]
-) -> Any:
-    """A reference to a region that is never changed, or None. Strides are never negative."""
+def _geometry(
+    dtype: Any, shape: tuple[int, ...], dst: tuple[int, ...], src: tuple[int, ...]
+) -> tuple[Any, str, int, int, int]:
+    """A reference to a region that is never changed, or None; the type; and each side's reach."""
+    name, itemsize = _type(dtype)
     sides = (Side(0, [stride * itemsize for stride in strides]) for strides in (dst, src))
     region = layout_of(shape, itemsize, *sides).region()
-    return None if region is None else byref(region)
+    reference = None if region is None else byref(region)
+    return reference, name, itemsize, _reach(shape, dst), _reach(shape, src)
 
 
 def copy_tensors(dst: Any, src: Any, route: str, compress: str) -> bool:
     """Needs no views and one call. False, with nothing done, if the pair needs more than that."""
-    (dst_api, dst_stream), (src_api, src_stream) = _place(dst), _place(src)
+    strided = sys.modules["torch"].strided
+    if dst.layout is not strided or src.layout is not strided or dst.is_nested or src.is_nested:
+        return False
     dtype, shape = dst.dtype, dst.shape
     if dtype is not src.dtype or shape != src.shape:
         return False
-    name, itemsize = _type(dtype)
-    options = copy_options(dst_stream, src_stream, name, route, compress)
-    if dst_api == src_api == CUDA and dst.is_contiguous() and src.is_contiguous():
-        status = lib.ferry_copy_cuda(context(), dst.data_ptr(), src.data_ptr(), src.nbytes, options)
-    elif (region := _region(shape, itemsize, dst.stride(), src.stride())) is not None:
-        status = lib.ferry_copy_pointers(
-            context(), dst_api, dst.data_ptr(), src_api, src.data_ptr(), region, options
-        )
-    else:
+    region, name, itemsize, dst_reach, src_reach = _geometry(
+        dtype, shape, dst.stride(), src.stride()
+    )
+    if region is None:
         return False
+    dst_api, to, dst_stream = _place(dst, dst_reach, itemsize)
+    src_api, start, src_stream = _place(src, src_reach, itemsize)
+    options = copy_options(dst_stream, src_stream, name, route, compress)
+    status = lib.ferry_copy_pointers(context(), dst_api, to, src_api, start, region, options)
     if status:
-        raise failure(status, (dst, src))
+        raise failure(status, (dst.untyped_storage(), src.untyped_storage()))
     return True
