@@ -99,6 +99,8 @@ def test_tensors_that_are_no_plain_array_are_refused_on_either_side():
 
 def test_a_view_past_the_end_of_a_shrunk_storage_is_refused(place):
     whole = place(torch.ones(4, 4))
+    if not whole.untyped_storage().resizable():
+        pytest.skip("PyTorch cannot shrink this kind of storage")
     column = whole[:, 1]
     whole.untyped_storage().resize_(13 * whole.itemsize)
     for view in whole, column:
