@@ -33,6 +33,7 @@ add_library(ferry_core STATIC
   backend/host/host.c backend/host/workers.c
   backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
   backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
+  backend/opencl/widest_grid.c
   engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/lanes.c engine/memory.c
   engine/pool.c engine/progress.c engine/shape.c engine/spares.c engine/transfer.c
   route/compressed.c route/local.c route/migrate.c route/packing.c

@@ -1,6 +1,7 @@
 /*
  * How every kernel is called, in the subset of C that CUDA, OpenCL C and the host share.
  * A kernel takes (dst, src, aux, kernel_args): three byte pointers, of which `aux` may be null.
+ * With a size of 0 and every word 1, it touches no memory.
  */
 #ifndef FERRY_KERNEL_ABI_H
 #define FERRY_KERNEL_ABI_H

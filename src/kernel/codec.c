@@ -227,6 +227,8 @@ HELPER u32 tile_size(u64 chunk_size, u32 tile, u32 type)
 KERNEL(ferry_encode)
 {
     SHARED workspace w;
+    if (args.size == 0)
+        return;
     u32 type = (u32)args.word[CODEC_TYPE];
     u32 size = tile_size(args.size, GROUP, type);
     u32 strands = size == CODEC_TILE_BYTES(type) ? CODEC_STRANDS : 0;

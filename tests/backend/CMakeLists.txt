@@ -22,3 +22,5 @@ endif()
 
 ferry_add_cmocka_test(wrong_kernel SOURCES test_wrong_kernel.c LIBRARIES ferry_test_support
   ENVIRONMENT FAKE_CUDA_DEVICES=0 POCL_EXTRA_BUILD_FLAGS=-Dget_group_id=get_global_offset)
+ferry_add_cmocka_test(growing_grids SOURCES test_growing_grids.c LIBRARIES ferry_test_support
+  ENVIRONMENT FAKE_CUDA_DEVICES=0 POCL_MAX_PTHREAD_COUNT=8)

@@ -117,7 +117,9 @@ ferry_status opencl_module_load(endpoint *base, module_id module)
     if (!at->programs[module] && !at->program_errors[module])
         at->program_errors[module] = build(at, module);
     cl_int error = at->program_errors[module];
-    ferry_status status = !error && module == MODULE_PACK ? opencl_check_pack(at) : FERRY_OK;
+    ferry_status status = error ? FERRY_OK : opencl_run_widest_grids(at, module);
+    if (!error && status == FERRY_OK && module == MODULE_PACK)
+        status = opencl_check_pack(at);
     pthread_mutex_unlock(&at->lock);
     if (opencl_check(error, "clBuildProgram") != FERRY_OK)
         return fail(FERRY_UNSUPPORTED, "the kernels do not build on %s: %s", base->device->name,
@@ -135,7 +137,7 @@ ferry_status opencl_launch_locked(queue *handle, const launch *call)
         TRY(OPENCL_CALL(SetKernelArg, kernel, i, sizeof(cl_mem), &buffers[i]));
     TRY(OPENCL_CALL(SetKernelArg, kernel, COUNT_OF(buffers), sizeof args, &args));
     size_t local = q->endpoint->group_sizes[call->kernel];
-    size_t global = local * call->groups;
+    size_t global = local * opencl_groups_for(q->endpoint, call);
     TRY(opencl_begin(q));
     return opencl_end(q, OPENCL_CALL(EnqueueNDRangeKernel, q->native, kernel, 1, NULL, &global,
                                      &local, COMMAND_EVENTS(q)));

@@ -31,6 +31,7 @@ typedef struct opencl_endpoint {
     cl_int program_errors[MODULE_COUNT];
     cl_kernel kernels[KERNEL_COUNT];
     size_t group_sizes[KERNEL_COUNT];
+    bool ran_widest_grids[MODULE_COUNT];
     kernel_check pack_check;
 } opencl_endpoint;
 
@@ -73,6 +74,8 @@ void opencl_unpin(pinning *pinned);
 ferry_status opencl_queue_create(endpoint *at, queue **out);
 void opencl_queue_destroy(queue *handle);
 ferry_status opencl_queue_poll(queue *handle, bool *idle);
+/* Waits for its commands even if `status` is a failure, and gives the first failure. */
+ferry_status opencl_queue_finish(queue *handle, ferry_status status);
 ferry_status opencl_queue_signal(queue *handle, fence *f);
 ferry_status opencl_queue_wait(queue *handle, fence *f);
 ferry_status opencl_fence_create(endpoint *at, fence **out);
@@ -92,6 +95,13 @@ ferry_status opencl_module_load(endpoint *base, module_id module);
 ferry_status opencl_launch(queue *handle, const launch *call);
 /* For a caller that holds the endpoint's lock. */
 ferry_status opencl_launch_locked(queue *handle, const launch *call);
+
+/*
+ * widest_grid.c. PoCL before 7.0 keeps a copy of a kernel for each grid that is wider than all
+ * before, and aborts if it adds one while another runs. So each kernel's first grid is its widest.
+ */
+ferry_status opencl_run_widest_grids(opencl_endpoint *at, module_id module); /* needs the lock */
+size_t opencl_groups_for(const opencl_endpoint *at, const launch *call);
 
 /* pack_check.c: fails unless the pack kernel is built and runs rightly. Needs the endpoint's lock.
  */

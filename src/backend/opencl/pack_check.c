@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "backend/opencl/internal.h"
-#include "base/clock.h"
 #include "kernel/dialect.h"
 
 #include "kernel/pack.h"
@@ -77,20 +76,6 @@ static ferry_status run_cases(queue *q, const allocation *memory, specimen *actu
     return opencl_copy(q, place_on_host(actual), place_in(memory, 0), sizeof *actual);
 }
 
-/*
- * Also after a failure, since the commands before it use the host's memory. Not by clFinish, which
- * in rusticl does not wait for commands that are flushed already.
- */
-static ferry_status finish(queue *q, ferry_status status)
-{
-    bool idle = false;
-    for (backoff pause = {0}; !idle; backoff_pause(&pause)) {
-        ferry_status polled = opencl_queue_poll(q, &idle);
-        status = status == FERRY_OK ? polled : status;
-    }
-    return status;
-}
-
 static ferry_status run_on_device(endpoint *at, specimen *actual, specimen *expected)
 {
     allocation memory = {.endpoint = at, .size = sizeof *actual};
@@ -98,7 +83,7 @@ static ferry_status run_on_device(endpoint *at, specimen *actual, specimen *expe
     TRY(opencl_allocate(&memory));
     ferry_status status = opencl_queue_create(at, &q);
     if (status == FERRY_OK) {
-        status = finish(q, run_cases(q, &memory, actual, expected));
+        status = opencl_queue_finish(q, run_cases(q, &memory, actual, expected));
         opencl_queue_destroy(q);
     }
     opencl_release(&memory);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "backend/opencl/internal.h"
+#include "base/clock.h"
 
 enum { FIRST_CAPACITY = 64 };
 
@@ -116,6 +117,17 @@ static ferry_status enqueue_waits(opencl_queue *q)
 {
     TRY(opencl_begin(q));
     return opencl_end(q, OPENCL_CALL(EnqueueBarrierWithWaitList, q->native, COMMAND_EVENTS(q)));
+}
+
+/* Not by clFinish, which in rusticl does not wait for commands that are flushed already. */
+ferry_status opencl_queue_finish(queue *handle, ferry_status status)
+{
+    bool idle = false;
+    for (backoff pause = {0}; !idle; backoff_pause(&pause)) {
+        ferry_status polled = opencl_queue_poll(handle, &idle);
+        status = status == FERRY_OK ? polled : status;
+    }
+    return status;
 }
 
 ferry_status opencl_queue_signal(queue *handle, fence *f)
