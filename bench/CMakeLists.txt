@@ -37,7 +37,7 @@ set(check_sources
 ferry_embed_ptx(ferry_bench bench_ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels/cuda.cu ${check_sources})
 ferry_embed_text(ferry_bench bench_opencl_c ${check_sources})
 
-# For bench/trace/run.py. It is never installed.
+# For bench/trace/overhead.py. It is never installed.
 add_library(trace-floor MODULE EXCLUDE_FROM_ALL trace/floor.c ${PROJECT_SOURCE_DIR}/src/trace/cupti.c)
 target_link_libraries(trace-floor PRIVATE ferry_drivers)
 target_link_options(trace-floor PRIVATE LINKER:-z,nodelete

@@ -227,7 +227,7 @@ static char *skip_value(char *text)
 /* Text can start with JSON too: a program's own line, or a line of a container's log. */
 static bool is_json(const profile_input *input)
 {
-    char text[PROFILE_HEAD_SIZE + 1];
+    char text[PROFILE_HEAD_SIZE + 1] = "";
     keep_visible(input, text);
     if (strncmp(text, "{\"", 2) != 0 && strncmp(text, "[{", 2) != 0 && strcmp(text, "{") != 0)
         return false;

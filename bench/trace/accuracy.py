@@ -1,20 +1,17 @@
-"""Measures the figures of docs/trace.md on a GPU.
+"""Holds a trace's counts, times and predictions against what happens on a GPU.
 
-Usage: run.py GPUFERRY copies | overhead [SECONDS] | floor [SECONDS [PARTS...]] | what-if EXCHANGE
+Usage: accuracy.py GPUFERRY copies | what-if EXCHANGE
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-TRAIN = [sys.executable, str(HERE / "train.py")]
 KINDS = ("h2d", "d2h", "d2d")
 
 
@@ -58,53 +55,6 @@ def copies(tool: str) -> None:
         print(check_copies(tool, library, "clean"))
 
 
-def race(commands: dict[str, list[str]], seconds: float) -> None:
-    """The processes take turns, so that a drift of the machine's speed meets them all alike."""
-    commands = {"alone": TRAIN, "profiler": [*TRAIN, "cuda,cpu"], **commands}
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    names = [*commands, "alone", "gpuferry trace"]
-    workers: list[tuple[str, Any]] = [
-        (name, subprocess.Popen(commands[name], **pipes)) for name in names
-    ]
-    launches = {name: json.loads(worker.stdout.readline()) for name, worker in workers}["profiler"]
-    rounds: list[list[Any]] = [[] for _ in workers]
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        for (_, worker), times in zip(workers, rounds, strict=True):
-            worker.stdin.write(b"\n")
-            times.append(json.loads(worker.stdout.readline()))
-    for model, count in launches.items():
-        medians = [statistics.median(each[model] for each in times) for times in rounds]
-        alone = statistics.mean(
-            m for m, name in zip(medians, names, strict=True) if name == "alone"
-        )
-        print(f"{model}: {count / alone:.0f} launches/s, {len(rounds[0])} rounds")
-        for name, median in sorted(zip(names, medians, strict=True)):
-            print(f"  {name}: {median * 1e3:.3f} ms, {median / alone - 1:+.1%}", flush=True)
-    for _, worker in workers:
-        worker.terminate()
-        worker.wait()
-
-
-def traced(tool: str) -> dict[str, list[str]]:
-    return {"gpuferry trace": [tool, "trace", "--report", "/dev/null", "--", *TRAIN]}
-
-
-def overhead(tool: str, seconds: str = "12") -> None:
-    race({**traced(tool), "profiler, CUDA only": [*TRAIN, "cuda"]}, float(seconds))
-
-
-def floor(tool: str, seconds: str = "30", *lists: str) -> None:
-    """Beside CUPTI alone, with each list of the parts that floor.c knows."""
-    library = Path(tool).resolve().with_name("libtrace-floor.so")
-    if not library.exists():
-        raise SystemExit(f"{library} is missing: build the target trace-floor")
-    inject = ["env", f"CUDA_INJECTION64_PATH={library}"]
-    lists = lists or ("calls", "copies", "kernels", "kernels,copies,calls,flush")
-    bare = {f"CUPTI, {parts}": [*inject, f"FLOOR_PARTS={parts}", *TRAIN] for parts in lists}
-    race({**traced(tool), **bare}, float(seconds))
-
-
 def measure_machine(tool: str, saved: Path) -> dict[str, Any]:
     """Saves this card's rates, and gives the same machine with those of the host link alone."""
     bench = [tool, "bench", "--from", "cuda:0", "--to", "cuda:0", "--route", "staged"]
@@ -134,10 +84,7 @@ def what_if(tool: str, exchange: str) -> None:
 
 
 if __name__ == "__main__":
-    checks: dict[str, Any] = {
-        "copies": copies,
-        "overhead": overhead,
-        "floor": floor,
-        "what-if": what_if,
-    }
+    checks: dict[str, Any] = {"copies": copies, "what-if": what_if}
+    if len(sys.argv) < 3 or sys.argv[2] not in checks:
+        raise SystemExit(__doc__)
     checks[sys.argv[2]](sys.argv[1], *sys.argv[3:])
