@@ -5,10 +5,10 @@ from typing import Any
 
 from ._arrays import view_of
 from ._lease import Lease
-from ._native import CUDA, Handle, context, error_for, lib
+from ._native import CUDA, Handle, HandleOwner, context, error_for, lib
 
 
-class Buffer:
+class Buffer(HandleOwner):
     """An array wrapped once, which every function takes in place of the array.
 
     That keeps what gpuferry has set up for it between calls: the mapping in other ranks, and the

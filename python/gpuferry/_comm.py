@@ -16,7 +16,7 @@ from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._devices import device_named
 from ._layout import Axis, Layout, Side, layout_of
 from ._lease import drop_ended
-from ._native import TYPES, Handle, MessageOptions, Region, check, choice, context, lib
+from ._native import TYPES, Handle, HandleOwner, MessageOptions, Region, check, choice, context, lib
 from ._options import COMPRESSIONS, Compress, native_stream
 from ._request import Request
 from ._view import NO_STREAM
@@ -107,7 +107,7 @@ def _counted(
 _open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
 
 
-class Communicator:
+class Communicator(HandleOwner):
     """Ranks that exchange arrays on any devices.
 
     Every call starts after the work on its array's stream. It then waits for its end, unless

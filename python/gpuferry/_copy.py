@@ -8,7 +8,7 @@ from ._arrays import are_tensors, await_other_queues, mark_in_use, stream_of
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._errors import TIMEOUT
 from ._layout import Layout, Side, layout_of
-from ._native import Handle, check, context, lib
+from ._native import Handle, HandleOwner, check, context, lib
 from ._options import Compress, copy_options, native_stream
 from ._request import Request, failure, wait_in_slices
 from ._tensors import copy_tensors
@@ -130,7 +130,7 @@ def copy_async(
     return request
 
 
-class Prepared:
+class Prepared(HandleOwner):
     """Copies that are planned once, and run side by side at every `start`.
 
     `pairs` holds (destination, source). The arrays' streams of this moment order every run.

@@ -15,7 +15,7 @@ from ctypes import (
     c_void_p,
 )
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ._errors import BY_STATUS, Error
 
@@ -26,6 +26,15 @@ SONAME = "libgpuferry.so.0"
 
 NO_API, HOST, CUDA, OPENCL = range(4)
 TYPES = {"bfloat16": 1, "float16": 2, "float32": 3, "float64": 4, "int32": 5, "int64": 6}
+
+
+class HandleOwner:
+    """Releases a handle of the library when it goes, which a copy of it would do again."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a gpuferry.{type(self).__name__} cannot be copied or pickled")
 
 
 class Sized(ctypes.Structure):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from . import _native
 from ._errors import TIMEOUT, Error, RankFailedError
-from ._native import Handle, check, error_for, lib, text
+from ._native import Handle, HandleOwner, check, error_for, lib, text
 
 # Waits are cut into slices so that Ctrl-C gets through.
 _SLICE_MS = 100
@@ -47,7 +47,7 @@ class Report:
     seconds: float
 
 
-class Request:
+class Request(HandleOwner):
     """A copy, message or collective in flight. It keeps its arrays alive, even if it is dropped."""
 
     def __init__(self, handle: Handle, memory: object) -> None:

@@ -1,4 +1,5 @@
 import array
+import copy
 import gc
 import os
 import threading
@@ -194,6 +195,15 @@ def test_a_buffer_stands_in_for_its_array():
     wrapped.release()
     with pytest.raises(ValueError, match="released"):
         gpuferry.copy(wrapped, dst)
+
+
+def test_owners_of_handles_cannot_be_duplicated():
+    pair = np.zeros(4), np.ones(4)
+    ranks = gpuferry.Communicator(0, 1, lambda mine: [mine])
+    owners = gpuferry.Buffer(pair[0]), gpuferry.Prepared([pair]), gpuferry.copy_async(*pair), ranks
+    for owner in owners:
+        with pytest.raises(TypeError, match="cannot be copied"):
+            copy.copy(owner)
 
 
 def test_devices_and_explanations():
