@@ -46,12 +46,16 @@ set(open_mpi OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_odls_base_sigkill_timeout=0
     ASAN_OPTIONS=detect_leaks=0) # Open MPI leaks in plugins that it has unloaded by then
+if(launcher MATCHES "Open ?(MPI|RTE)" AND POCL_ICD AND NOT FERRY_SANITIZE MATCHES thread)
+  set(with_mpirun ${on_loopback} ${open_mpi} GPUFERRY_MPIRUN=${MPIEXEC_EXECUTABLE})
+  set(FERRY_MPIRUN_ENVIRONMENT ${with_mpirun} PARENT_SCOPE)
+endif()
 foreach(topic collectives tool)
-  if(launcher MATCHES "Open ?(MPI|RTE)" AND POCL_ICD AND NOT FERRY_SANITIZE MATCHES thread)
+  if(with_mpirun)
     ferry_add_test(comm_${topic}
       COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
-      ENVIRONMENT ${on_loopback} ${open_mpi} GPUFERRY_MPIRUN=${MPIEXEC_EXECUTABLE}
-                  GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli> GPUFERRY_CHECK=$<TARGET_FILE:check_collectives>)
+      ENVIRONMENT ${with_mpirun} GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli>
+                  GPUFERRY_CHECK=$<TARGET_FILE:check_collectives>)
   else()
     ferry_add_test(comm_${topic} COMMAND sh -c "exit 77")
   endif()
