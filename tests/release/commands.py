@@ -13,6 +13,8 @@ TOOL = os.environ["GPUFERRY_TOOL"]
 MIB = 1 << 20
 PAIR = ("--from", "cuda:0", "--to", "cuda:1")
 QUICK = ("--seconds", "0.001")
+# On a healthy machine doctor may have no findings, and so none of their keys.
+BROKEN = ("env", "XDG_CACHE_HOME=/dev/null", "FAKE_CUDA_FAULTS=drop-kernels,ipc-corrupt=0")
 RANKS = (os.environ.get("GPUFERRY_MPIRUN", ""), "-n", "2")
 
 # Steps of tests/trace/program.c that leave every kind of record in a trace.
@@ -47,20 +49,20 @@ def live():
     bench = (TOOL, "bench", *PAIR, *QUICK, "--json")
     runs = {
         "devices": (TOOL, "devices", "--json"),
-        "topo": (TOOL, "topo", "--json"),
         "bench": (*bench, "--sizes", "64K", "--route", "all"),
         "bench --dtype": (*bench, "--sizes", "64K", "--dtype", "bf16", "--compress", "on"),
         "bench --face": (*bench, "--face", "16"),
         "bench --blocks": (*bench, "--blocks", "8x1K"),
         "bench --pattern": (*bench, "--sizes", "64K", "--pattern", "bidir"),
         "explain": (TOOL, "explain", *PAIR, "--json"),
-        "doctor": (TOOL, "doctor", *PAIR, "--json"),
+        "topo": (TOOL, "topo", "--json"),  # after the commands whose timings it reports
+        "doctor": (*BROKEN, TOOL, "doctor", *PAIR, "--json"),
         "trace": (TOOL, "trace", "--json", "--", *TRACED),
     }
     if RANKS[0]:
         on_cuda = ("--device", "cuda:0,cuda:1", "--json")
         runs["bench between ranks"] = (*RANKS, TOOL, "bench", "--sizes", "64K", *QUICK, *on_cuda)
-        runs["doctor between ranks"] = (*RANKS, TOOL, "doctor", *on_cuda)
+        runs["doctor between ranks"] = (*BROKEN, *RANKS, TOOL, "doctor", *on_cuda)
     return runs
 
 
@@ -68,7 +70,7 @@ def output_of(command):
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=400, check=False
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == (1 if command[0] == BROKEN[0] else 0), (command, done.stderr)
     return done.stdout
 
 

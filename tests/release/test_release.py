@@ -41,10 +41,15 @@ class Releases(unittest.TestCase):
     def test_a_machine_file_loses_nothing_when_saved_again(self):
         for release in RELEASES:
             for name in "machine.json", "measured.json":
-                with self.subTest(release=release.name, file=name), tempfile.TemporaryDirectory() as to:
+                with (
+                    self.subTest(release=release.name, file=name),
+                    tempfile.TemporaryDirectory() as to,
+                ):
                     copy = Path(to, name)
                     commands.output_of((commands.TOOL, "topo", release / name, "--save", copy))
-                    now, released = (json.loads(path.read_text()) for path in (copy, release / name))
+                    now, released = (
+                        json.loads(path.read_text()) for path in (copy, release / name)
+                    )
                     self.assert_holds(now, released)
 
     def test_every_json_key_is_still_there(self):
@@ -53,7 +58,9 @@ class Releases(unittest.TestCase):
             with self.subTest(command=name):
                 keys = {key for each in released for key in each.get(name, ())}
                 self.assertIn("format", keys)
-                self.assertEqual(keys - commands.keys_of(json.loads(commands.output_of(run))), set())
+                self.assertEqual(
+                    keys - commands.keys_of(json.loads(commands.output_of(run))), set()
+                )
 
 
 if __name__ == "__main__":
