@@ -1,5 +1,5 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
-add_library(ferry_base STATIC base/clock.c base/error.c base/lines.c base/output.c
+add_library(ferry_base STATIC base/clock.c base/error.c
             base/log.c base/numa.c base/route_name.c
             base/segment.c base/settings.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -13,15 +13,8 @@ target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
 
 add_subdirectory(kernel)
 
-add_subdirectory(topology)
-add_subdirectory(profile)
-
 add_library(ferry_plan STATIC plan/plan.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)
-
-add_library(ferry_machine_plan STATIC plan/machine_advice.c plan/machine_plan.c plan/sharing.c
-            plan/sharing_named.c)
-target_link_libraries(ferry_machine_plan PUBLIC ferry_plan ferry_machine)
 
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
@@ -34,8 +27,8 @@ add_library(ferry_core STATIC
   backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
   backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
   backend/opencl/widest_grid.c
-  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/lanes.c engine/memory.c
-  engine/pool.c engine/progress.c engine/shape.c engine/spares.c engine/transfer.c
+  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/queue_pool.c engine/memory.c
+  engine/pool.c engine/progress.c layout/layout.c engine/scratch_cache.c engine/transfer.c
   route/compressed.c route/local.c route/migrate.c route/packing.c
   route/peer.c route/reduce.c route/route.c route/staged.c route/zero_copy.c
   probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
@@ -44,17 +37,17 @@ target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels P
 
 # UCX is opened at run time, and only its headers are needed here.
 add_library(ferry_comm STATIC
-  comm/bootstrap.c comm/comm.c comm/direct.c comm/mailbox.c comm/message.c comm/net.c comm/post.c
-  comm/proof.c comm/relay.c comm/shm.c comm/terms.c comm/ucx.c comm/watchdog.c
-  collective/schedule.c)
+  comm/bootstrap.c comm/comm.c comm/transport/direct.c comm/transport/mailbox.c comm/message.c comm/transport/net.c comm/control.c
+  comm/proof.c comm/transport/staging.c comm/transport/shm.c comm/rendezvous.c comm/transport/ucx.c comm/watchdog.c
+  comm/schedule.c)
 find_path(UCX_INCLUDE_DIR ucp/api/ucp.h REQUIRED)
 target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 target_link_libraries(ferry_comm PUBLIC ferry_core)
 
 add_library(gpuferry SHARED
-  api/call.c api/collective.c api/comm.c api/comm_local.c api/message.c
-  api/buffer.c api/capture.c api/cargo.c api/choose.c api/context.c api/copy.c api/device.c api/explain.c api/handles.c
-  api/names.c api/overlap.c api/prepared.c api/request.c api/run.c api/summary.c)
+  comm/call.c api/collective.c api/comm.c comm/local_ranks.c api/message.c
+  api/buffer.c prepared/capture.c layout/copy_desc.c select/select.c api/context.c api/copy.c api/device.c api/explain.c engine/handle.c
+  api/names.c layout/overlap.c api/prepared.c engine/request.c engine/streams.c engine/summary.c)
 target_include_directories(gpuferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpuferry PRIVATE ferry_comm)
 # Never unloaded, since a CUDA graph may call back into it after the last context has closed.
@@ -68,5 +61,3 @@ add_executable(gpuferry-probe probe/helper_main.c)
 target_link_libraries(gpuferry-probe PRIVATE ferry_core)
 set_target_properties(gpuferry-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(gpuferry gpuferry-probe)
-
-add_subdirectory(trace)

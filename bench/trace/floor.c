@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "base/util.h"
-#include "trace/cupti.h"
+#include "preload/cupti/cupti.h"
 
 /* NOLINTNEXTLINE(readability-identifier-naming): the driver's name for it. */
 int InitializeInjection(void);

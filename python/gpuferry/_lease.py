@@ -12,7 +12,7 @@ from ._native import BufferOptions
 
 _libc = ctypes.CDLL(None)
 _SEMAPHORE_WORDS = 16
-_LONGEST_WAIT = 10.0
+_MAX_WAIT = 10.0
 
 
 class Lease:
@@ -32,7 +32,7 @@ class Lease:
 
     def end(self, wait: bool) -> None:
         """Call it once the buffer is released."""
-        deadline = time.monotonic() + _LONGEST_WAIT
+        deadline = time.monotonic() + _MAX_WAIT
         while wait and not self.is_over() and time.monotonic() < deadline:
             time.sleep(0.001)
         _lingering.append(self)

@@ -3,17 +3,17 @@
 #include <gpuferry/cuda.h>
 #include <gpuferry/opencl.h>
 
-#include "api/handles.h"
 #include "engine/endpoints.h"
+#include "engine/handle.h"
 
 void buffer_hold(ferry_buffer *buffer)
 {
-    buffer->holders++;
+    buffer->refcount++;
 }
 
 void buffer_drop(ferry_buffer *buffer)
 {
-    if (--buffer->holders > 0)
+    if (--buffer->refcount > 0)
         return;
     ferry_context *context = buffer->header.context;
     endpoint *at = buffer->memory.view.endpoint;
@@ -61,7 +61,7 @@ static ferry_status publish(ferry_context *context, owned_memory *memory, bool h
     buffer->header = handle_new(HANDLE_BUFFER, context);
     buffer->memory = *memory;
     buffer->holds_memory = holds_memory;
-    buffer->holders = 1;
+    buffer->refcount = 1;
     buffer->size = memory->view.size;
     buffer->on_release = options->on_release;
     buffer->on_release_argument = options->on_release_argument;

@@ -4,26 +4,26 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "api/call.h"
-#include "api/choose.h"
+#include "comm/call.h"
 #include "engine/progress.h"
+#include "select/select.h"
 
 static ferry_buffer *buffer_of(const allocation *memory)
 {
     return (ferry_buffer *)((const char *)memory - offsetof(ferry_buffer, memory.view));
 }
 
-static ferry_status plan_copy(void *context, const job *work, plan *out)
+static ferry_status plan_copy(void *context, const copy_desc *desc, plan *out)
 {
-    return choose_plan(context, work, &(ferry_copy_options){0}, WAIT_IF_FORCED, out);
+    return choose_plan(context, desc, &(ferry_copy_options){0}, WAIT_IF_FORCED, out);
 }
 
 static ferry_status prove_peer(ferry_context *context, const device *dst, const device *src)
 {
     pair *which;
     TRY(pair_find(context->pairs, &(pair_key){.dst = dst, .src = src}, &which));
-    pair_request(context->pairs, which, METHOD_BIT(METHOD_PEER));
-    const finding *found = &pair_known(which)->methods[METHOD_PEER];
+    pair_request(context->pairs, which, PROTOCOL_BIT(PROTOCOL_PEER));
+    const proof_result *found = &pair_known(which)->protocols[PROTOCOL_PEER];
     if (found->result == FERRY_VERDICT_OK)
         return FERRY_OK;
     if (found->result == FERRY_VERDICT_UNTRIED && !*found->detail)
@@ -79,7 +79,7 @@ static bool released(const allocation *memory)
 
 void comm_handle_drop(ferry_comm *ranks)
 {
-    if (--ranks->holders > 0)
+    if (--ranks->refcount > 0)
         return;
     ferry_context *context = ranks->header.context;
     if (ranks->inner)
@@ -122,12 +122,12 @@ static ferry_comm *create_handle(ferry_context *context, int rank, int size)
     if (!ranks)
         return NULL;
     ranks->header = handle_new(HANDLE_COMM, context);
-    ranks->holders = 1;
+    ranks->refcount = 1;
     ranks->rank = rank;
     ranks->size = size;
-    ranks->elsewhere.header = handle_new(HANDLE_BUFFER, context);
-    ranks->elsewhere.size = SIZE_MAX / 2;
-    ranks->elsewhere.memory.view =
+    ranks->remote.header = handle_new(HANDLE_BUFFER, context);
+    ranks->remote.size = SIZE_MAX / 2;
+    ranks->remote.memory.view =
         (allocation){.endpoint = context->engine->host, .size = SIZE_MAX / 2, .space = ranks};
     pthread_mutex_init(&ranks->scratch_lock, NULL);
     context_hold(context);
@@ -151,7 +151,7 @@ ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
 
     comm_spec spec = {.engine = context->engine,
                       .services = {context, plan_copy, prove_peers, allocate, release, hold, drop,
-                                   released, &ranks->elsewhere.memory.view},
+                                   released, &ranks->remote.memory.view},
                       .rank = rank,
                       .size = size,
                       .allgather = allgather,

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "api/handles.h"
-#include "api/summary.h"
 #include "base/clock.h"
+#include "engine/handle.h"
 #include "engine/pool.h"
+#include "engine/summary.h"
 
 static void context_destroy(ferry_context *context)
 {
@@ -20,12 +20,12 @@ static void context_destroy(ferry_context *context)
 
 void context_hold(ferry_context *context)
 {
-    context->holders++;
+    context->refcount++;
 }
 
 void context_drop(ferry_context *context)
 {
-    if (--context->holders == 0)
+    if (--context->refcount == 0)
         context_destroy(context);
 }
 
@@ -43,7 +43,7 @@ void context_end_call(ferry_context *context)
     context->calls--;
 }
 
-static ferry_status equip(ferry_context *context, const settings *config)
+static ferry_status create_parts(ferry_context *context, const settings *config)
 {
     TRY(engine_create(config, &context->engine));
     TRY(pairs_create(&context->engine->config, &context->pairs));
@@ -62,9 +62,9 @@ ferry_status ferry_open(const ferry_options *options, ferry_context **context)
     if (!opened)
         return fail(FERRY_NO_MEMORY, "no memory for a context");
     opened->header = handle_new(HANDLE_CONTEXT, opened);
-    opened->holders = 1;
+    opened->refcount = 1;
     pthread_mutex_init(&opened->lock, NULL);
-    ferry_status status = equip(opened, &config);
+    ferry_status status = create_parts(opened, &config);
     if (status != FERRY_OK) {
         context_destroy(opened);
         return status;

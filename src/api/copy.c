@@ -1,9 +1,9 @@
 /* Copies that run once: of a range, a region or a list of blocks. */
 #include <gpuferry/cuda.h>
 
-#include "api/choose.h"
-#include "api/request.h"
 #include "engine/progress.h"
+#include "engine/request.h"
+#include "select/select.h"
 
 /* Both take over the cargo. */
 static ferry_status copy_now(cargo *load, const ferry_copy_options *options)
@@ -22,7 +22,7 @@ static ferry_status copy_later(cargo *load, const ferry_copy_options *options, f
     ferry_request *request;
     ferry_status status = progress_start(load->dst->header.context->engine->background);
     if (status != FERRY_OK) {
-        cargo_free(load);
+        copy_desc_free(load);
         return status;
     }
     TRY(request_create(load, options, &request));
@@ -42,7 +42,7 @@ ferry_status ferry_copy(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
                         size_t size, const ferry_copy_options *options)
 {
     cargo load;
-    TRY(cargo_of_range(dst, dst_offset, src, src_offset, size, &load));
+    TRY(copy_desc_of_range(dst, dst_offset, src, src_offset, size, &load));
     return copy_now(&load, options);
 }
 
@@ -51,7 +51,7 @@ ferry_status ferry_copy_async(ferry_buffer *dst, size_t dst_offset, ferry_buffer
                               ferry_request **request)
 {
     cargo load;
-    TRY(cargo_of_range(dst, dst_offset, src, src_offset, size, &load));
+    TRY(copy_desc_of_range(dst, dst_offset, src, src_offset, size, &load));
     return copy_later(&load, options, request);
 }
 
@@ -59,7 +59,7 @@ ferry_status ferry_copy_region(ferry_buffer *dst, ferry_buffer *src, const ferry
                                const ferry_copy_options *options)
 {
     cargo load;
-    TRY(cargo_of_region(dst, src, region, &load));
+    TRY(copy_desc_of_region(dst, src, region, &load));
     return copy_now(&load, options);
 }
 
@@ -104,7 +104,7 @@ ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
                                      ferry_request **request)
 {
     cargo load;
-    TRY(cargo_of_region(dst, src, region, &load));
+    TRY(copy_desc_of_region(dst, src, region, &load));
     return copy_later(&load, options, request);
 }
 
@@ -112,7 +112,7 @@ ferry_status ferry_copy_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry
                                size_t count, const ferry_copy_options *options)
 {
     cargo load;
-    TRY(cargo_of_blocks(dst, src, blocks, count, &load));
+    TRY(copy_desc_of_blocks(dst, src, blocks, count, &load));
     return copy_now(&load, options);
 }
 
@@ -121,6 +121,6 @@ ferry_status ferry_copy_blocks_async(ferry_buffer *dst, ferry_buffer *src,
                                      const ferry_copy_options *options, ferry_request **request)
 {
     cargo load;
-    TRY(cargo_of_blocks(dst, src, blocks, count, &load));
+    TRY(copy_desc_of_blocks(dst, src, blocks, count, &load));
     return copy_later(&load, options, request);
 }

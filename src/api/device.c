@@ -3,8 +3,8 @@
 #include <gpuferry/cuda.h>
 #include <gpuferry/opencl.h>
 
-#include "api/handles.h"
 #include "engine/endpoints.h"
+#include "engine/handle.h"
 
 ferry_status context_device(ferry_context *context, const device *on, ferry_device **out)
 {

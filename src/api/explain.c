@@ -2,20 +2,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/choose.h"
 #include "base/route_name.h"
 #include "base/text.h"
 #include "route/route.h"
+#include "select/select.h"
 
 static ferry_status prove(ferry_context *context, const allocation *dst, const allocation *src,
                           uint32_t flags)
 {
-    survey s;
-    job work = {.dst = dst, .src = src};
+    candidate_set s;
+    copy_desc desc = {.dst = dst, .src = src};
     ferry_copy_options options = {0};
     if (flags & FERRY_PROVE_COMPRESSION)
         options.compression = FERRY_COMPRESS_ON;
-    TRY(survey_pair(context, &work, &options, &s));
+    TRY(list_candidates(context, &desc, &options, &s));
     if (flags & FERRY_PROVE_AGAIN)
         pair_request_again(context->pairs, s.which, s.possible);
     else
@@ -23,10 +23,10 @@ static ferry_status prove(ferry_context *context, const allocation *dst, const a
     pair_await(context->pairs, s.which, s.possible);
 
     /* Loading kernels takes milliseconds. Peer access waits for a copy, as a device has few. */
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        if (way != METHOD_PEER && s.possible & METHOD_BIT(way) &&
-            pair_known(s.which)->methods[way].result == FERRY_VERDICT_OK)
-            route_open(way, dst, src);
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (protocol != PROTOCOL_PEER && s.possible & PROTOCOL_BIT(protocol) &&
+            pair_known(s.which)->protocols[protocol].result == FERRY_VERDICT_OK)
+            route_open(protocol, dst, src);
     }
     return FERRY_OK;
 }
@@ -69,31 +69,33 @@ ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
 }
 
 /* The way that stands for a route: its fastest open one, or else its first. */
-static plan plan_within(const survey *s, ferry_route wanted, size_t size, bool *open)
+static plan plan_within(const candidate_set *s, ferry_route wanted, size_t size, bool *open)
 {
-    candidate within[METHOD_COUNT];
-    plan best = {.way = METHOD_COUNT};
-    for (method way = METHOD_COUNT; way-- > 0;) {
-        within[way] = s->candidates[way];
-        if (method_route(way) == wanted)
-            best.way = way;
+    candidate within[PROTOCOL_COUNT];
+    plan best = {.protocol = PROTOCOL_COUNT};
+    for (protocol_id protocol = PROTOCOL_COUNT; protocol-- > 0;) {
+        within[protocol] = s->candidates[protocol];
+        if (protocol_route(protocol) == wanted)
+            best.protocol = protocol;
         else
-            within[way].obstacle = "";
+            within[protocol].obstacle = "";
     }
     *open = plan_choose(within, size, &best);
     return best;
 }
 
-static void explain_choice(const survey *s, const plan *chosen, size_t size, char *text,
+static void explain_choice(const candidate_set *s, const plan *chosen, size_t size, char *text,
                            size_t room)
 {
     size_t rivals = 0;
-    for (method way = 0; way < METHOD_COUNT; way++)
-        rivals += !s->candidates[way].obstacle && method_route(way) != method_route(chosen->way);
-    const char *rings = chosen->way == METHOD_STAGED_TWO_RINGS ? ", through a ring for each side"
-                        : chosen->way == METHOD_COMPRESSED     ? ", with compression"
-                                                               : "";
-    if (chosen->way == METHOD_LOCAL)
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
+        rivals += !s->candidates[protocol].obstacle &&
+                  protocol_route(protocol) != protocol_route(chosen->protocol);
+    const char *rings = chosen->protocol == PROTOCOL_STAGED_TWO_RINGS
+                            ? ", through a ring for each side"
+                        : chosen->protocol == PROTOCOL_COMPRESSED ? ", with compression"
+                                                                  : "";
+    if (chosen->protocol == PROTOCOL_LOCAL)
         snprintf(text, room, "one copy needs no trip through a staging buffer");
     else if (rivals > 0 && chosen->seconds > 0)
         snprintf(text, room, "it timed fastest for %s among the proven routes%s",
@@ -109,47 +111,49 @@ static void explain_loss(const plan *loser, const plan *chosen, char *text, size
 {
     if (loser->seconds > chosen->seconds && chosen->seconds > 0)
         snprintf(text, room, "it would take %.2f times as long as %s",
-                 loser->seconds / chosen->seconds, route_name(method_route(chosen->way)));
-    else if (loser->way == METHOD_ZERO_COPY && chosen->way != METHOD_LOCAL && chosen->seconds > 0)
+                 loser->seconds / chosen->seconds, route_name(protocol_route(chosen->protocol)));
+    else if (loser->protocol == PROTOCOL_ZERO_COPY && chosen->protocol != PROTOCOL_LOCAL &&
+             chosen->seconds > 0)
         snprintf(text, room, "it would gain too little on %s to be worth running kernels",
-                 route_name(method_route(chosen->way)));
+                 route_name(protocol_route(chosen->protocol)));
     else
-        snprintf(text, room, "%s is more direct", route_name(method_route(chosen->way)));
+        snprintf(text, room, "%s is more direct", route_name(protocol_route(chosen->protocol)));
 }
 
-static void add_why_uncompressed(const survey *s, char *text, size_t room)
+static void add_why_uncompressed(const candidate_set *s, char *text, size_t room)
 {
-    const char *obstacle = s->candidates[METHOD_COMPRESSED].obstacle;
-    bool broken = s->possible & METHOD_BIT(METHOD_COMPRESSED) &&
-                  verdict_is_fault(s->known->methods[METHOD_COMPRESSED].result);
+    const char *obstacle = s->candidates[PROTOCOL_COMPRESSED].obstacle;
+    bool broken = s->possible & PROTOCOL_BIT(PROTOCOL_COMPRESSED) &&
+                  verdict_is_fault(s->known->protocols[PROTOCOL_COMPRESSED].result);
     size_t used = strlen(text);
     snprintf(text + used, room - used, "; %s: %s",
              broken ? "compression failed its proof" : "not compressed",
              obstacle ? obstacle : "the codec timed too slow to gain");
 }
 
-static void explain_route(const survey *s, const ferry_copy_options *options, const plan *chosen,
-                          ferry_explanation *out)
+static void explain_route(const candidate_set *s, const ferry_copy_options *options,
+                          const plan *chosen, ferry_explanation *out)
 {
     bool open;
-    size_t size = s->work->size;
+    size_t size = s->desc->size;
     plan own = plan_within(s, out->route, size, &open);
     bool is_staged = out->route == FERRY_ROUTE_STAGED;
     if (is_staged && options->compression == FERRY_COMPRESS_ON)
-        own.way = METHOD_COMPRESSED;
-    const finding *found = &s->known->methods[own.way];
-    out->verdict = s->possible & METHOD_BIT(own.way) ? found->result : FERRY_VERDICT_UNAVAILABLE;
-    out->chosen = chosen->way == own.way;
+        own.protocol = PROTOCOL_COMPRESSED;
+    const proof_result *found = &s->known->protocols[own.protocol];
+    out->verdict =
+        s->possible & PROTOCOL_BIT(own.protocol) ? found->result : FERRY_VERDICT_UNAVAILABLE;
+    out->chosen = chosen->protocol == own.protocol;
     if (!open) {
-        snprintf(out->reason, sizeof out->reason, "%s", s->candidates[own.way].obstacle);
+        snprintf(out->reason, sizeof out->reason, "%s", s->candidates[own.protocol].obstacle);
         return;
     }
     out->seconds = own.seconds;
-    out->compressed = own.way == METHOD_COMPRESSED;
+    out->compressed = own.protocol == PROTOCOL_COMPRESSED;
     out->chunk_size = min_size(out->chosen ? chosen->tuned.chunk : own.tuned.chunk, size);
 
-    const finding *one_ring = &s->known->methods[METHOD_STAGED];
-    if (own.way == METHOD_STAGED_TWO_RINGS && verdict_is_fault(one_ring->result)) {
+    const proof_result *one_ring = &s->known->protocols[PROTOCOL_STAGED];
+    if (own.protocol == PROTOCOL_STAGED_TWO_RINGS && verdict_is_fault(one_ring->result)) {
         out->verdict = one_ring->result;
         snprintf(out->reason, sizeof out->reason,
                  "with one ring pinned for both sides, %s; it runs with a ring for each",
@@ -165,7 +169,7 @@ static void explain_route(const survey *s, const ferry_copy_options *options, co
         explain_loss(&own, chosen, out->reason, sizeof out->reason);
     }
     if (is_staged && !out->compressed && options->compression == FERRY_COMPRESS_AUTO &&
-        plan_can_code(options->type))
+        plan_can_compress(options->type))
         add_why_uncompressed(s, out->reason, sizeof out->reason);
 }
 
@@ -174,20 +178,20 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
                            ferry_explanation *explanation)
 {
     ferry_copy_options known;
-    survey s;
+    candidate_set s;
     TRY(check_buffers(dst, src));
     TRY(read_copy_options(options, &known));
     if (!route_name(asked_route))
         return fail(FERRY_INVALID, "%d names no route", (int)asked_route);
-    job work = {.dst = &dst->memory.view, .src = &src->memory.view, .size = size};
-    TRY(survey_pair(dst->header.context, &work, &known, &s));
+    copy_desc desc = {.dst = &dst->memory.view, .src = &src->memory.view, .size = size};
+    TRY(list_candidates(dst->header.context, &desc, &known, &s));
 
-    plan chosen = {.way = METHOD_COUNT};
-    ferry_status status = survey_plan(&s, &known, &chosen);
+    plan chosen = {.protocol = PROTOCOL_COUNT};
+    ferry_status status = plan_from_candidates(&s, &known, &chosen);
     if (status != FERRY_OK && asked_route == FERRY_ROUTE_AUTO)
         return status;
-    ferry_explanation result = {.route = asked_route == FERRY_ROUTE_AUTO ? method_route(chosen.way)
-                                                                         : asked_route};
+    ferry_explanation result = {
+        .route = asked_route == FERRY_ROUTE_AUTO ? protocol_route(chosen.protocol) : asked_route};
     explain_route(&s, &known, &chosen, &result);
     return write_result(explanation, &result, sizeof result, "ferry_explanation");
 }

@@ -1,5 +1,5 @@
 /* Sending and receiving. */
-#include "api/call.h"
+#include "comm/call.h"
 
 typedef struct envelope {
     ferry_comm *ranks;
@@ -11,13 +11,13 @@ typedef struct envelope {
 static ferry_status describe(const envelope *to, const ferry_region *region, cargo *out)
 {
     ferry_region known;
-    ferry_buffer *elsewhere = &to->ranks->elsewhere;
+    ferry_buffer *remote = &to->ranks->remote;
     TRY(check_given(region, "the region"));
     TRY(read_options(region, &known, sizeof known, "ferry_region"));
     known.size = sizeof known;
     *(to->sends ? &known.dst : &known.src) = (ferry_strides){0};
-    return to->sends ? cargo_of_region(elsewhere, to->buffer, &known, out)
-                     : cargo_of_region(to->buffer, elsewhere, &known, out);
+    return to->sends ? copy_desc_of_region(remote, to->buffer, &known, out)
+                     : copy_desc_of_region(to->buffer, remote, &known, out);
 }
 
 static ferry_status post(const envelope *to, const ferry_region *region,
@@ -29,20 +29,20 @@ static ferry_status post(const envelope *to, const ferry_region *region,
     TRY(call_check(to->ranks, options, &known));
     TRY(call_check_buffer(to->ranks, to->buffer, "the buffer"));
     TRY(call_check_rank(to->ranks, to->peer, "the peer"));
-    if (known.compression == FERRY_COMPRESS_ON && !plan_can_code(known.type))
+    if (known.compression == FERRY_COMPRESS_ON && !plan_can_compress(known.type))
         return fail(FERRY_INVALID,
                     "compression is forced on, but the type is not bf16, fp16 or fp32");
     TRY(describe(to, region, &load));
     ferry_status status = call_create(to->ranks, &known, 1, &self);
     if (status != FERRY_OK) {
-        cargo_free(&load);
+        copy_desc_free(&load);
         return status;
     }
     self->load = load;
-    self->steps[0] = (step){.sends = to->sends, .peer = to->peer, .work = load.work};
+    self->steps[0] = (step){.sends = to->sends, .peer = to->peer, .desc = load.desc};
     self->op.channel = CHANNEL_USER;
     self->op.tag = to->tag;
-    self->report.bytes = load.work.size;
+    self->report.bytes = load.desc.size;
     call_hold_buffer(self, 0, to->buffer);
     return call_run(self, request);
 }

@@ -1,12 +1,12 @@
-#include "api/prepared_set.h"
+#include "prepared/prepared.h"
 
 #include <stdlib.h>
 
-#include "api/choose.h"
-#include "api/run.h"
 #include "base/clock.h"
 #include "engine/progress.h"
+#include "engine/streams.h"
 #include "route/route.h"
+#include "select/select.h"
 
 static ferry_status check_set(ferry_prepared *set)
 {
@@ -21,7 +21,7 @@ ferry_status ferry_prepared_create(ferry_context *context, ferry_prepared **prep
     if (!set)
         return fail(FERRY_NO_MEMORY, "no memory for a prepared transfer");
     set->header = handle_new(HANDLE_PREPARED, context);
-    set->holders = 1;
+    set->refcount = 1;
     context_hold(context);
     *prepared = set;
     return FERRY_OK;
@@ -35,13 +35,13 @@ static void destroy_transfers(prepared_run *run)
 }
 
 /* Undoes a commit, also one that failed half-way. */
-static void unequip(ferry_prepared *set)
+static void unreserve_all(ferry_prepared *set)
 {
-    for (size_t i = 0; i < set->count && set->copies[i].model; i++) {
-        transfer_unequip(set->copies[i].model, set->committed && !set->failed);
-        transfer_destroy(set->copies[i].model);
-        free(set->copies[i].model);
-        set->copies[i].model = NULL;
+    for (size_t i = 0; i < set->count && set->copies[i].reserved; i++) {
+        transfer_unreserve(set->copies[i].reserved, set->committed && !set->failed);
+        transfer_destroy(set->copies[i].reserved);
+        free(set->copies[i].reserved);
+        set->copies[i].reserved = NULL;
     }
     for (size_t i = 0; i < COUNT_OF(set->runs); i++) {
         destroy_transfers(&set->runs[i]);
@@ -52,12 +52,12 @@ static void unequip(ferry_prepared *set)
 
 void prepared_drop(ferry_prepared *set)
 {
-    if (--set->holders > 0)
+    if (--set->refcount > 0)
         return;
     ferry_context *context = set->header.context;
-    unequip(set);
+    unreserve_all(set);
     for (size_t i = 0; i < set->count; i++)
-        cargo_drop(&set->copies[i].load);
+        copy_desc_drop(&set->copies[i].load);
     free(set->copies);
     free(set);
     context_drop(context);
@@ -75,11 +75,11 @@ static ferry_status check_apart(const ferry_prepared *set, const cargo *load)
 {
     for (size_t i = 0; i < set->count; i++) {
         const cargo *other = &set->copies[i].load;
-        if (cargo_writes_into(load, other, SIDE_DST))
+        if (copy_desc_writes_into(load, other, SIDE_DST))
             return fail(FERRY_INVALID, "its destination and that of copy %zu overlap", i);
-        if (cargo_writes_into(load, other, SIDE_SRC))
+        if (copy_desc_writes_into(load, other, SIDE_SRC))
             return fail(FERRY_INVALID, "its destination and the source of copy %zu overlap", i);
-        if (cargo_writes_into(other, load, SIDE_SRC))
+        if (copy_desc_writes_into(other, load, SIDE_SRC))
             return fail(FERRY_INVALID, "its source and the destination of copy %zu overlap", i);
     }
     return FERRY_OK;
@@ -92,7 +92,7 @@ static ferry_status append(ferry_prepared *set, const cargo *load,
     if (load->dst->header.context != set->header.context)
         return fail(FERRY_INVALID, "its buffers belong to another context");
     TRY(read_copy_options(options, &copy.options));
-    TRY(run_check_streams(&load->work, &copy.options));
+    TRY(run_check_streams(&load->desc, &copy.options));
     TRY(check_apart(set, load));
     if (set->count == set->capacity) {
         size_t capacity = max_size(2 * set->capacity, 8);
@@ -102,7 +102,7 @@ static ferry_status append(ferry_prepared *set, const cargo *load,
         set->copies = copies;
         set->capacity = capacity;
     }
-    cargo_hold(load);
+    copy_desc_hold(load);
     set->copies[set->count++] = copy;
     return FERRY_OK;
 }
@@ -122,7 +122,7 @@ static ferry_status add(ferry_prepared *set, ferry_status described, cargo *load
     if (status == FERRY_OK)
         return FERRY_OK;
     if (described == FERRY_OK)
-        cargo_free(load);
+        copy_desc_free(load);
     return fail(status, "copy %zu: %s", set->count, error_text());
 }
 
@@ -132,7 +132,7 @@ ferry_status ferry_prepared_add(ferry_prepared *prepared, ferry_buffer *dst, siz
 {
     cargo load;
     TRY(check_describing(prepared));
-    return add(prepared, cargo_of_range(dst, dst_offset, src, src_offset, size, &load), &load,
+    return add(prepared, copy_desc_of_range(dst, dst_offset, src, src_offset, size, &load), &load,
                options);
 }
 
@@ -142,7 +142,7 @@ ferry_status ferry_prepared_add_region(ferry_prepared *prepared, ferry_buffer *d
 {
     cargo load;
     TRY(check_describing(prepared));
-    return add(prepared, cargo_of_region(dst, src, region, &load), &load, options);
+    return add(prepared, copy_desc_of_region(dst, src, region, &load), &load, options);
 }
 
 ferry_status ferry_prepared_add_blocks(ferry_prepared *prepared, ferry_buffer *dst,
@@ -151,22 +151,22 @@ ferry_status ferry_prepared_add_blocks(ferry_prepared *prepared, ferry_buffer *d
 {
     cargo load;
     TRY(check_describing(prepared));
-    return add(prepared, cargo_of_blocks(dst, src, blocks, count, &load), &load, options);
+    return add(prepared, copy_desc_of_blocks(dst, src, blocks, count, &load), &load, options);
 }
 
-static ferry_status equip_copy(ferry_context *context, prepared_copy *copy)
+static ferry_status reserve_copy(ferry_context *context, prepared_copy *copy)
 {
-    TRY(choose_plan(context, &copy->load.work, &copy->options, WAIT_FOR_PROOFS, &copy->chosen));
-    transfer *model = copy->model = malloc(sizeof *model);
-    if (!model)
+    TRY(choose_plan(context, &copy->load.desc, &copy->options, WAIT_FOR_PROOFS, &copy->chosen));
+    transfer *reserved = copy->reserved = malloc(sizeof *reserved);
+    if (!reserved)
         return fail(FERRY_NO_MEMORY, "no memory to prepare it");
-    transfer_init(model, context->engine, &copy->load.work, &copy->chosen);
-    route_build(model);
-    copy->report = run_report_of(model);
-    return transfer_equip(model);
+    transfer_init(reserved, context->engine, &copy->load.desc, &copy->chosen);
+    route_build(reserved);
+    copy->report = run_report_of(reserved);
+    return transfer_reserve(reserved);
 }
 
-static ferry_status equip(ferry_prepared *set)
+static ferry_status reserve_all(ferry_prepared *set)
 {
     ferry_context *context = set->header.context;
     TRY(progress_start(context->engine->background));
@@ -177,12 +177,12 @@ static ferry_status equip(ferry_prepared *set)
             return fail(FERRY_NO_MEMORY, "no memory to prepare %zu copies", set->count);
     }
     for (size_t i = 0; i < set->count; i++) {
-        ferry_status status = equip_copy(context, &set->copies[i]);
+        ferry_status status = reserve_copy(context, &set->copies[i]);
         if (status != FERRY_OK)
             return fail(status, "copy %zu: %s", i, error_text());
     }
     for (size_t i = 0; i < set->count; i++)
-        transfer_give_back_rings(set->copies[i].model);
+        transfer_give_back_rings(set->copies[i].reserved);
     return FERRY_OK;
 }
 
@@ -190,10 +190,10 @@ ferry_status ferry_prepared_commit(ferry_prepared *prepared)
 {
     TRY(check_describing(prepared));
     TRY(context_begin_call(prepared->header.context));
-    ferry_status status = equip(prepared);
+    ferry_status status = reserve_all(prepared);
     prepared->committed = status == FERRY_OK;
     if (!prepared->committed)
-        unequip(prepared);
+        unreserve_all(prepared);
     context_end_call(prepared->header.context);
     return status;
 }
@@ -237,9 +237,9 @@ static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
     for (size_t i = 0; i < set->count; i++) {
         prepared_copy *copy = &set->copies[i];
         transfer *t = &run->transfers[i];
-        transfer_init(t, set->header.context->engine, &copy->load.work, &copy->chosen);
+        transfer_init(t, set->header.context->engine, &copy->load.desc, &copy->chosen);
         route_build(t);
-        transfer_borrow_lanes(t, copy->model);
+        transfer_share_queues(t, copy->reserved);
         t->owner = run;
         t->on_end = note_end;
         t->in_flight = &set->header.context->calls;
@@ -247,7 +247,7 @@ static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
             status = run_resolve_streams(t, prepared_stream(copy, SIDE_SRC, stream),
                                          prepared_stream(copy, SIDE_DST, stream));
         for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-            if (t->orders[each].capturing)
+            if (t->deps[each].capturing)
                 *capturing = prepared_stream(copy, each, stream);
         }
     }
@@ -265,7 +265,7 @@ static void launch_run(prepared_run *run)
     for (size_t i = 0; i < set->count; i++) {
         if (run->transfers[i].state == TRANSFER_DRAINED)
             continue;
-        set->holders++;
+        set->refcount++;
         run->listed++;
         progress_adopt(context->engine->background, &run->transfers[i], forget);
     }
@@ -327,7 +327,7 @@ ferry_status ferry_prepared_report(ferry_prepared *prepared, size_t index, ferry
         return fail(FERRY_INVALID, "the prepared transfer has no committed copy %zu", index);
     prepared_copy *copy = &prepared->copies[index];
     /* A copy's report is written as it ends, under its transfer's lock. */
-    transfer *t = prepared->latest ? &prepared->latest->transfers[index] : copy->model;
+    transfer *t = prepared->latest ? &prepared->latest->transfers[index] : copy->reserved;
     pthread_mutex_lock(&t->lock);
     ferry_report known = copy->report;
     pthread_mutex_unlock(&t->lock);

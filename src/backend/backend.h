@@ -106,11 +106,11 @@ typedef struct launch {
 } launch;
 
 /* Device memory as another process can open it. */
-typedef struct shared_memory {
+typedef struct ipc_handle {
     uint8_t handle[64]; /* of the whole allocation */
     uint64_t id;        /* no other allocation of the process has had it */
     uint64_t offset;
-} shared_memory;
+} ipc_handle;
 
 /* Whose a caller's pointer, buffer or stream is. */
 typedef struct owner {
@@ -193,9 +193,9 @@ struct backend {
 
     /* Optional, as a group. import() fills in `out`, whose endpoint is set, as the whole
      * allocation. */
-    ferry_status (*share)(const allocation *memory, shared_memory *out);
-    ferry_status (*import)(const shared_memory *lent, allocation *out);
-    void (*unimport)(allocation *memory);
+    ferry_status (*ipc_export)(const allocation *memory, ipc_handle *out);
+    ferry_status (*ipc_open)(const ipc_handle *ipc, allocation *out);
+    void (*ipc_close)(allocation *memory);
 
     /* Optional: moves a whole allocation of the queue's context to the queue's device. */
     ferry_status (*migrate)(queue *q, const allocation *memory, bool keep_contents);

@@ -5,7 +5,7 @@
 
 #define SPIN_NS (50 * NS_PER_US)
 #define YIELD_NS (4 * NS_PER_MS)
-#define LONGEST_SLEEP_NS (500 * NS_PER_US)
+#define MAX_SLEEP_NS (500 * NS_PER_US)
 
 int64_t clock_ns(void)
 {
@@ -39,5 +39,5 @@ void backoff_pause(backoff *state)
     if (idle < YIELD_NS)
         sched_yield();
     else
-        clock_sleep(idle / 256 < LONGEST_SLEEP_NS ? idle / 256 : LONGEST_SLEEP_NS);
+        clock_sleep(idle / 256 < MAX_SLEEP_NS ? idle / 256 : MAX_SLEEP_NS);
 }

@@ -184,12 +184,12 @@ ferry_status settings_load(const ferry_options *options, settings *out)
             return fail(FERRY_INVALID, "%s is not valid: %s", table[i].variable, error_text());
     }
     TRY(apply_options(options, &loaded));
-    if (loaded.staging_limit < LEAST_STAGING_LIMIT)
+    if (loaded.staging_limit < MIN_STAGING_LIMIT)
         return fail(FERRY_INVALID, "a staging limit of %zu bytes is below the least, %s",
-                    loaded.staging_limit, text_of_size(LEAST_STAGING_LIMIT).text);
-    if (loaded.host_threads > MOST_HOST_THREADS)
+                    loaded.staging_limit, text_of_size(MIN_STAGING_LIMIT).text);
+    if (loaded.host_threads > MAX_HOST_THREADS)
         return fail(FERRY_INVALID, "%u host threads are more than the most, %d",
-                    loaded.host_threads, MOST_HOST_THREADS);
+                    loaded.host_threads, MAX_HOST_THREADS);
     *out = loaded;
     return FERRY_OK;
 }

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/util.h"
 
-#define LEAST_STAGING_LIMIT (512 * KIB)
-enum { MOST_HOST_THREADS = 64 };
+#define MIN_STAGING_LIMIT (512 * KIB)
+enum { MAX_HOST_THREADS = 64 };
 
 typedef enum proof_mode {
     PROOF_HELPER,     /* in a helper process, or not at all */

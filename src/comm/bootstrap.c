@@ -8,7 +8,7 @@
 
 #include "comm/internal.h"
 
-#define LARGEST_ADDRESS (256 * KIB)
+#define MAX_ADDRESS (256 * KIB)
 
 /* Ranks with the same one can share memory. */
 typedef struct node_id {
@@ -16,20 +16,20 @@ typedef struct node_id {
     uint64_t ipc_namespace, user;
 } node_id;
 
-typedef struct introduction {
+typedef struct rank_info {
     int32_t rank, size, transport, numa_node;
     node_id node;
     uint64_t context_id;
     uint8_t secret[SECRET_SIZE];
     char pci[24];
     char problem[200];
-} introduction;
+} rank_info;
 
-typedef struct contact {
-    int32_t box_id, life_id;
+typedef struct rank_address {
+    int32_t box_id, liveness_id;
     uint64_t address_size;
     char problem[200];
-} contact;
+} rank_address;
 
 static ferry_status gather(const comm_spec *spec, const void *mine, void *all, size_t size)
 {
@@ -51,7 +51,7 @@ static ferry_status check_versions(const comm_spec *spec, uint32_t *versions)
     return FERRY_OK;
 }
 
-static void introduce(const comm_spec *spec, introduction *me)
+static void describe_rank(const comm_spec *spec, rank_info *me)
 {
     memset(me, 0, sizeof *me);
     me->rank = spec->rank;
@@ -83,7 +83,7 @@ static ferry_status check_problem(int rank, char *problem, size_t size)
     return *problem ? fail(FERRY_RANK_FAILED, "rank %d cannot join: %s", rank, problem) : FERRY_OK;
 }
 
-static ferry_status check_introductions(const communicator *c, introduction *all)
+static ferry_status check_rank_infos(const communicator *c, rank_info *all)
 {
     for (int r = 0; r < c->size; r++) {
         TRY(check_problem(r, all[r].problem, sizeof all[r].problem));
@@ -95,24 +95,24 @@ static ferry_status check_introductions(const communicator *c, introduction *all
     return FERRY_OK;
 }
 
-static int by_node(const void *a, const void *b, void *introductions)
+static int by_node(const void *a, const void *b, void *infos)
 {
-    const introduction *all = introductions;
-    const introduction *x = &all[*(const int *)a];
-    const introduction *y = &all[*(const int *)b];
+    const rank_info *all = infos;
+    const rank_info *x = &all[*(const int *)a];
+    const rank_info *y = &all[*(const int *)b];
     int order = memcmp(&x->node, &y->node, sizeof x->node);
     return order ? order : x->rank - y->rank;
 }
 
-typedef struct layout {
+typedef struct placement {
     const peer *peers;
-    const introduction *all;
-} layout;
+    const rank_info *all;
+} placement;
 
 /* PCI addresses are handed out depth first, so their order walks the tree. */
 static int by_topology(const void *a, const void *b, void *argument)
 {
-    const layout *known = argument;
+    const placement *known = argument;
     int x = *(const int *)a;
     int y = *(const int *)b;
     if (known->peers[x].node != known->peers[y].node)
@@ -124,7 +124,7 @@ static int by_topology(const void *a, const void *b, void *argument)
 }
 
 /* Nodes are numbered by their lowest ranks, so that a run's order does not depend on a boot id. */
-static void find_nodes(communicator *c, introduction *all)
+static void find_nodes(communicator *c, rank_info *all)
 {
     int *order = c->ring_order;
     for (int r = 0; r < c->size; r++)
@@ -134,53 +134,52 @@ static void find_nodes(communicator *c, introduction *all)
         if (memcmp(&all[order[i]].node, &all[order[first]].node, sizeof(node_id)) != 0)
             first = i;
         c->peers[order[i]].node = order[first];
-        c->peers[order[i]].place_on_node = (size_t)(i - first);
+        c->peers[order[i]].local_rank = (size_t)(i - first);
     }
     for (int r = 0, nodes = 0; r < c->size; r++)
-        c->peers[r].node =
-            c->peers[r].place_on_node == 0 ? nodes++ : c->peers[c->peers[r].node].node;
-    qsort_r(order, (size_t)c->size, sizeof *order, by_topology, &(layout){c->peers, all});
+        c->peers[r].node = c->peers[r].local_rank == 0 ? nodes++ : c->peers[c->peers[r].node].node;
+    qsort_r(order, (size_t)c->size, sizeof *order, by_topology, &(placement){c->peers, all});
 }
 
-static void meet(communicator *c, peer *other, const introduction *them, const introduction *me)
+static void init_peer(communicator *c, peer *other, const rank_info *them, const rank_info *me)
 {
     bool near = other->node == c->peers[c->rank].node;
     other->rank = them->rank;
     other->waits_for = -1;
     if (other->rank != c->rank)
-        other->wish =
+        other->requested =
             (ferry_transport)(them->transport > me->transport ? them->transport : me->transport);
     other->same_context = near && them->context_id == me->context_id;
-    other->carrier =
-        near && other->wish != FERRY_TRANSPORT_NET ? FERRY_TRANSPORT_SHM : FERRY_TRANSPORT_NET;
-    other->info.transport = other->carrier;
+    other->control_transport =
+        near && other->requested != FERRY_TRANSPORT_NET ? FERRY_TRANSPORT_SHM : FERRY_TRANSPORT_NET;
+    other->info.transport = other->control_transport;
     other->info.node = (uint32_t)other->node;
     snprintf(other->info.reason, sizeof other->info.reason, "%s",
-             other->carrier == FERRY_TRANSPORT_SHM ? "the ranks are on one node"
-             : near                                ? "a setting asks for it"
+             other->control_transport == FERRY_TRANSPORT_SHM ? "the ranks are on one node"
+             : near                                          ? "a setting asks for it"
                     : "the ranks differ in host, IPC namespace or user, so they share no memory");
     if (near)
         c->neighbours[c->neighbour_count++] = other->rank;
 }
 
-static ferry_status open_own_end(communicator *c, contact *me)
+static ferry_status open_own_end(communicator *c, rank_address *me)
 {
     TRY(mailbox_create(c->neighbour_count, &c->box));
-    TRY(segment_create(1, &c->life));
+    TRY(segment_create(1, &c->liveness));
     me->box_id = c->box.memory.id;
-    me->life_id = c->life.id;
+    me->liveness_id = c->liveness.id;
     for (int r = 0; r < c->size && !c->net; r++) {
-        if (c->peers[r].carrier == FERRY_TRANSPORT_NET)
+        if (c->peers[r].control_transport == FERRY_TRANSPORT_NET)
             TRY(net_open(&c->net));
     }
     size_t size = 0;
     if (c->net)
         net_address(c->net, &size);
     me->address_size = size;
-    return post_open(c);
+    return control_open(c);
 }
 
-static ferry_status exchange_addresses(communicator *c, const comm_spec *spec, size_t size)
+static ferry_status exchange_ucx_addresses(communicator *c, const comm_spec *spec, size_t size)
 {
     char *all = c->addresses = calloc((size_t)c->size + 1, size);
     if (!all)
@@ -196,39 +195,40 @@ static ferry_status exchange_addresses(communicator *c, const comm_spec *spec, s
     return gather(spec, mine, all, size);
 }
 
-static ferry_status exchange_contacts(communicator *c, const comm_spec *spec, contact *all)
+static ferry_status exchange_rank_addresses(communicator *c, const comm_spec *spec,
+                                            rank_address *all)
 {
-    contact me = {0};
+    rank_address me = {0};
     if (open_own_end(c, &me) != FERRY_OK)
         snprintf(me.problem, sizeof me.problem, "%s", error_text());
     TRY(gather(spec, &me, all, sizeof me));
     size_t largest = 0;
     for (int r = 0; r < c->size; r++) {
         TRY(check_problem(r, all[r].problem, sizeof all[r].problem));
-        if (all[r].address_size > LARGEST_ADDRESS)
+        if (all[r].address_size > MAX_ADDRESS)
             return fail(FERRY_INVALID, "rank %d has a UCX address of a size beyond belief", r);
         c->peers[r].box_id = all[r].box_id;
-        c->peers[r].life_id = all[r].life_id;
+        c->peers[r].liveness_id = all[r].liveness_id;
         largest = max_size(largest, all[r].address_size);
     }
-    return largest ? exchange_addresses(c, spec, largest) : FERRY_OK;
+    return largest ? exchange_ucx_addresses(c, spec, largest) : FERRY_OK;
 }
 
 /* `room` holds any one gathering. */
-static ferry_status bootstrap(communicator *c, const comm_spec *spec, void *room)
+static ferry_status bootstrap(communicator *c, const comm_spec *spec, void *buffer)
 {
-    introduction me;
-    introduction *all = room;
-    TRY(check_versions(spec, room));
-    introduce(spec, &me);
+    rank_info me;
+    rank_info *all = buffer;
+    TRY(check_versions(spec, buffer));
+    describe_rank(spec, &me);
     TRY(gather(spec, &me, all, sizeof me));
-    TRY(check_introductions(c, all));
+    TRY(check_rank_infos(c, all));
     memcpy(c->secret, all[0].secret, sizeof c->secret);
     memcpy(&c->random, me.secret + sizeof c->random, sizeof c->random);
     find_nodes(c, all);
     for (int r = 0; r < c->size; r++)
-        meet(c, &c->peers[r], &all[r], &me);
-    return exchange_contacts(c, spec, room);
+        init_peer(c, &c->peers[r], &all[r], &me);
+    return exchange_rank_addresses(c, spec, buffer);
 }
 
 ferry_status comm_create(const comm_spec *spec, communicator **out)
@@ -247,13 +247,13 @@ ferry_status comm_create(const comm_spec *spec, communicator **out)
                         .neighbours = calloc(size, sizeof(int)),
                         .last_message = &c->messages};
     pthread_mutex_init(&c->lock, NULL);
-    void *room = calloc(size, max_size(sizeof(introduction), sizeof(contact)));
-    ferry_status status = room && c->ring_order && c->peers && c->neighbours
-                              ? bootstrap(c, spec, room)
+    void *buffer = calloc(size, max_size(sizeof(rank_info), sizeof(rank_address)));
+    ferry_status status = buffer && c->ring_order && c->peers && c->neighbours
+                              ? bootstrap(c, spec, buffer)
                               : fail(FERRY_NO_MEMORY, "no memory for %zu ranks", size);
-    free(room);
+    free(buffer);
     if (status != FERRY_OK) {
-        post_close(c);
+        control_close(c);
         comm_destroy(c);
         return status;
     }

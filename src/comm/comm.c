@@ -5,7 +5,7 @@
 
 #include "comm/internal.h"
 
-#define LEAVE_WAIT_MS 2500
+#define BYE_WAIT_MS 2500
 
 uint64_t comm_random(communicator *c)
 {
@@ -47,31 +47,31 @@ void comm_fail(communicator *c, int culprit, const char *format, ...)
     clean_text(news.blame.text, sizeof news.blame.text);
     for (int r = 0; r < c->size; r++) {
         if (r != c->rank)
-            post_send(c, &c->peers[r], &news);
+            control_send(c, &c->peers[r], &news);
     }
     comm_fail_quietly(c, culprit, news.blame.text);
 }
 
-static void give_back_gate(communicator *c, operation *op, bool reusable)
+static void release_stream_dep(communicator *c, operation *op, bool reusable)
 {
-    if (op->gate.lane)
-        lane_give_back(op->gate.lane, reusable);
-    if (op->gate.endpoint)
-        endpoint_release(c->engine, op->gate.endpoint);
-    op->gate = (stream_order){0};
+    if (op->dep.pooled)
+        queue_pool_give_back(op->dep.pooled, reusable);
+    if (op->dep.endpoint)
+        endpoint_release(c->engine, op->dep.endpoint);
+    op->dep = (stream_dep){0};
 }
 
 bool operation_may_move(communicator *c, operation *op)
 {
-    bool reached = !op->gate.lane;
+    bool reached = !op->dep.pooled;
     if (reached)
         return true;
-    if (op->gate.endpoint->backend->fence_poll(op->gate.lane->edge, &reached) != FERRY_OK) {
+    if (op->dep.endpoint->backend->fence_poll(op->dep.pooled->stream_event, &reached) != FERRY_OK) {
         comm_fail(c, c->rank, "has a stream that failed: %s", error_text());
         return false;
     }
     if (reached)
-        give_back_gate(c, op, true);
+        release_stream_dep(c, op, true);
     return reached;
 }
 
@@ -101,7 +101,7 @@ static bool advance_operations(communicator *c)
     bool moved = false, collective_runs = false;
     for (operation **at = &c->operations; *at;) {
         operation *op = *at;
-        if (comm_failed(c) && (op->live > 0 || op->next_step < op->step_count || op->gate.lane))
+        if (comm_failed(c) && (op->live > 0 || op->next_step < op->step_count || op->dep.pooled))
             operation_fail(op, FERRY_RANK_FAILED, c->failure);
         if (op->channel != CHANNEL_COLLECTIVE || !collective_runs)
             moved |= start_round(c, op);
@@ -114,7 +114,7 @@ static bool advance_operations(communicator *c)
             continue;
         }
         *at = op->next;
-        give_back_gate(c, op, false);
+        release_stream_dep(c, op, false);
         op->on_drained(op);
         moved = true;
     }
@@ -125,7 +125,7 @@ static bool advance(communicator *c)
 {
     if (c->closed)
         return false;
-    bool moved = post_poll(c);
+    bool moved = control_poll(c);
     moved |= messages_advance(c);
     watchdog_check(c);
     return advance_operations(c) || moved;
@@ -219,9 +219,9 @@ static bool has_calls_pending(const communicator *c)
 static bool all_have_answered(communicator *c)
 {
     for (peer *each = c->active; each; each = each->next_active) {
-        if (each->carrier == FERRY_TRANSPORT_SHM && !segment_exists(each->life_id))
+        if (each->control_transport == FERRY_TRANSPORT_SHM && !segment_exists(each->liveness_id))
             continue;
-        if (each->connected && !each->lost_at && (!each->took_leave || each->outgoing.first))
+        if (each->connected && !each->lost_at && (!each->bye_done || each->outgoing.first))
             return false;
     }
     return true;
@@ -235,7 +235,7 @@ static bool is_drained(communicator *c)
 /* Unlocked between passes, since a request's waiter may be driving it too. */
 static void advance_until(communicator *c, bool (*done)(communicator *c))
 {
-    int64_t deadline = clock_deadline(LEAVE_WAIT_MS);
+    int64_t deadline = clock_deadline(BYE_WAIT_MS);
     for (backoff pause = {0}; (advance(c), !done(c)) && clock_ns() < deadline;) {
         pthread_mutex_unlock(&c->lock);
         backoff_pause(&pause);
@@ -253,11 +253,11 @@ void comm_close(communicator *c)
     for (peer *each = c->active; each; each = each->next_active) {
         direct_close_imports(c, each);
         /* Or a peer that the first news has not reached would blame this rank for leaving. */
-        if (!each->said_bye && comm_failed(c))
-            post_send(c, each, &c->blame);
-        if (!each->said_bye)
-            post_send_kind(c, each, PACKET_BYE, 0);
-        each->was_told_bye = true;
+        if (!each->bye_received && comm_failed(c))
+            control_send(c, each, &c->blame);
+        if (!each->bye_received)
+            control_send_kind(c, each, PACKET_BYE, 0);
+        each->bye_sent = true;
     }
     advance_until(c, all_have_answered);
 
@@ -267,7 +267,7 @@ void comm_close(communicator *c)
     }
     for (peer *each = c->active; each; each = each->next_active)
         peer_forget(c, each);
-    post_close(c);
+    control_close(c);
     c->closed = true;
     pthread_mutex_unlock(&c->lock);
     progress_remove_service(c->engine->background, &c->service);
@@ -275,9 +275,9 @@ void comm_close(communicator *c)
 
 void peer_forget(communicator *c, peer *gone)
 {
-    while (gone->offers.first) {
-        queued_packet *unmatched = packet_list_take(&gone->offers, NULL);
-        direct_drop_loan(c, gone, &unmatched->body.offer);
+    while (gone->unmatched_rts.first) {
+        queued_packet *unmatched = packet_list_take(&gone->unmatched_rts, NULL);
+        direct_drop_local_buffer(c, gone, &unmatched->body.rts);
         free(unmatched);
     }
     shm_forget_rings(c, gone, 0);

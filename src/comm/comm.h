@@ -13,7 +13,7 @@ typedef struct communicator communicator;
 typedef struct comm_services {
     void *context;
     /* Plans a copy within this process, without waiting. */
-    ferry_status (*plan)(void *context, const job *work, plan *out);
+    ferry_status (*plan)(void *context, const copy_desc *desc, plan *out);
     /* FERRY_OK once `peer` is proven both ways; FERRY_TIMEOUT while that is pending. */
     ferry_status (*prove_peers)(void *context, endpoint *ours, const char *their_uuid);
     ferry_status (*allocate)(void *context, endpoint *at, size_t size, const allocation **out);
@@ -23,7 +23,7 @@ typedef struct comm_services {
     /* Whether its owner has released the buffer. */
     bool (*released)(const allocation *memory);
     /* Stands in for the other rank's memory in a job. */
-    const allocation *elsewhere;
+    const allocation *remote;
 } comm_services;
 
 typedef struct comm_spec {
@@ -61,7 +61,7 @@ typedef struct step {
     size_t round; /* it starts when all the steps of earlier rounds have ended */
     bool sends;
     int peer;
-    job work;           /* the other rank's side is `elsewhere` */
+    copy_desc desc;     /* the other rank's side is `elsewhere` */
     reduction reducing; /* of a receive; its operand is NULL if there is none */
 } step;
 
@@ -76,7 +76,7 @@ struct operation {
     signature call;
     ferry_type type;
     ferry_compression compression; /* OFF unless the codec is proven and loaded */
-    stream_order gate;             /* its lane's edge is signalled; given back once passed */
+    stream_dep dep;                /* its lane's edge is signalled; given back once passed */
     /* No message of it touches memory any more. Called with the communicator locked; sets `ended`.
      */
     void (*on_drained)(operation *op);

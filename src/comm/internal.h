@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "comm/comm.h"
-#include "comm/mailbox.h"
-#include "comm/ucx.h"
+#include "comm/transport/mailbox.h"
+#include "comm/transport/ucx.h"
 #include "engine/progress.h"
 
 enum { POSTED_PACKETS = 32, KEPT_RINGS = 4 };
@@ -32,23 +32,21 @@ typedef struct attachment {
 } attachment;
 
 /* A peer's allocation that is open here. */
-typedef struct import {
+typedef struct ipc_import {
     uint64_t id;
     allocation memory; /* its endpoint is held */
     size_t users;
-    struct import *next;
-} import;
+    struct ipc_import *next;
+} ipc_import;
 
 /* A buffer that a peer may have open, held until the peer has closed it. */
-typedef struct export
-{
+typedef struct exported_buffer {
     const allocation *memory;
-    shared_memory lent;
+    ipc_handle ipc;
     size_t users;
     bool opened, recalled;
-    struct export *next;
-}
-export;
+    struct exported_buffer *next;
+} exported_buffer;
 
 /* What a test pattern showed of a direct transport from one of the peer's devices to one of ours.
  */
@@ -62,20 +60,20 @@ typedef struct path_proof {
 
 typedef struct peer {
     int rank, node;
-    int box_id, life_id; /* its mailbox, and a segment that only it has attached */
-    size_t place_on_node;
+    int box_id, liveness_id; /* its mailbox, and a segment that only it has attached */
+    size_t local_rank;
     bool same_context;
-    ferry_transport wish;    /* the less direct of the two ranks' */
-    ferry_transport carrier; /* of its packets: shm or net */
-    const void *address;     /* UCX's */
+    ferry_transport requested;         /* the less direct of the two ranks' */
+    ferry_transport control_transport; /* of its packets: shm or net */
+    const void *address;               /* UCX's */
 
     mailbox box;
     net_link link;
-    bool connected, said_bye, was_told_bye, took_leave;
-    packet_list outgoing, offers;
+    bool connected, bye_received, bye_sent, bye_done;
+    packet_list outgoing, unmatched_rts;
     attachment *rings;
-    import *imports;
-    export *exports;
+    ipc_import *imports;
+    exported_buffer *exports;
     path_proof *proofs;
 
     int64_t moved_at, lost_at, pinged_at, unanswered_since;
@@ -90,7 +88,7 @@ typedef struct peer {
 typedef enum message_state {
     MESSAGE_UNMATCHED,
     MESSAGE_MATCHED,  /* waits for its stream, a proof or a ring */
-    MESSAGE_ACCEPTED, /* a receive that waits for START */
+    MESSAGE_CTS_SENT, /* a receive that waits for START */
     MESSAGE_MOVING,
     MESSAGE_CONFIRMING, /* a send that waits for its last credit */
     MESSAGE_ENDED
@@ -104,21 +102,21 @@ typedef struct message {
     message_state state;
     uint64_t id;
     int64_t moved_at;
-    offer offered;
-    acceptance terms;
+    rts_header rts;
+    cts_header cts;
 
     uint64_t announced, credited; /* chunks */
     uint64_t last_credit;
-    uint32_t wire_sizes[MOST_SLOTS];
-    net_request requests[MOST_SLOTS];
+    uint32_t wire_sizes[MAX_SLOTS];
+    net_request requests[MAX_SLOTS];
     size_t requests_ended;
     bool uses_own_memory; /* net: UCX gets the buffer itself */
     ring *inbound;
     attachment *attached;
-    export *exported;
-    import *imported;
-    const allocation *borrowed; /* the sender's buffer, in the same context; held */
-    allocation destination;     /* as a direct copy sees it */
+    exported_buffer *exported;
+    ipc_import *imported;
+    const allocation *local_source; /* the sender's buffer, in the same context; held */
+    allocation destination;         /* as a direct copy sees it */
 
     struct message *next;
     bool has_transfer;
@@ -141,7 +139,7 @@ struct communicator {
     pthread_mutex_t lock;
     atomic_int waiters;
     mailbox box;
-    segment life;
+    segment liveness;
     net *net;
     queued_packet posted[POSTED_PACKETS];
     size_t next_posted;
@@ -163,7 +161,7 @@ static inline bool comm_failed(const communicator *c)
 
 static inline const allocation *own_memory(const message *m)
 {
-    return m->step->sends ? m->step->work.src : m->step->work.dst;
+    return m->step->sends ? m->step->desc.src : m->step->desc.dst;
 }
 
 /* comm.c */
@@ -181,12 +179,12 @@ uint64_t comm_random(communicator *c);
 void peer_forget(communicator *c, peer *gone);
 
 /* post.c: packets. A failure to send marks the peer as lost. */
-ferry_status post_open(communicator *c);
+ferry_status control_open(communicator *c);
 /* False if it was not sent. */
-bool post_send(communicator *c, peer *to, packet *sent);
-void post_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id);
-bool post_poll(communicator *c);
-void post_close(communicator *c);
+bool control_send(communicator *c, peer *to, packet *sent);
+void control_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id);
+bool control_poll(communicator *c);
+void control_close(communicator *c);
 void peer_activate(communicator *c, peer *other);
 void peer_lose(peer *lost, const char *cause);
 void packet_list_add(packet_list *list, queued_packet *added);
@@ -195,37 +193,37 @@ queued_packet *packet_list_take(packet_list *list, queued_packet *before);
 void clean_text(char *text, size_t size);
 
 /* message.c */
-ferry_status message_post(communicator *c, operation *op, const step *work);
-void message_hear(communicator *c, peer *from, const packet *heard);
+ferry_status message_post(communicator *c, operation *op, const step *desc);
+void message_on_packet(communicator *c, peer *from, const packet *received);
 bool messages_advance(communicator *c);
 void message_refuse(message *m, const char *text);
 bool message_is_idle_proof(const message *m);
 /* Starts the message's transfer, which the transport then gives its stages. */
-transfer *message_begin_transfer(message *m, const job *work, const plan *chosen);
+transfer *message_begin_transfer(message *m, const copy_desc *desc, const plan *chosen);
 void message_send_packet(message *m, packet *sent);
 
 /* terms.c: the receiver's choice of transport. FERRY_TIMEOUT: ask again later. */
-void terms_offer(message *m);
-ferry_status terms_choose(message *m);
+void rendezvous_fill_rts(message *m);
+ferry_status rendezvous_fill_cts(message *m);
 uint32_t device_number(const device *on);
 
 /* relay.c: the stages that shm and net share. */
-ferry_status relay_begin_sending(message *m, bool through_ring, bool shared);
-ferry_status relay_check_geometry(const message *m, const geometry *cut, size_t ring_size);
+ferry_status staging_begin_sending(message *m, bool through_ring, bool shared);
+ferry_status staging_check_chunking(const message *m, const chunking *chunks, size_t ring_size);
 /* `through` is NULL where the first stage writes the destination itself. */
-ferry_status relay_begin_receiving(message *m, const geometry *cut, ring *through,
-                                   stage_start *expect, stage_poll *arrived);
-ferry_status relay_note_arrival(transfer *t, size_t index, size_t wire_size);
-size_t relay_wire_size(const transfer *t, const chunk *piece);
-stage_poll relay_count_credits;
-void relay_add_sink(message *m);
+ferry_status staging_begin_receiving(message *m, const chunking *chunks, ring *through,
+                                     stage_start *expect, stage_poll *arrived);
+ferry_status staging_note_arrival(transfer *t, size_t index, size_t wire_size);
+size_t staging_wire_size(const transfer *t, const chunk *piece);
+stage_poll staging_count_credits;
+void staging_add_sink(message *m);
 /* A set_up for the last stage of a sender, by when the chunks are cut. */
-ferry_status relay_send_start(transfer *t, stage *self);
+ferry_status staging_send_start(transfer *t, stage *self);
 
 /* Each transport builds the transfers of its two ends, and gives back what a message has taken. */
 typedef struct transport {
     ferry_status (*send)(message *m);
-    ferry_status (*receive)(message *m, const geometry *cut);
+    ferry_status (*receive)(message *m, const chunking *chunks);
 } transport;
 extern const transport shm_transport, net_transport, direct_transport;
 
@@ -235,23 +233,23 @@ void shm_forget_rings(communicator *c, peer *of, size_t keep);
 ferry_status net_reserve(message *m);
 void net_cancel_receives(message *m);
 void net_release(message *m);
-void direct_lend(message *m);
-void direct_drop_loan(communicator *c, const peer *from, const offer *unused);
-void direct_take_loan(message *m);
+void direct_export(message *m);
+void direct_drop_local_buffer(communicator *c, const peer *from, const rts_header *unused);
+void direct_take_local_buffer(message *m);
 bool direct_is_revoked(const message *m);
-ferry_status direct_borrow(message *m);
+ferry_status direct_open(message *m);
 void direct_release(message *m);
-void direct_hear(communicator *c, peer *from, const packet *heard);
+void direct_on_packet(communicator *c, peer *from, const packet *received);
 void direct_recall_released(communicator *c, peer *from);
 void direct_close_imports(communicator *c, peer *from);
 void direct_drop_exports(communicator *c, peer *to);
 
 /* proof.c. FERRY_TIMEOUT while the pattern is on its way. */
 ferry_status proof_require(message *m);
-void proof_hear(communicator *c, peer *from, const packet *heard);
+void proof_on_packet(communicator *c, peer *from, const packet *received);
 
 /* watchdog.c */
 void watchdog_check(communicator *c);
-void watchdog_hear(communicator *c, peer *from, const packet *heard);
+void watchdog_on_packet(communicator *c, peer *from, const packet *received);
 
 #endif

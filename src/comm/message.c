@@ -6,11 +6,11 @@
 
 #include "comm/internal.h"
 
-enum { MOST_UNMATCHED_OFFERS = 1 << 20 };
+enum { MAX_UNMATCHED_RTS = 1 << 20 };
 
 static const transport *transport_of(const message *m)
 {
-    switch (m->terms.transport) {
+    switch (m->cts.transport) {
     case FERRY_TRANSPORT_SHM:
         return &shm_transport;
     case FERRY_TRANSPORT_NET:
@@ -23,12 +23,12 @@ static const transport *transport_of(const message *m)
 void message_send_packet(message *m, packet *sent)
 {
     sent->id = m->id;
-    post_send(m->comm, m->peer, sent);
+    control_send(m->comm, m->peer, sent);
 }
 
-transfer *message_begin_transfer(message *m, const job *work, const plan *chosen)
+transfer *message_begin_transfer(message *m, const copy_desc *desc, const plan *chosen)
 {
-    transfer_init(&m->transfer, m->comm->engine, work, chosen);
+    transfer_init(&m->transfer, m->comm->engine, desc, chosen);
     m->transfer.owner = m;
     m->has_transfer = true;
     return &m->transfer;
@@ -37,7 +37,7 @@ transfer *message_begin_transfer(message *m, const job *work, const plan *chosen
 static void note_success(const message *m)
 {
     ferry_peer_info *info = &m->peer->info;
-    size_t size = m->step->work.size;
+    size_t size = m->step->desc.size;
     size_t wire_size = size - (m->has_transfer ? m->transfer.saved_bytes : 0);
     m->op->wire_bytes += wire_size;
     if (size == 0 || m->op->channel == CHANNEL_PROOF)
@@ -45,14 +45,14 @@ static void note_success(const message *m)
     *(m->step->sends ? &info->bytes_sent : &info->bytes_received) += size;
     info->wire_bytes_sent += m->step->sends ? wire_size : 0;
     bool first = info->bytes_sent + info->bytes_received == size;
-    if (first || info->transport != m->terms.transport)
+    if (first || info->transport != m->cts.transport)
         log_line(m->comm->engine->config.log, LOG_INFO, "rank %d %s rank %d by %s: %s",
                  m->comm->rank, m->step->sends ? "sends to" : "receives from", m->peer->rank,
-                 transport_name((ferry_transport)m->terms.transport), m->terms.reason);
-    info->transport = (ferry_transport)m->terms.transport;
+                 transport_name((ferry_transport)m->cts.transport), m->cts.reason);
+    info->transport = (ferry_transport)m->cts.transport;
     info->device_memory = m->uses_own_memory && own_memory(m)->endpoint->backend != &host_backend;
-    if (*m->terms.reason)
-        memcpy(info->reason, m->terms.reason, sizeof m->terms.reason);
+    if (*m->cts.reason)
+        memcpy(info->reason, m->cts.reason, sizeof m->cts.reason);
 }
 
 static void succeed(message *m)
@@ -86,29 +86,29 @@ static void describe_call(const signature *call, char *text, size_t size)
              reductions[call->reduction % COUNT_OF(reductions)], call->root, call->number);
 }
 
-static void match(message *m, const packet *heard)
+static void match(message *m, const packet *received)
 {
-    const offer *theirs = &heard->offer;
+    const rts_header *theirs = &received->rts;
     const operation *op = m->op;
     char text[2][ERROR_TEXT_SIZE / 4];
-    m->id = heard->id;
-    m->offered = *theirs;
+    m->id = received->id;
+    m->rts = *theirs;
     m->state = MESSAGE_MATCHED;
-    clean_text(m->offered.uuid, sizeof m->offered.uuid);
-    clean_text(m->offered.obstacle, sizeof m->offered.obstacle);
-    direct_take_loan(m);
+    clean_text(m->rts.uuid, sizeof m->rts.uuid);
+    clean_text(m->rts.obstacle, sizeof m->rts.obstacle);
+    direct_take_local_buffer(m);
 
     if (op->channel == CHANNEL_COLLECTIVE &&
         (memcmp(&theirs->call, &op->call, sizeof op->call) != 0 ||
-         theirs->size != m->step->work.size)) {
+         theirs->size != m->step->desc.size)) {
         describe_call(&theirs->call, text[0], sizeof text[0]);
         describe_call(&op->call, text[1], sizeof text[1]);
         comm_fail(m->comm, m->peer->rank, "disagrees with rank %d: it calls %s, not %s",
                   m->comm->rank, text[0], text[1]);
-    } else if (theirs->size != m->step->work.size) {
+    } else if (theirs->size != m->step->desc.size) {
         error_set("rank %d sends %" PRIu64 " bytes with tag %" PRId64 ", but the size that rank %d "
                   "receives is %zu",
-                  m->peer->rank, theirs->size, op->tag, m->comm->rank, m->step->work.size);
+                  m->peer->rank, theirs->size, op->tag, m->comm->rank, m->step->desc.size);
         message_refuse(m, error_text());
     } else if (theirs->type && op->type && theirs->type != op->type) {
         error_set("rank %d and rank %d name different types for the message with tag %" PRId64,
@@ -117,34 +117,34 @@ static void match(message *m, const packet *heard)
     }
 }
 
-static bool fits(const message *m, const offer *theirs)
+static bool fits(const message *m, const rts_header *theirs)
 {
     return theirs->channel == m->op->channel && theirs->tag == m->op->tag;
 }
 
-static void match_earlier_offer(message *m)
+static void match_earlier_rts(message *m)
 {
-    packet_list *offers = &m->peer->offers;
-    for (queued_packet *each = offers->first, *before = NULL; each;
+    packet_list *unmatched_rts = &m->peer->unmatched_rts;
+    for (queued_packet *each = unmatched_rts->first, *before = NULL; each;
          before = each, each = each->next) {
-        if (fits(m, &each->body.offer)) {
-            match(m, &packet_list_take(offers, before)->body);
+        if (fits(m, &each->body.rts)) {
+            match(m, &packet_list_take(unmatched_rts, before)->body);
             free(each);
             return;
         }
     }
 }
 
-static void send_offer(message *m)
+static void send_rts(message *m)
 {
     m->id = ++m->comm->messages_sent;
-    terms_offer(m);
-    packet sent = {.kind = PACKET_OFFER, .id = m->id, .offer = m->offered};
-    if (!post_send(m->comm, m->peer, &sent))
-        direct_drop_loan(m->comm, m->peer, &m->offered);
+    rendezvous_fill_rts(m);
+    packet sent = {.kind = PACKET_RTS, .id = m->id, .rts = m->rts};
+    if (!control_send(m->comm, m->peer, &sent))
+        direct_drop_local_buffer(m->comm, m->peer, &m->rts);
 }
 
-ferry_status message_post(communicator *c, operation *op, const step *work)
+ferry_status message_post(communicator *c, operation *op, const step *desc)
 {
     message *m = malloc(sizeof *m);
     if (!m)
@@ -152,71 +152,72 @@ ferry_status message_post(communicator *c, operation *op, const step *work)
     memset(m, 0, offsetof(message, transfer));
     m->comm = c;
     m->op = op;
-    m->step = work;
-    m->peer = &c->peers[work->peer];
+    m->step = desc;
+    m->peer = &c->peers[desc->peer];
     m->moved_at = clock_ns();
     peer_activate(c, m->peer);
     *c->last_message = m;
     c->last_message = &m->next;
     op->live++;
-    if (work->sends)
-        send_offer(m);
+    if (desc->sends)
+        send_rts(m);
     else
-        match_earlier_offer(m);
+        match_earlier_rts(m);
     return FERRY_OK;
 }
 
-static void hear_offer(communicator *c, peer *from, const packet *heard)
+static void on_rts(communicator *c, peer *from, const packet *received)
 {
     for (message *m = c->messages; m; m = m->next) {
         if (m->peer == from && !m->step->sends && m->state == MESSAGE_UNMATCHED &&
-            fits(m, &heard->offer)) {
-            match(m, heard);
+            fits(m, &received->rts)) {
+            match(m, received);
             return;
         }
     }
-    queued_packet *kept = from->offers.count < MOST_UNMATCHED_OFFERS ? malloc(sizeof *kept) : NULL;
+    queued_packet *kept =
+        from->unmatched_rts.count < MAX_UNMATCHED_RTS ? malloc(sizeof *kept) : NULL;
     if (!kept) {
-        direct_drop_loan(c, from, &heard->offer);
+        direct_drop_local_buffer(c, from, &received->rts);
         comm_fail(c, from->rank, "has more unmatched sends than rank %d can keep", c->rank);
         return;
     }
-    kept->body = *heard;
-    packet_list_add(&from->offers, kept);
+    kept->body = *received;
+    packet_list_add(&from->unmatched_rts, kept);
 }
 
-static bool terms_are_possible(const message *m, const acceptance *terms)
+static bool cts_is_valid(const message *m, const cts_header *cts)
 {
-    uint32_t offered = m->offered.flags;
-    if ((terms->flags & ACCEPT_CODED && !(offered & OFFER_CODES)) ||
-        (terms->flags & ACCEPT_DEVICE_NET && !(offered & OFFER_DEVICE_NET)))
+    uint32_t rts = m->rts.flags;
+    if ((cts->flags & CTS_COMPRESSED && !(rts & RTS_CAN_COMPRESS)) ||
+        (cts->flags & CTS_DEVICE_NET && !(rts & RTS_DEVICE_NET)))
         return false;
-    if (terms->transport == FERRY_TRANSPORT_IPC || terms->transport == FERRY_TRANSPORT_LOCAL)
-        return offered & (terms->transport == FERRY_TRANSPORT_IPC ? OFFER_LENDS : OFFER_POINTS);
-    return terms->transport == m->peer->carrier && terms->largest_chunk >= 32 * KIB;
+    if (cts->transport == FERRY_TRANSPORT_IPC || cts->transport == FERRY_TRANSPORT_LOCAL)
+        return rts & (cts->transport == FERRY_TRANSPORT_IPC ? RTS_IPC_HANDLE : RTS_LOCAL_BUFFER);
+    return cts->transport == m->peer->control_transport && cts->max_chunk >= 32 * KIB;
 }
 
 /* False if the packet is out of turn or out of range. */
-static bool hear_as_sender(message *m, packet *heard)
+static bool on_packet_as_sender(message *m, packet *received)
 {
-    if (heard->kind == PACKET_CREDIT) {
-        if (m->state < MESSAGE_MOVING || heard->chunks.count <= m->credited ||
-            heard->chunks.count > m->announced)
+    if (received->kind == PACKET_CREDIT) {
+        if (m->state < MESSAGE_MOVING || received->chunks.count <= m->credited ||
+            received->chunks.count > m->announced)
             return false;
-        m->credited = heard->chunks.count;
+        m->credited = received->chunks.count;
         return true;
     }
     if (m->state != MESSAGE_UNMATCHED)
         return false;
-    if (heard->kind == PACKET_REFUSE) {
-        clean_text(heard->blame.text, sizeof heard->blame.text);
-        give_up(m, FERRY_INVALID, heard->blame.text);
+    if (received->kind == PACKET_REFUSE) {
+        clean_text(received->blame.text, sizeof received->blame.text);
+        give_up(m, FERRY_INVALID, received->blame.text);
         return true;
     }
-    m->terms = heard->accept;
-    m->state = m->step->work.size ? MESSAGE_MATCHED : MESSAGE_CONFIRMING;
-    clean_text(m->terms.reason, sizeof m->terms.reason);
-    return m->step->work.size == 0 || terms_are_possible(m, &m->terms);
+    m->cts = received->cts;
+    m->state = m->step->desc.size ? MESSAGE_MATCHED : MESSAGE_CONFIRMING;
+    clean_text(m->cts.reason, sizeof m->cts.reason);
+    return m->step->desc.size == 0 || cts_is_valid(m, &m->cts);
 }
 
 static void start_moving(message *m, ferry_status built)
@@ -228,42 +229,42 @@ static void start_moving(message *m, ferry_status built)
                   error_text());
 }
 
-static bool hear_as_receiver(message *m, const packet *heard)
+static bool on_packet_as_receiver(message *m, const packet *received)
 {
-    if (heard->kind == PACKET_START) {
-        if (m->state != MESSAGE_ACCEPTED || m->has_transfer)
+    if (received->kind == PACKET_START) {
+        if (m->state != MESSAGE_CTS_SENT || m->has_transfer)
             return false;
-        start_moving(m, transport_of(m)->receive(m, &heard->start));
+        start_moving(m, transport_of(m)->receive(m, &received->start));
         return true;
     }
     const transfer *t = &m->transfer;
-    if (m->state != MESSAGE_MOVING || m->terms.transport != FERRY_TRANSPORT_SHM ||
-        heard->chunks.count != m->announced + 1 || m->announced >= t->chunk_count ||
-        m->announced - m->credited >= t->slot_count || heard->chunks.wire_size > t->chunk_size)
+    if (m->state != MESSAGE_MOVING || m->cts.transport != FERRY_TRANSPORT_SHM ||
+        received->chunks.count != m->announced + 1 || m->announced >= t->chunk_count ||
+        m->announced - m->credited >= t->slot_count || received->chunks.wire_size > t->chunk_size)
         return false;
-    m->wire_sizes[m->announced++ % t->slot_count] = (uint32_t)heard->chunks.wire_size;
+    m->wire_sizes[m->announced++ % t->slot_count] = (uint32_t)received->chunks.wire_size;
     return true;
 }
 
-void message_hear(communicator *c, peer *from, const packet *heard)
+void message_on_packet(communicator *c, peer *from, const packet *received)
 {
     from->moved_at = clock_ns();
     from->waits_for = -1;
-    if (heard->kind == PACKET_OFFER) {
-        hear_offer(c, from, heard);
+    if (received->kind == PACKET_RTS) {
+        on_rts(c, from, received);
         return;
     }
     if (comm_failed(c))
         return;
-    bool to_sender = heard->kind == PACKET_ACCEPT || heard->kind == PACKET_REFUSE ||
-                     heard->kind == PACKET_CREDIT;
+    bool to_sender = received->kind == PACKET_CTS || received->kind == PACKET_REFUSE ||
+                     received->kind == PACKET_CREDIT;
     message *m = c->messages;
-    while (m && (m->peer != from || m->step->sends != to_sender || m->id != heard->id ||
+    while (m && (m->peer != from || m->step->sends != to_sender || m->id != received->id ||
                  m->state == MESSAGE_ENDED || (!to_sender && m->state == MESSAGE_UNMATCHED)))
         m = m->next;
-    packet copy = *heard;
-    if (!m || heard->kind < PACKET_OFFER ||
-        !(to_sender ? hear_as_sender(m, &copy) : hear_as_receiver(m, heard)))
+    packet copy = *received;
+    if (!m || received->kind < PACKET_RTS ||
+        !(to_sender ? on_packet_as_sender(m, &copy) : on_packet_as_receiver(m, received)))
         comm_fail(c, from->rank, "sent a packet that is out of turn or out of range");
 }
 
@@ -275,7 +276,7 @@ static bool advance_matched(message *m)
         start_moving(m, transport_of(m)->send(m));
         return true;
     }
-    ferry_status status = m->step->work.size ? terms_choose(m) : FERRY_OK;
+    ferry_status status = m->step->desc.size ? rendezvous_fill_cts(m) : FERRY_OK;
     if (status == FERRY_TIMEOUT)
         return false;
     if (status != FERRY_OK && m->op->channel == CHANNEL_PROOF) {
@@ -283,9 +284,9 @@ static bool advance_matched(message *m)
     } else if (status != FERRY_OK) {
         comm_fail(m->comm, m->comm->rank, "failed: %s", error_text());
     } else {
-        message_send_packet(m, &(packet){.kind = PACKET_ACCEPT, .accept = m->terms});
-        m->state = MESSAGE_ACCEPTED;
-        if (m->step->work.size == 0)
+        message_send_packet(m, &(packet){.kind = PACKET_CTS, .cts = m->cts});
+        m->state = MESSAGE_CTS_SENT;
+        if (m->step->desc.size == 0)
             succeed(m);
     }
     return true;
@@ -295,14 +296,14 @@ static bool advance_moving(message *m)
 {
     transfer *t = &m->transfer;
     bool moved = false;
-    for (size_t pass = 0; pass < MOST_STAGES && !transfer_ended(t) && transfer_advance(t); pass++)
+    for (size_t pass = 0; pass < MAX_STAGES && !transfer_ended(t) && transfer_advance(t); pass++)
         moved = true;
     if (t->status != FERRY_OK)
         comm_fail(m->comm, m->comm->rank, "failed: %s", t->message);
     else if (t->state == TRANSFER_DRAINED && m->step->sends)
         m->state = MESSAGE_CONFIRMING;
     else if (t->state == TRANSFER_DRAINED && direct_is_revoked(m))
-        m->state = MESSAGE_ACCEPTED; /* its ABORT, or the watchdog, will tell why */
+        m->state = MESSAGE_CTS_SENT; /* its ABORT, or the watchdog, will tell why */
     else if (t->state == TRANSFER_DRAINED) {
         message_send_packet(m, &(packet){.kind = PACKET_CREDIT, .chunks.count = m->last_credit});
         succeed(m);
@@ -348,7 +349,7 @@ static bool advance_message(message *m)
     if (comm_failed(m->comm))
         return advance_failed(m);
     /* Neither end will go on with a test pattern once one of them is leaving. */
-    if (message_is_idle_proof(m) && (m->peer->said_bye || m->peer->lost_at ||
+    if (message_is_idle_proof(m) && (m->peer->bye_received || m->peer->lost_at ||
                                      (m->comm->closing && clock_ns() - m->moved_at > NS_PER_S))) {
         give_up(m, FERRY_INVALID, "the rank has left");
         return true;

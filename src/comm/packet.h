@@ -11,31 +11,31 @@
 enum { WIRE_VERSION = 1, SECRET_SIZE = 16 };
 
 typedef enum packet_kind {
-    PACKET_OFFER = 1,
-    PACKET_ACCEPT,
+    PACKET_RTS = 1,
+    PACKET_CTS,
     PACKET_REFUSE,
     PACKET_START,
     PACKET_CHUNK,
     PACKET_CREDIT,
-    PACKET_PROVE,  /* asks for a test pattern */
-    PACKET_FORGET, /* asks to close an import */
-    PACKET_FORGOTTEN,
+    PACKET_PROVE,     /* asks for a test pattern */
+    PACKET_IPC_CLOSE, /* asks to close an import */
+    PACKET_IPC_CLOSED,
     PACKET_PING,
     PACKET_PONG,
     PACKET_ABORT,
     PACKET_BYE,
-    PACKET_FAREWELL
+    PACKET_BYE_ACK
 } packet_kind;
 
 /* Messages match only within a channel. */
 typedef enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_PROOF, CHANNEL_COUNT } channel;
 
 enum {
-    OFFER_LENDS = 1,      /* `lent` is an IPC handle */
-    OFFER_POINTS = 2,     /* `lent.id` is the address of a loan, for a rank of the same context */
-    OFFER_CODES = 4,      /* the sender would compress */
-    OFFER_DEVICE_NET = 8, /* it could hand UCX its device memory */
-    OFFER_MUST_CODE = 16, /* it would compress even where that gains nothing */
+    RTS_IPC_HANDLE = 1,     /* `lent` is an IPC handle */
+    RTS_LOCAL_BUFFER = 2,   /* `lent.id` is the address of a loan, for a rank of the same context */
+    RTS_CAN_COMPRESS = 4,   /* the sender would compress */
+    RTS_DEVICE_NET = 8,     /* it could hand UCX its device memory */
+    RTS_MUST_COMPRESS = 16, /* it would compress even where that gains nothing */
 };
 
 /* What every rank must agree on for a collective. */
@@ -46,31 +46,31 @@ typedef struct signature {
     uint32_t root;
 } signature;
 
-typedef struct offer {
+typedef struct rts_header {
     uint64_t size;
     int64_t tag;
     signature call;
     uint32_t channel, type, flags;
     uint32_t device; /* the sender's own number for it */
     char uuid[40];
-    shared_memory lent;
+    ipc_handle ipc;
     char obstacle[64]; /* why it lends nothing */
-} offer;
+} rts_header;
 
-enum { ACCEPT_CODED = 1, ACCEPT_DEVICE_NET = 2 };
+enum { CTS_COMPRESSED = 1, CTS_DEVICE_NET = 2 };
 
-typedef struct acceptance {
+typedef struct cts_header {
     uint64_t token; /* net: the tag of the first chunk */
-    uint64_t largest_chunk;
+    uint64_t max_chunk;
     uint32_t transport, flags;
     char reason[192];
-} acceptance;
+} cts_header;
 
-typedef struct geometry {
+typedef struct chunking {
     uint64_t chunk_size, slot_count;
     uint64_t ring_serial, ring_size; /* shm */
     int32_t ring_id;
-} geometry;
+} chunking;
 
 typedef struct packet {
     uint8_t secret[SECRET_SIZE];
@@ -78,9 +78,9 @@ typedef struct packet {
     uint32_t from;
     uint64_t id; /* of the message, as its sender numbers them */
     union {
-        offer offer;
-        acceptance accept;
-        geometry start;
+        rts_header rts;
+        cts_header cts;
+        chunking start;
         struct {
             uint64_t count;     /* chunks written, or finished with */
             uint64_t wire_size; /* CHUNK: of the last */

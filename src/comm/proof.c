@@ -27,11 +27,11 @@ static ferry_status copy_with_host(communicator *c, const allocation *memory, ui
 {
     allocation host = {.endpoint = c->engine->host, .size = PATTERN_SIZE};
     host.base = words;
-    job work = {
+    copy_desc desc = {
         .dst = to_host ? &host : memory, .src = to_host ? memory : &host, .size = PATTERN_SIZE};
     transfer copy;
-    transfer_init(&copy, c->engine, &work,
-                  &(plan){.way = METHOD_LOCAL, .tuned.chunk = PATTERN_SIZE});
+    transfer_init(&copy, c->engine, &desc,
+                  &(plan){.protocol = PROTOCOL_LOCAL, .tuned.chunk = PATTERN_SIZE});
     route_build(&copy);
     ferry_status status = transfer_wait(&copy, NO_DEADLINE);
     transfer_destroy(&copy);
@@ -87,13 +87,13 @@ static void on_drained(operation *op)
     free(run);
 }
 
-static ferry_status equip(pattern_run *run, endpoint *at, uint64_t seed)
+static ferry_status fill_new_buffer(pattern_run *run, endpoint *at, uint64_t seed)
 {
     const comm_services *services = &run->comm->services;
     TRY(services->allocate(services->context, at, PATTERN_SIZE, &run->memory));
     TRY(fill(run->comm, run->memory, seed));
-    *(run->step.sends ? &run->step.work.src : &run->step.work.dst) = run->memory;
-    run->step.work.size = PATTERN_SIZE;
+    *(run->step.sends ? &run->step.desc.src : &run->step.desc.dst) = run->memory;
+    run->step.desc.size = PATTERN_SIZE;
     return FERRY_OK;
 }
 
@@ -106,7 +106,7 @@ static pattern_run *create_run(communicator *c, const peer *other, bool sends, i
     run->comm = c;
     run->step = (step){.sends = sends,
                        .peer = other->rank,
-                       .work = {.dst = c->services.elsewhere, .src = c->services.elsewhere}};
+                       .desc = {.dst = c->services.remote, .src = c->services.remote}};
     run->op.steps = &run->step;
     run->op.step_count = 1;
     run->op.channel = CHANNEL_PROOF;
@@ -121,8 +121,9 @@ static void ask_for_pattern(message *m, path_proof *result)
     communicator *c = m->comm;
     int64_t tag = (int64_t)(comm_random(c) >> 1);
     pattern_run *run = create_run(c, m->peer, false, tag);
-    ferry_status status = run ? equip(run, own_memory(m)->endpoint, (uint64_t)tag + PATTERN_WORDS)
-                              : fail(FERRY_NO_MEMORY, "no memory for a test pattern");
+    ferry_status status =
+        run ? fill_new_buffer(run, own_memory(m)->endpoint, (uint64_t)tag + PATTERN_WORDS)
+            : fail(FERRY_NO_MEMORY, "no memory for a test pattern");
     if (status != FERRY_OK) {
         conclude(m->peer, result, status);
         if (run)
@@ -131,23 +132,22 @@ static void ask_for_pattern(message *m, path_proof *result)
     }
     run->result = result;
     comm_queue(c, &run->op);
-    post_send(
+    control_send(
         c, m->peer,
-        &(packet){.kind = PACKET_PROVE, .id = (uint64_t)tag, .prove.device = m->offered.device});
+        &(packet){.kind = PACKET_PROVE, .id = (uint64_t)tag, .prove.device = m->rts.device});
 }
 
 ferry_status proof_require(message *m)
 {
     const device *ours = own_memory(m)->endpoint->device;
     path_proof *known = m->peer->proofs;
-    while (known && (known->their_device != m->offered.device || known->ours != ours))
+    while (known && (known->their_device != m->rts.device || known->ours != ours))
         known = known->next;
     if (!known) {
         known = malloc(sizeof *known);
         if (!known)
             return fail(FERRY_NO_MEMORY, "no memory for a proof");
-        *known =
-            (path_proof){.their_device = m->offered.device, .ours = ours, .next = m->peer->proofs};
+        *known = (path_proof){.their_device = m->rts.device, .ours = ours, .next = m->peer->proofs};
         m->peer->proofs = known;
         ask_for_pattern(m, known);
     }
@@ -157,7 +157,7 @@ ferry_status proof_require(message *m)
                                               : fail(FERRY_UNSUPPORTED, "%s", known->detail);
 }
 
-static ferry_status equip_on_device(pattern_run *run, uint32_t number, uint64_t seed)
+static ferry_status fill_on_device(pattern_run *run, uint32_t number, uint64_t seed)
 {
     engine *e = run->comm->engine;
     const device *devices;
@@ -169,17 +169,17 @@ static ferry_status equip_on_device(pattern_run *run, uint32_t number, uint64_t 
     if ((number & 0xFFFF) >= count)
         return FERRY_INVALID;
     TRY(endpoint_acquire(e, &devices[number & 0xFFFF], NULL, &at));
-    ferry_status status = equip(run, at, seed);
+    ferry_status status = fill_new_buffer(run, at, seed);
     endpoint_release(e, at);
     return status;
 }
 
-void proof_hear(communicator *c, peer *from, const packet *heard)
+void proof_on_packet(communicator *c, peer *from, const packet *received)
 {
     pattern_run *run =
-        c->closing || comm_failed(c) ? NULL : create_run(c, from, true, (int64_t)heard->id);
+        c->closing || comm_failed(c) ? NULL : create_run(c, from, true, (int64_t)received->id);
     if (!run)
         return;
-    equip_on_device(run, heard->prove.device, heard->id);
+    fill_on_device(run, received->prove.device, received->id);
     comm_queue(c, &run->op);
 }

@@ -8,15 +8,14 @@
 #include "comm/internal.h"
 
 #define WATCH_PERIOD_NS (2 * NS_PER_MS)
-#define LONGEST_PING_PERIOD_NS (250 * NS_PER_MS)
+#define MAX_PING_PERIOD_NS (250 * NS_PER_MS)
 /* A rank that gives up says why before it goes, and that news should win over its going. */
 #define LOSS_GRACE_NS (100 * NS_PER_MS)
 #define DISCONNECT_DELAY_NS (300 * NS_PER_MS)
 
 static int64_t ping_period(const communicator *c)
 {
-    return c->timeout_ns / 32 < LONGEST_PING_PERIOD_NS ? c->timeout_ns / 32
-                                                       : LONGEST_PING_PERIOD_NS;
+    return c->timeout_ns / 32 < MAX_PING_PERIOD_NS ? c->timeout_ns / 32 : MAX_PING_PERIOD_NS;
 }
 
 /* A matched message may queue behind the peer's others. One without a match gains nothing by them.
@@ -29,9 +28,9 @@ static int64_t stalled_since(const message *m)
 }
 
 /* Whom the message waits for, in the end. */
-static int holder_of(const communicator *c, const message *m)
+static int blocking_rank(const communicator *c, const message *m)
 {
-    if (m->op->gate.lane && m->state == MESSAGE_MATCHED)
+    if (m->op->dep.pooled && m->state == MESSAGE_MATCHED)
         return c->rank;
     return m->peer->waits_for >= 0 ? m->peer->waits_for : m->peer->rank;
 }
@@ -43,7 +42,7 @@ static int longest_wait(const communicator *c)
         if (m->state != MESSAGE_ENDED && (!oldest || stalled_since(m) < stalled_since(oldest)))
             oldest = m;
     }
-    return oldest && clock_ns() - stalled_since(oldest) > ping_period(c) ? holder_of(c, oldest)
+    return oldest && clock_ns() - stalled_since(oldest) > ping_period(c) ? blocking_rank(c, oldest)
                                                                          : -1;
 }
 
@@ -52,12 +51,12 @@ static void ping(communicator *c, peer *silent, int64_t now)
     if (now - silent->pinged_at < ping_period(c))
         return;
     silent->pinged_at = now;
-    if (silent->carrier == FERRY_TRANSPORT_SHM && !segment_exists(silent->life_id))
+    if (silent->control_transport == FERRY_TRANSPORT_SHM && !segment_exists(silent->liveness_id))
         peer_lose(silent, "its process has ended");
     if (silent->unanswered_since)
         return;
     silent->unanswered_since = now;
-    post_send_kind(c, silent, PACKET_PING, 0);
+    control_send_kind(c, silent, PACKET_PING, 0);
 }
 
 static void watch(communicator *c, message *m, int64_t now)
@@ -66,7 +65,7 @@ static void watch(communicator *c, message *m, int64_t now)
     double waited = (double)(now - stalled_since(m)) / NS_PER_S;
     bool delivered = m->step->sends && m->credited > 0 && m->has_transfer &&
                      m->credited == m->transfer.chunk_count;
-    if (other->said_bye && !delivered)
+    if (other->bye_received && !delivered)
         comm_fail(c, other->rank, "has left, while rank %d was waiting for it", c->rank);
     else if (other->lost_at && now - other->lost_at > LOSS_GRACE_NS)
         comm_fail(c, other->rank, "is lost: %s", other->loss);
@@ -77,8 +76,8 @@ static void watch(communicator *c, message *m, int64_t now)
                   "has not answered rank %d for %.3g s: it is stopped, dead or cut off", c->rank,
                   (double)(now - other->unanswered_since) / NS_PER_S);
     else if (now - stalled_since(m) > c->timeout_ns - ping_period(c))
-        comm_fail(c, holder_of(c, m), "has stalled: rank %d waited %.3g s to %s rank %d", c->rank,
-                  waited, m->step->sends ? "send to" : "receive from", other->rank);
+        comm_fail(c, blocking_rank(c, m), "has stalled: rank %d waited %.3g s to %s rank %d",
+                  c->rank, waited, m->step->sends ? "send to" : "receive from", other->rank);
     else
         ping(c, other, now);
 }
@@ -101,13 +100,13 @@ void watchdog_check(communicator *c)
     }
 }
 
-void watchdog_hear(communicator *c, peer *from, const packet *heard)
+void watchdog_on_packet(communicator *c, peer *from, const packet *received)
 {
-    packet copy = *heard;
+    packet copy = *received;
     bool names_rank = copy.blame.rank >= 0 && copy.blame.rank < c->size;
     switch (copy.kind) {
     case PACKET_PING:
-        post_send(c, from, &(packet){.kind = PACKET_PONG, .blame.rank = longest_wait(c)});
+        control_send(c, from, &(packet){.kind = PACKET_PONG, .blame.rank = longest_wait(c)});
         break;
     case PACKET_PONG:
         from->waits_for = names_rank && copy.blame.rank != c->rank ? copy.blame.rank : -1;
@@ -117,13 +116,13 @@ void watchdog_hear(communicator *c, peer *from, const packet *heard)
         comm_fail_quietly(c, names_rank ? copy.blame.rank : from->rank, copy.blame.text);
         break;
     case PACKET_BYE:
-        from->said_bye = from->took_leave = true;
+        from->bye_received = from->bye_done = true;
         peer_forget(c, from);
-        if (!from->was_told_bye) /* two that cross answer each other */
-            post_send_kind(c, from, PACKET_FAREWELL, 0);
+        if (!from->bye_sent) /* two that cross answer each other */
+            control_send_kind(c, from, PACKET_BYE_ACK, 0);
         break;
-    case PACKET_FAREWELL:
-        from->took_leave = true;
+    case PACKET_BYE_ACK:
+        from->bye_done = true;
         break;
     default:
         comm_fail(c, from->rank, "sent a packet of no known kind");

@@ -3,23 +3,22 @@
 #include "base/clock.h"
 
 /* More would only add queues: the copy engines are few. */
-enum { MOST_ADMITTED = 256 };
+enum { MAX_ADMITTED = 256 };
 
 /* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
 static size_t useful_slots(const transfer *t)
 {
     bool engines_only = t->stage_count == 2 && t->stages[0].endpoint->link_domain &&
                         t->stages[1].endpoint->link_domain;
-    return min_size(engines_only && t->chunk_size >= MIB ? MOST_SLOTS / 2 : MOST_SLOTS,
-                    t->most_slots);
+    return min_size(engines_only && t->chunk_size >= MIB ? MAX_SLOTS / 2 : MAX_SLOTS, t->max_slots);
 }
 
 /* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
-static void cut(transfer *t, size_t room)
+static void fit_chunking(transfer *t, size_t room)
 {
-    size_t size = t->work.size;
+    size_t size = t->desc.size;
     size_t unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
-    t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, LEAST_CHUNK), size);
+    t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, MIN_CHUNK), size);
     if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
         t->chunk_size = max_size(room / 4 / unit, 1) * unit;
     t->chunk_count = divide_up(size, t->chunk_size);
@@ -29,7 +28,7 @@ static void cut(transfer *t, size_t room)
 
 static ferry_status take_rings(transfer *t, bool *taken)
 {
-    cut(t, SIZE_MAX);
+    fit_chunking(t, SIZE_MAX);
     *taken = t->ring_count == 0;
     if (*taken)
         return FERRY_OK;
@@ -37,73 +36,73 @@ static ferry_status take_rings(transfer *t, bool *taken)
     if (t->ring_count > 1 || t->chunk_size < MIB)
         wanted = min_size(wanted, 4 * t->slot_stride);
     if (!t->wide_ring)
-        wanted = min_size(wanted, USUAL_LARGEST_RING);
+        wanted = min_size(wanted, DEFAULT_MAX_RING);
     TRY(pool_take(t->staging, t->ring_needs, t->ring_count, wanted, t->rings));
     *taken = t->rings[0] != NULL;
     if (*taken)
-        cut(t, min_size(t->rings[0]->size, t->rings[t->ring_count - 1]->size));
+        fit_chunking(t, min_size(t->rings[0]->size, t->rings[t->ring_count - 1]->size));
     return FERRY_OK;
 }
 
-static ferry_status take_lanes(transfer *t)
+static ferry_status take_queues(transfer *t)
 {
     for (size_t i = 0; i < t->stage_count; i++) {
         stage *each = &t->stages[i];
-        if (!each->lane)
-            TRY(lane_take(t->engine, each->endpoint, each->role, &each->lane));
+        if (!each->pooled)
+            TRY(queue_pool_take(t->engine, each->endpoint, each->role, &each->pooled));
         if (each->uses_scratch)
-            TRY(lane_reserve_scratch(t->engine, each->lane, t->slot_count,
-                                     t->slot_stride + SCRATCH_SLACK));
+            TRY(pooled_queue_reserve_scratch(t->engine, each->pooled, t->slot_count,
+                                             t->slot_stride + SCRATCH_SLACK));
         if (each->set_up)
             TRY(each->set_up(t, each));
     }
     return FERRY_OK;
 }
 
-void transfer_fix_cut(transfer *t, ring *lent, size_t chunk_size, size_t slot_count)
+void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t slot_count)
 {
-    t->has_fixed_cut = true;
-    t->rings[0] = lent;
-    t->ring_count = lent ? 1 : 0;
+    t->has_fixed_chunking = true;
+    t->rings[0] = shared;
+    t->ring_count = shared ? 1 : 0;
     t->chunk_size = chunk_size;
-    t->chunk_count = divide_up(t->work.size, chunk_size);
+    t->chunk_count = divide_up(t->desc.size, chunk_size);
     t->slot_stride = round_up(chunk_size, SLOT_ALIGNMENT);
     t->slot_count = slot_count;
 }
 
 ferry_status transfer_admit(transfer *t)
 {
-    bool taken = t->has_fixed_cut; /* its sender holds a ring, and must not be kept waiting */
-    if (!taken && (t->keeps_lanes || t->engine->admitted < MOST_ADMITTED))
+    bool taken = t->has_fixed_chunking; /* its sender holds a ring, and must not be kept waiting */
+    if (!taken && (t->keeps_queues || t->engine->admitted < MAX_ADMITTED))
         TRY(take_rings(t, &taken));
     if (!taken)
         return FERRY_OK;
-    t->admitted = !t->keeps_lanes;
+    t->admitted = !t->keeps_queues;
     t->engine->admitted += t->admitted;
-    TRY(take_lanes(t));
+    TRY(take_queues(t));
     t->state = TRANSFER_RUNNING;
     return FERRY_OK;
 }
 
-static void give_back_lanes(transfer *t, bool reusable)
+static void give_back_queues(transfer *t, bool reusable)
 {
     for (size_t i = 0; i < t->stage_count; i++) {
-        if (t->stages[i].lane)
-            lane_give_back(t->stages[i].lane, reusable);
-        t->stages[i].lane = NULL;
+        if (t->stages[i].pooled)
+            queue_pool_give_back(t->stages[i].pooled, reusable);
+        t->stages[i].pooled = NULL;
     }
 }
 
 void transfer_give_back_rings(transfer *t)
 {
     for (size_t i = 0; i < t->ring_count && t->rings[i]; i++) {
-        if (!t->has_fixed_cut)
+        if (!t->has_fixed_chunking)
             pool_give_back(t->staging, t->rings[i]);
         t->rings[i] = NULL;
     }
 }
 
-static void give_up_place(transfer *t)
+static void leave_admitted_count(transfer *t)
 {
     if (t->admitted)
         t->engine->admitted--;
@@ -113,27 +112,27 @@ static void give_up_place(transfer *t)
 void transfer_abandon(transfer *t)
 {
     bool clean = t->status == FERRY_OK;
-    if (!t->keeps_lanes)
-        give_back_lanes(t, clean);
+    if (!t->keeps_queues)
+        give_back_queues(t, clean);
     transfer_give_back_rings(t);
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (t->orders[each].lane)
-            lane_give_back(t->orders[each].lane, clean);
-        if (t->orders[each].endpoint)
-            endpoint_release(t->engine, t->orders[each].endpoint);
-        t->orders[each] = (stream_order){0};
+        if (t->deps[each].pooled)
+            queue_pool_give_back(t->deps[each].pooled, clean);
+        if (t->deps[each].endpoint)
+            endpoint_release(t->engine, t->deps[each].endpoint);
+        t->deps[each] = (stream_dep){0};
     }
-    give_up_place(t);
+    leave_admitted_count(t);
 }
 
 void transfer_write_off(transfer *t)
 {
-    for (size_t i = 0; i < t->ring_count && t->rings[i] && !t->has_fixed_cut; i++)
+    for (size_t i = 0; i < t->ring_count && t->rings[i] && !t->has_fixed_chunking; i++)
         pool_write_off(t->staging, t->rings[i]);
-    give_up_place(t);
+    leave_admitted_count(t);
 }
 
-static ferry_status settle(const lane *used)
+static ferry_status wait_until_idle(const pooled_queue *used)
 {
     bool idle = false;
     for (backoff pause = {0}; !idle; backoff_pause(&pause))
@@ -141,32 +140,32 @@ static ferry_status settle(const lane *used)
     return FERRY_OK;
 }
 
-ferry_status transfer_equip(transfer *t)
+ferry_status transfer_reserve(transfer *t)
 {
-    t->keeps_lanes = true;
-    if (t->work.size == 0)
+    t->keeps_queues = true;
+    if (t->desc.size == 0)
         return FERRY_OK;
     /* A short pool only makes chunks smaller, so scratch for the planned ones always does. */
-    cut(t, SIZE_MAX);
-    t->most_slots = max_size(t->slot_count, min_size(2, t->most_slots));
-    t->slot_count = t->most_slots;
-    TRY(take_lanes(t));
+    fit_chunking(t, SIZE_MAX);
+    t->max_slots = max_size(t->slot_count, min_size(2, t->max_slots));
+    t->slot_count = t->max_slots;
+    TRY(take_queues(t));
     for (size_t i = 0; i < t->stage_count; i++)
-        TRY(settle(t->stages[i].lane));
+        TRY(wait_until_idle(t->stages[i].pooled));
     bool taken;
     return take_rings(t, &taken);
 }
 
-void transfer_borrow_lanes(transfer *t, const transfer *model)
+void transfer_share_queues(transfer *t, const transfer *model)
 {
-    t->keeps_lanes = true;
-    t->most_slots = model->most_slots;
+    t->keeps_queues = true;
+    t->max_slots = model->max_slots;
     for (size_t i = 0; i < t->stage_count; i++)
-        t->stages[i].lane = model->stages[i].lane;
+        t->stages[i].pooled = model->stages[i].pooled;
 }
 
-void transfer_unequip(transfer *t, bool reusable)
+void transfer_unreserve(transfer *t, bool reusable)
 {
     transfer_abandon(t);
-    give_back_lanes(t, reusable);
+    give_back_queues(t, reusable);
 }

@@ -72,7 +72,7 @@ void transfers_launch(transfer *set, size_t count)
     for (size_t i = 0; i < count; i++)
         transfer_begin(&set[i]);
     /* The devices get their first chunks now, not when the progress thread has woken. */
-    for (size_t pass = 0; pass < MOST_SLOTS && enqueue_some(set, count); pass++) {
+    for (size_t pass = 0; pass < MAX_SLOTS && enqueue_some(set, count); pass++) {
     }
     for (backoff pause = {0}; !all_ordered(set, count);)
         pace(&pause, enqueue_some(set, count) || advance_all(set, count));

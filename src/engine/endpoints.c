@@ -5,26 +5,26 @@
 #include "engine/pool.h"
 
 /* Unused contexts of the caller's that stay warm, for programs that wrap a buffer for each copy. */
-enum { MOST_IDLE_RETAINED = 8 };
+enum { MAX_IDLE_RETAINED = 8 };
 
 typedef struct endpoint_use {
     endpoint *endpoint;
     atomic_size_t users;
-    lane_store lanes;
+    queue_pool queues;
     struct endpoint_use *next;
 } endpoint_use;
 
-lane_store *endpoint_lanes(endpoint *at)
+queue_pool *endpoint_queues(endpoint *at)
 {
-    return &at->use->lanes;
+    return &at->use->queues;
 }
 
 static void close_endpoint(engine *e, endpoint_use *use)
 {
     pool_forget(e->staging, use->endpoint);
-    lane_store_empty(&use->lanes);
+    queue_pool_empty(&use->queues);
     use->endpoint->backend->endpoint_close(use->endpoint);
-    pthread_mutex_destroy(&use->lanes.lock);
+    pthread_mutex_destroy(&use->queues.lock);
     free(use);
 }
 
@@ -40,7 +40,7 @@ static ferry_status open_endpoint(engine *e, const device *on, void *native_cont
         free(use);
         return fail(status, "cannot open %s: %s", on->name, error_text());
     }
-    pthread_mutex_init(&use->lanes.lock, NULL);
+    pthread_mutex_init(&use->queues.lock, NULL);
     use->endpoint->use = use;
     use->next = e->endpoints;
     *out = e->endpoints = use;
@@ -87,7 +87,7 @@ static endpoint_use *unlink_unneeded(engine *e)
         endpoint_use *use = *at;
         if (use->users > 0 || use->endpoint->life == ENDPOINT_DEFAULT)
             continue;
-        if (use->endpoint->life == ENDPOINT_BORROWED || ++idle_retained > MOST_IDLE_RETAINED) {
+        if (use->endpoint->life == ENDPOINT_BORROWED || ++idle_retained > MAX_IDLE_RETAINED) {
             *at = use->next;
             return use;
         }
@@ -108,11 +108,11 @@ void endpoint_release(engine *e, endpoint *at)
         close_endpoint(e, unneeded);
 }
 
-void endpoints_drop_lanes(engine *e)
+void endpoints_drop_queues(engine *e)
 {
     pthread_mutex_lock(&e->endpoint_lock);
     for (endpoint_use *use = e->endpoints; use; use = use->next)
-        lane_store_empty(&use->lanes);
+        queue_pool_empty(&use->queues);
     pthread_mutex_unlock(&e->endpoint_lock);
 }
 

@@ -2,7 +2,7 @@
 #ifndef FERRY_ENGINE_ENDPOINTS_H
 #define FERRY_ENGINE_ENDPOINTS_H
 
-#include "engine/lanes.h"
+#include "engine/queue_pool.h"
 
 /* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
 ferry_status endpoint_acquire(engine *e, const device *on, void *native_context, endpoint **out);
@@ -12,8 +12,8 @@ void endpoint_hold(endpoint *at);
 /* With its last user, a borrowed endpoint gives up all it made in the caller's context. */
 void endpoint_release(engine *e, endpoint *at);
 
-lane_store *endpoint_lanes(endpoint *at);
-void endpoints_drop_lanes(engine *e);
+queue_pool *endpoint_queues(endpoint *at);
+void endpoints_drop_queues(engine *e);
 void endpoints_close_all(engine *e);
 
 #endif

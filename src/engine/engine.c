@@ -50,7 +50,7 @@ void engine_quiesce(engine *e)
     if (!progress_stop(e->background))
         return;
     pool_forget(e->staging, NULL);
-    endpoints_drop_lanes(e);
+    endpoints_drop_queues(e);
 }
 
 void engine_destroy(engine *e)

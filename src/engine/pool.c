@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 /* Few sizes, so that a pair holds little more than its largest ring whatever it copies. */
-static const size_t ring_sizes[] = {256 * KIB, 4 * MIB, USUAL_LARGEST_RING, 64 * MIB};
+static const size_t ring_sizes[] = {256 * KIB, 4 * MIB, DEFAULT_MAX_RING, 64 * MIB};
 
 struct pool {
     pthread_mutex_t lock;
@@ -280,7 +280,7 @@ static ferry_status take_inbound(pool *p, const ring_need *need, size_t size, si
 {
     size_t held = p->inbound_bytes;
     size_t left = p->limit / 2 - held;
-    size_t claim = footprint(min_size(most, USUAL_LARGEST_RING));
+    size_t claim = footprint(min_size(most, DEFAULT_MAX_RING));
     for (size_t step = COUNT_OF(ring_sizes); claim > left && step-- > 0;)
         claim = footprint(min_size(most, ring_sizes[step]));
     *out = NULL;

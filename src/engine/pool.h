@@ -10,9 +10,9 @@
 #include "backend/backend.h"
 #include "base/segment.h"
 
-enum { MOST_RINGS = 2 };
+enum { MAX_RINGS = 2 };
 #define RING_CONTROL_SIZE (8 * KIB)
-#define USUAL_LARGEST_RING (32 * MIB)
+#define DEFAULT_MAX_RING (32 * MIB)
 
 typedef struct pool pool;
 

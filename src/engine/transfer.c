@@ -6,21 +6,21 @@
 
 #include "base/clock.h"
 #include "engine/admission.h"
-#include "kernel/relay.h"
+#include "kernel/zero_copy.h"
 
-_Static_assert(RELAY_AUX_SIZE < RING_CONTROL_SIZE, "a ring holds the relay's flags");
+_Static_assert(ZERO_COPY_AUX_SIZE < RING_CONTROL_SIZE, "a ring holds the relay's flags");
 
-void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen)
+void transfer_init(transfer *t, engine *e, const copy_desc *desc, const plan *chosen)
 {
     *t = (transfer){.engine = e,
-                    .work = *work,
+                    .desc = *desc,
                     .chosen = *chosen,
                     .staging = e->staging,
-                    .most_slots = MOST_SLOTS};
+                    .max_slots = MAX_SLOTS};
     pthread_mutex_init(&t->lock, NULL);
 }
 
-stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start *start)
+stage *transfer_add_stage(transfer *t, endpoint *at, queue_role role, stage_start *start)
 {
     stage *added = &t->stages[t->stage_count++];
     *added = (stage){.endpoint = at, .role = role, .start = start};
@@ -40,7 +40,7 @@ static stage *last_stage(transfer *t)
 static void set_abort_flag(transfer *t, uint64_t value)
 {
     if (t->rings[0] && t->rings[0]->control)
-        __atomic_store_n((uint64_t *)(t->rings[0]->control + RELAY_ABORT_OFFSET), value,
+        __atomic_store_n((uint64_t *)(t->rings[0]->control + ZERO_COPY_ABORT_OFFSET), value,
                          __ATOMIC_RELEASE);
 }
 
@@ -49,8 +49,8 @@ static void begin_failing(transfer *t, ferry_status status)
 {
     t->status = status;
     snprintf(t->message, sizeof t->message, "the %s copy from %s to %s failed: %s",
-             method_name(t->chosen.way), t->work.src->endpoint->device->name,
-             t->work.dst->endpoint->device->name, error_text());
+             protocol_name(t->chosen.protocol), t->desc.src->endpoint->device->name,
+             t->desc.dst->endpoint->device->name, error_text());
     t->failed_at = clock_ns();
     t->state = TRANSFER_FAILING;
     set_abort_flag(t, 1);
@@ -91,40 +91,40 @@ static void conclude(transfer *t, transfer_state state)
         (*t->in_flight)--;
 }
 
-static ferry_status mark_stream(transfer *t, stream_order *order)
+static ferry_status record_stream_event(transfer *t, stream_dep *dep)
 {
-    TRY(lane_take(t->engine, order->endpoint, LANE_STREAM, &order->lane));
-    return order->endpoint->backend->stream_signal(order->endpoint, order->stream,
-                                                   order->lane->edge);
+    TRY(queue_pool_take(t->engine, dep->endpoint, QUEUE_STREAM_EVENT, &dep->pooled));
+    return dep->endpoint->backend->stream_signal(dep->endpoint, dep->stream,
+                                                 dep->pooled->stream_event);
 }
 
 /* Where both sides name one stream, only the source's is. */
-static bool is_marked(const stream_order *order)
+static bool has_stream_event(const stream_dep *dep)
 {
-    return order->endpoint && order->lane;
+    return dep->endpoint && dep->pooled;
 }
 
 static bool has_one_stream(const transfer *t)
 {
-    return t->orders[SIDE_SRC].endpoint == t->orders[SIDE_DST].endpoint &&
-           t->orders[SIDE_SRC].stream == t->orders[SIDE_DST].stream;
+    return t->deps[SIDE_SRC].endpoint == t->deps[SIDE_DST].endpoint &&
+           t->deps[SIDE_SRC].stream == t->deps[SIDE_DST].stream;
 }
 
 static bool has_streams(const transfer *t)
 {
-    return t->orders[SIDE_SRC].endpoint || t->orders[SIDE_DST].endpoint;
+    return t->deps[SIDE_SRC].endpoint || t->deps[SIDE_DST].endpoint;
 }
 
 void transfer_begin(transfer *t)
 {
-    if (t->work.size == 0) {
+    if (t->desc.size == 0) {
         conclude(t, TRANSFER_DRAINED);
         return;
     }
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (!t->orders[each].endpoint || (each == SIDE_DST && has_one_stream(t)))
+        if (!t->deps[each].endpoint || (each == SIDE_DST && has_one_stream(t)))
             continue;
-        ferry_status status = mark_stream(t, &t->orders[each]);
+        ferry_status status = record_stream_event(t, &t->deps[each]);
         if (status != FERRY_OK) {
             begin_failing(t, status);
             return;
@@ -137,7 +137,7 @@ static ferry_status await(stage *self, const endpoint *from, fence *f, bool *rea
 {
     *ready = true;
     if (endpoints_link(self->endpoint, from) && !self->needs_result)
-        return self->endpoint->backend->queue_wait(self->lane->queue, f);
+        return self->endpoint->backend->queue_wait(self->pooled->queue, f);
     return from->backend->fence_poll(f, ready);
 }
 
@@ -149,16 +149,16 @@ static ferry_status await_streams(transfer *t, stage *self, bool *ready)
                                self == (t->first_writer ? t->first_writer : last_stage(t))};
     *ready = true;
     for (side each = SIDE_SRC; each <= SIDE_DST && *ready; each++) {
-        const stream_order *order = &t->orders[each];
-        if (waits[each] && order->lane && !self->passed[each]) {
-            TRY(await(self, order->endpoint, order->lane->edge, ready));
+        const stream_dep *dep = &t->deps[each];
+        if (waits[each] && dep->pooled && !self->passed[each]) {
+            TRY(await(self, dep->endpoint, dep->pooled->stream_event, ready));
             self->passed[each] = *ready;
         }
     }
     return FERRY_OK;
 }
 
-static ferry_status poll_elsewhere(transfer *t, stage *of, size_t chunks, bool *reached)
+static ferry_status poll_remote_stage(transfer *t, stage *of, size_t chunks, bool *reached)
 {
     size_t finished = 0;
     ferry_status status = of->poll(t, of, &finished);
@@ -169,8 +169,8 @@ static ferry_status poll_elsewhere(transfer *t, stage *of, size_t chunks, bool *
 static ferry_status poll_stage(transfer *t, stage *each)
 {
     if (each->poll)
-        return poll_elsewhere(t, each, each->started, &each->idle);
-    return each->endpoint->backend->queue_poll(each->lane->queue, &each->idle);
+        return poll_remote_stage(t, each, each->started, &each->idle);
+    return each->endpoint->backend->queue_poll(each->pooled->queue, &each->idle);
 }
 
 static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
@@ -186,9 +186,9 @@ static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
     if (!*ready || self->follows_flags)
         return FERRY_OK;
     if (from->poll)
-        return poll_elsewhere(t, from, index + 1, ready);
+        return poll_remote_stage(t, from, index + 1, ready);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an admitted transfer has a slot. */
-    return await(self, from->endpoint, from->lane->fences[index % t->slot_count], ready);
+    return await(self, from->endpoint, from->pooled->fences[index % t->slot_count], ready);
 }
 
 /* An event that nobody waits for would add a microsecond or two to a small copy. */
@@ -211,11 +211,11 @@ static ferry_status start_next_chunk(transfer *t, stage *self, bool *moved)
 
     chunk piece = {.index = self->started, .slot = self->started % t->slot_count};
     piece.offset = piece.index * t->chunk_size;
-    piece.size = min_size(t->chunk_size, t->work.size - piece.offset);
+    piece.size = min_size(t->chunk_size, t->desc.size - piece.offset);
     TRY(self->start(t, self, &piece));
     if (is_awaited(t, self, piece.index))
-        TRY(self->endpoint->backend->queue_signal(self->lane->queue,
-                                                  self->lane->fences[piece.slot]));
+        TRY(self->endpoint->backend->queue_signal(self->pooled->queue,
+                                                  self->pooled->fences[piece.slot]));
     self->started++;
     *moved = true;
     return FERRY_OK;
@@ -241,9 +241,9 @@ static ferry_status poll_streams(const transfer *t, bool *reached)
 {
     *reached = true;
     for (side each = SIDE_SRC; each <= SIDE_DST && *reached; each++) {
-        const stream_order *order = &t->orders[each];
-        if (is_marked(order) && !stages_see_errors_of(t, order->endpoint))
-            TRY(order->endpoint->backend->fence_poll(order->lane->edge, reached));
+        const stream_dep *dep = &t->deps[each];
+        if (has_stream_event(dep) && !stages_see_errors_of(t, dep->endpoint))
+            TRY(dep->endpoint->backend->fence_poll(dep->pooled->stream_event, reached));
     }
     return FERRY_OK;
 }
@@ -257,7 +257,7 @@ static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
         /* With the others done and no stream to wait for, nothing can leave the last one hanging.
          */
         if (may_block && ops->queue_finish && each == last_stage(t) && !has_streams(t)) {
-            TRY(ops->queue_finish(each->lane->queue));
+            TRY(ops->queue_finish(each->pooled->queue));
             each->idle = true;
         } else if (!each->idle) {
             TRY(poll_stage(t, each));
@@ -276,9 +276,9 @@ static bool drain(transfer *t)
     bool drained = true;
     for (size_t i = 0; i < t->stage_count; i++) {
         stage *each = &t->stages[i];
-        if (each->lane && !each->idle)
+        if (each->pooled && !each->idle)
             poll_stage(t, each);
-        drained = drained && (!each->lane || each->idle);
+        drained = drained && (!each->pooled || each->idle);
     }
     if (drained)
         conclude(t, TRANSFER_DRAINED);
@@ -298,10 +298,11 @@ static ferry_status check_for_errors(transfer *t)
         return FERRY_OK;
     bool unused;
     for (size_t i = 0; i < t->stage_count; i++)
-        TRY(t->stages[i].endpoint->backend->queue_poll(t->stages[i].lane->queue, &unused));
+        TRY(t->stages[i].endpoint->backend->queue_poll(t->stages[i].pooled->queue, &unused));
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (t->orders[each].lane)
-            TRY(t->orders[each].endpoint->backend->fence_poll(t->orders[each].lane->edge, &unused));
+        if (t->deps[each].pooled)
+            TRY(t->deps[each].endpoint->backend->fence_poll(t->deps[each].pooled->stream_event,
+                                                            &unused));
     }
     return FERRY_OK;
 }
@@ -363,10 +364,10 @@ static stage *stage_on(transfer *t, side which)
 
 static ferry_status order_stream(transfer *t, side which)
 {
-    const stream_order *order = &t->orders[which];
-    lane *from = stage_on(t, which)->lane;
-    TRY(from->endpoint->backend->queue_signal(from->queue, from->edge));
-    return order->endpoint->backend->stream_wait(order->endpoint, order->stream, from->edge);
+    const stream_dep *dep = &t->deps[which];
+    pooled_queue *from = stage_on(t, which)->pooled;
+    TRY(from->endpoint->backend->queue_signal(from->queue, from->stream_event));
+    return dep->endpoint->backend->stream_wait(dep->endpoint, dep->stream, from->stream_event);
 }
 
 bool transfer_try_ordering(transfer *t)
@@ -374,13 +375,13 @@ bool transfer_try_ordering(transfer *t)
     if (transfer_ended(t))
         return true;
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        const endpoint *at = t->orders[each].endpoint;
+        const endpoint *at = t->deps[each].endpoint;
         if (at &&
             (t->state != TRANSFER_ENQUEUED || !endpoints_link(at, stage_on(t, each)->endpoint)))
             return false;
     }
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        ferry_status status = is_marked(&t->orders[each]) ? order_stream(t, each) : FERRY_OK;
+        ferry_status status = has_stream_event(&t->deps[each]) ? order_stream(t, each) : FERRY_OK;
         if (status != FERRY_OK) {
             begin_failing(t, status);
             return false;

@@ -8,10 +8,10 @@
 
 #include "engine/endpoints.h"
 #include "engine/pool.h"
-#include "engine/shape.h"
+#include "layout/layout.h"
 #include "plan/plan.h"
 
-enum { MOST_STAGES = 6 };
+enum { MAX_STAGES = 6 };
 
 /* Bytes that a scratch buffer has beyond a chunk. */
 #define SCRATCH_SLACK (4 * KIB)
@@ -19,12 +19,12 @@ enum { MOST_STAGES = 6 };
 /* How long a failed transfer may take to drain before its owner is told anyway. */
 #define DRAIN_GRACE_NS (2 * NS_PER_S)
 
-typedef struct job {
+typedef struct copy_desc {
     const allocation *dst, *src;
     size_t dst_offset, src_offset;
     size_t size;
-    shape *layout; /* NULL: one run on both sides */
-} job;
+    copy_layout *layout; /* NULL: one run on both sides */
+} copy_desc;
 
 typedef struct chunk {
     size_t index, slot;
@@ -51,7 +51,7 @@ struct stage {
     /* For a stage whose work is another process's or a network's, and so is on no queue. */
     stage_poll *poll;
     endpoint *endpoint;
-    lane_role role;
+    queue_role role;
     stage_start *start; /* enqueues one chunk's work on the lane's queue */
     /* Optional: enqueues what the lane needs first, before it waits for anything. */
     ferry_status (*set_up)(transfer *t, stage *self);
@@ -60,19 +60,19 @@ struct stage {
     /* Its kernel waits on flags in the ring, so the stage before need only be enqueued. */
     bool follows_flags;
 
-    lane *lane;
+    pooled_queue *pooled;
     size_t started; /* chunks */
     bool idle;
     bool passed[2]; /* each side's stream */
 };
 
 /* A caller's stream that one side is ordered against. */
-typedef struct stream_order {
+typedef struct stream_dep {
     endpoint *endpoint; /* held; NULL if the side has no stream */
     void *stream;
     bool capturing;
-    lane *lane;
-} stream_order;
+    pooled_queue *pooled;
+} stream_dep;
 
 typedef enum transfer_state {
     TRANSFER_WAITING,  /* for staging memory */
@@ -85,17 +85,17 @@ typedef enum transfer_state {
 
 /* What the stages of a compressed transfer tell each other. */
 typedef struct coding {
-    bool tried[MOST_SLOTS];
-    uint32_t sizes[MOST_SLOTS]; /* 0: the chunk goes as it is */
+    bool tried[MAX_SLOTS];
+    uint32_t sizes[MAX_SLOTS]; /* 0: the chunk goes as it is */
     size_t next_to_try;
 } coding;
 
 struct transfer {
     /* Set by the owner. */
     engine *engine;
-    job work;
+    copy_desc desc;
     plan chosen;
-    stream_order orders[2];
+    stream_dep deps[2];
     void *owner;
     pool *staging; /* the engine's, unless the owner has its own */
     /* Optional. The status is final. Called with the transfer locked, so it may not advance it. */
@@ -108,9 +108,9 @@ struct transfer {
     atomic_size_t *in_flight;
 
     /* Set by the route. */
-    stage stages[MOST_STAGES];
+    stage stages[MAX_STAGES];
     size_t stage_count;
-    ring_need ring_needs[MOST_RINGS];
+    ring_need ring_needs[MAX_RINGS];
     size_t ring_count;
     /* Kernels of two contexts take turns on one card, and many chunks must last out a turn. */
     bool wide_ring;
@@ -122,17 +122,17 @@ struct transfer {
     uint64_t flag_base;
     coding coding;
     const reduction *reducing;
-    bool has_fixed_cut;
+    bool has_fixed_chunking;
     size_t saved_bytes; /* of the payload, that did not have to cross */
 
     /* The engine's own. */
     pthread_mutex_t lock;
     _Atomic transfer_state state;
     atomic_int waiters;
-    ring *rings[MOST_RINGS];
+    ring *rings[MAX_RINGS];
     size_t chunk_size, chunk_count, slot_count, slot_stride;
-    size_t most_slots;
-    bool keeps_lanes;
+    size_t max_slots;
+    bool keeps_queues;
     bool admitted, ordered;
     unsigned idle_passes;
     int64_t failed_at;
@@ -143,7 +143,7 @@ struct transfer {
 };
 
 /* Clears `t` and sets its job and plan. */
-void transfer_init(transfer *t, engine *e, const job *work, const plan *chosen);
+void transfer_init(transfer *t, engine *e, const copy_desc *desc, const plan *chosen);
 
 /* Gives back what it has taken, and lets go of its streams. For one that will not run. */
 void transfer_abandon(transfer *t);
@@ -153,31 +153,31 @@ void transfer_abandon(transfer *t);
  * the pool make its rings. Those stay taken until transfer_give_back_rings(), so that the next
  * transfer of a set has its own made.
  */
-ferry_status transfer_equip(transfer *t);
+ferry_status transfer_reserve(transfer *t);
 
 void transfer_give_back_rings(transfer *t);
 
 /* Gives `t`, which is built like the equipped transfer `model`, the use of its lanes. */
-void transfer_borrow_lanes(transfer *t, const transfer *model);
+void transfer_share_queues(transfer *t, const transfer *model);
 
-/* Ends what transfer_equip() began. */
-void transfer_unequip(transfer *t, bool reusable);
+/* Ends what transfer_reserve() began. */
+void transfer_unreserve(transfer *t, bool reusable);
 
 /* After it has drained or been abandoned. */
 void transfer_destroy(transfer *t);
 
-stage *transfer_add_stage(transfer *t, endpoint *at, lane_role role, stage_start *start);
+stage *transfer_add_stage(transfer *t, endpoint *at, queue_role role, stage_start *start);
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user);
 
 /* For a receiver, whose chunks its sender has cut. `lent` stays its owner's, and may be NULL. */
-void transfer_fix_cut(transfer *t, ring *lent, size_t chunk_size, size_t slot_count);
+void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t slot_count);
 
 /* Fails it from outside, with this thread's last error, unless it has failed or ended. */
 void transfer_fail(transfer *t, ferry_status status);
 
 static inline place chunk_scratch(const stage *of, const chunk *piece)
 {
-    return place_in(&of->lane->scratch[piece->slot], 0);
+    return place_in(&of->pooled->scratch[piece->slot], 0);
 }
 
 /* These two are for a side that is one run, or has been made one by its stage. */
@@ -185,14 +185,14 @@ static inline place chunk_source(const transfer *t, const chunk *piece)
 {
     if (t->gatherer)
         return chunk_scratch(t->gatherer, piece);
-    return place_in(t->work.src, t->work.src_offset + piece->offset);
+    return place_in(t->desc.src, t->desc.src_offset + piece->offset);
 }
 
 static inline place chunk_destination(const transfer *t, const chunk *piece)
 {
     if (t->scatterer)
         return chunk_scratch(t->scatterer, piece);
-    return place_in(t->work.dst, t->work.dst_offset + piece->offset);
+    return place_in(t->desc.dst, t->desc.dst_offset + piece->offset);
 }
 
 static inline place chunk_slot(const transfer *t, size_t ring_index, const chunk *piece)

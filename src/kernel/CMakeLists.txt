@@ -1,4 +1,4 @@
-set(modules relay pack codec reduce reduce_fp64)
+set(modules zero_copy pack codec reduce reduce_fp64)
 set(shared_headers abi.h dialect.h move.h)
 list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 

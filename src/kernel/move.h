@@ -9,25 +9,25 @@
 #if defined(__OPENCL_VERSION__) || defined(__CUDACC__) || defined(__CUDA__)
 
 /* Four loads before the first store: across PCIe, the rate follows the reads in flight. */
-#define MOVE_UNITS(type, to, from, count, member, team)          \
-    do {                                                         \
-        GLOBAL type *out = (GLOBAL type *)(to);                  \
-        GLOBAL const type *in = (GLOBAL const type *)(from);     \
-        u64 i = (member);                                        \
-        for (; i + 3 * (team) < (count); i += 4 * (team)) {      \
-            type a = in[i], b = in[i + (team)];                  \
-            type c = in[i + 2 * (team)], d = in[i + 3 * (team)]; \
-            out[i] = a;                                          \
-            out[i + (team)] = b;                                 \
-            out[i + 2 * (team)] = c;                             \
-            out[i + 3 * (team)] = d;                             \
-        }                                                        \
-        for (; i < (count); i += (team))                         \
-            out[i] = in[i];                                      \
+#define MOVE_UNITS(type, to, from, count, member, subgroup)              \
+    do {                                                                 \
+        GLOBAL type *out = (GLOBAL type *)(to);                          \
+        GLOBAL const type *in = (GLOBAL const type *)(from);             \
+        u64 i = (member);                                                \
+        for (; i + 3 * (subgroup) < (count); i += 4 * (subgroup)) {      \
+            type a = in[i], b = in[i + (subgroup)];                      \
+            type c = in[i + 2 * (subgroup)], d = in[i + 3 * (subgroup)]; \
+            out[i] = a;                                                  \
+            out[i + (subgroup)] = b;                                     \
+            out[i + 2 * (subgroup)] = c;                                 \
+            out[i + 3 * (subgroup)] = d;                                 \
+        }                                                                \
+        for (; i < (count); i += (subgroup))                             \
+            out[i] = in[i];                                              \
     } while (0)
 
 /* Each of `team` work-items calls this with its own `member` number. */
-HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 member, u32 team)
+HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 member, u32 subgroup)
 {
     u32 skew = (u32)((u64)to ^ (u64)from);
     /* What does not fill a unit goes byte by byte, which for a short run could be all of it. */
@@ -38,12 +38,12 @@ HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 membe
     u64 body = (size - head) & ~(u64)(unit - 1);
 
     if (unit == 16)
-        MOVE_UNITS(u128, to + head, from + head, body / 16, member, team);
+        MOVE_UNITS(u128, to + head, from + head, body / 16, member, subgroup);
     else if (unit == 4)
-        MOVE_UNITS(u32, to + head, from + head, body / 4, member, team);
+        MOVE_UNITS(u32, to + head, from + head, body / 4, member, subgroup);
     else
-        MOVE_UNITS(u8, to, from, body, member, team);
-    for (u64 i = member; i < size - body; i += team) {
+        MOVE_UNITS(u8, to, from, body, member, subgroup);
+    for (u64 i = member; i < size - body; i += subgroup) {
         u64 at = i < head ? i : i + body;
         to[at] = from[at];
     }
@@ -53,10 +53,10 @@ HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 membe
 
 #include <string.h>
 
-HELPER void move_bytes(u8 *to, const u8 *from, u64 size, u32 member, u32 team)
+HELPER void move_bytes(u8 *to, const u8 *from, u64 size, u32 member, u32 subgroup)
 {
     (void)member;
-    (void)team;
+    (void)subgroup;
     memcpy(to, from, size);
 }
 

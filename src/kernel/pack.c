@@ -11,12 +11,12 @@ KERNEL(ferry_pack)
     u64 count = args.word[PACK_BLOCKS];
     u64 begin = args.word[PACK_BEGIN];
     u64 tile = args.word[PACK_TILE];
-    u32 team = args.word[PACK_TEAM] < ITEMS ? (u32)args.word[PACK_TEAM] : ITEMS;
-    u32 teams = ITEMS / team; /* NOLINT(clang-analyzer-core.DivideZero): no team is empty */
-    if (ITEM >= teams * team)
+    u32 subgroup = args.word[PACK_SUBGROUP] < ITEMS ? (u32)args.word[PACK_SUBGROUP] : ITEMS;
+    u32 teams = ITEMS / subgroup; /* NOLINT(clang-analyzer-core.DivideZero): no team is empty */
+    if (ITEM >= teams * subgroup)
         return;
 
-    for (u64 first = ((u64)GROUP * teams + ITEM / team) * tile; first < args.size;
+    for (u64 first = ((u64)GROUP * teams + ITEM / subgroup) * tile; first < args.size;
          first += (u64)GROUPS * teams * tile) {
         u64 end = args.size - first < tile ? args.size : first + tile;
         u64 block = count ? pack_block_at(blocks, count, begin + first) : 0;
@@ -24,9 +24,9 @@ KERNEL(ferry_pack)
             pack_run run = count ? pack_block_run(blocks + block, begin + at)
                                  : pack_row_run(&args, begin + at);
             u64 size = run.size < end - at ? run.size : end - at;
-            move_bytes(dst + args.dst_offset + (args.word[PACK_SHAPED] & PACK_DST ? run.dst : at),
-                       src + args.src_offset + (args.word[PACK_SHAPED] & PACK_SRC ? run.src : at),
-                       size, ITEM % team, team);
+            move_bytes(dst + args.dst_offset + (args.word[PACK_STRIDED] & PACK_DST ? run.dst : at),
+                       src + args.src_offset + (args.word[PACK_STRIDED] & PACK_SRC ? run.src : at),
+                       size, ITEM % subgroup, subgroup);
             at += size;
         }
     }

@@ -8,10 +8,10 @@
 
 /* kernel_args.word */
 #define PACK_BEGIN 0
-#define PACK_SHAPED 1 /* PACK_SRC, PACK_DST or both */
-#define PACK_TILE 2   /* payload bytes that a team takes at a time */
-#define PACK_TEAM 3   /* work-items that share a tile */
-#define PACK_BLOCKS 4 /* entries at aux, not counting the last; 0 for a region */
+#define PACK_STRIDED 1  /* PACK_SRC, PACK_DST or both */
+#define PACK_TILE 2     /* payload bytes that a team takes at a time */
+#define PACK_SUBGROUP 3 /* work-items that share a tile */
+#define PACK_BLOCKS 4   /* entries at aux, not counting the last; 0 for a region */
 #define PACK_ROW_BYTES 5
 #define PACK_ROWS 6
 #define PACK_SRC_ROW_PITCH 7

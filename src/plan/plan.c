@@ -7,38 +7,39 @@
 
 /* What a link carries in the time that one more chunk costs: about 5 us at 50 GB/s. */
 #define CHUNK_OVERHEAD_BYTES 262144.0
-#define SMALLEST_PIPELINED_CHUNK (256 * KIB)
+#define MIN_PIPELINED_CHUNK (256 * KIB)
 /* Kernels take multiprocessors from the application, so they must win by more than noise. */
 #define KERNEL_MARGIN 1.03
 #define DEFAULT_TILE (16 * KIB)
 
-ferry_route method_route(method way)
+ferry_route protocol_route(protocol_id protocol)
 {
-    static const ferry_route routes[METHOD_COUNT] = {
-        [METHOD_LOCAL] = FERRY_ROUTE_LOCAL,
-        [METHOD_PEER] = FERRY_ROUTE_PEER,
-        [METHOD_STAGED] = FERRY_ROUTE_STAGED,
-        [METHOD_STAGED_TWO_RINGS] = FERRY_ROUTE_STAGED,
-        [METHOD_COMPRESSED] = FERRY_ROUTE_STAGED,
-        [METHOD_ZERO_COPY] = FERRY_ROUTE_ZERO_COPY,
-        [METHOD_MIGRATE] = FERRY_ROUTE_MIGRATE,
-        [METHOD_MIGRATE_IMPLICIT] = FERRY_ROUTE_MIGRATE_IMPLICIT,
+    static const ferry_route routes[PROTOCOL_COUNT] = {
+        [PROTOCOL_LOCAL] = FERRY_ROUTE_LOCAL,
+        [PROTOCOL_PEER] = FERRY_ROUTE_PEER,
+        [PROTOCOL_STAGED] = FERRY_ROUTE_STAGED,
+        [PROTOCOL_STAGED_TWO_RINGS] = FERRY_ROUTE_STAGED,
+        [PROTOCOL_COMPRESSED] = FERRY_ROUTE_STAGED,
+        [PROTOCOL_ZERO_COPY] = FERRY_ROUTE_ZERO_COPY,
+        [PROTOCOL_MIGRATE] = FERRY_ROUTE_MIGRATE,
+        [PROTOCOL_MIGRATE_IMPLICIT] = FERRY_ROUTE_MIGRATE_IMPLICIT,
     };
-    return routes[way];
+    return routes[protocol];
 }
 
-const char *method_name(method way)
+const char *protocol_name(protocol_id protocol)
 {
-    if (way == METHOD_COMPRESSED)
+    if (protocol == PROTOCOL_COMPRESSED)
         return "staged-compressed";
-    return way == METHOD_STAGED_TWO_RINGS ? "staged-two-rings" : route_name(method_route(way));
+    return protocol == PROTOCOL_STAGED_TWO_RINGS ? "staged-two-rings"
+                                                 : route_name(protocol_route(protocol));
 }
 
-bool method_from_name(const char *name, method *way)
+bool protocol_from_name(const char *name, protocol_id *protocol)
 {
-    for (method each = 0; each < METHOD_COUNT; each++) {
-        if (strcmp(name, method_name(each)) == 0) {
-            *way = each;
+    for (protocol_id each = 0; each < PROTOCOL_COUNT; each++) {
+        if (strcmp(name, protocol_name(each)) == 0) {
+            *protocol = each;
             return true;
         }
     }
@@ -82,7 +83,7 @@ double curve_seconds(const curve *timings, size_t bytes)
 static size_t nearest_power_of_two(double value)
 {
     size_t power = 1;
-    while ((double)power * M_SQRT2 < value && power < LARGEST_CHUNK)
+    while ((double)power * M_SQRT2 < value && power < MAX_CHUNK)
         power *= 2;
     return power;
 }
@@ -100,16 +101,16 @@ static const sample *nearest_sample(const curve *timings, size_t bytes)
 static size_t model_chunk(size_t bytes)
 {
     return max_size(nearest_power_of_two(sqrt((double)bytes * CHUNK_OVERHEAD_BYTES)),
-                    SMALLEST_PIPELINED_CHUNK);
+                    MIN_PIPELINED_CHUNK);
 }
 
-tuning plan_tuning(method way, const curve *timings, size_t bytes)
+tuning plan_tuning(protocol_id protocol, const curve *timings, size_t bytes)
 {
-    if (way == METHOD_LOCAL || way == METHOD_PEER)
+    if (protocol == PROTOCOL_LOCAL || protocol == PROTOCOL_PEER)
         return (tuning){.chunk = bytes};
     if (!timings) {
-        if (way == METHOD_ZERO_COPY)
-            return (tuning){LARGEST_CHUNK, DEFAULT_TILE};
+        if (protocol == PROTOCOL_ZERO_COPY)
+            return (tuning){MAX_CHUNK, DEFAULT_TILE};
         return (tuning){.chunk = model_chunk(bytes)};
     }
     const sample *near = nearest_sample(timings, bytes);
@@ -117,7 +118,7 @@ tuning plan_tuning(method way, const curve *timings, size_t bytes)
     /* A winner far below the model's keeps the ring in a cache, which a larger one would not. */
     bool follows_model = !tuned.tile && 2 * tuned.chunk >= model_chunk(near->bytes);
     if (tuned.chunk >= near->bytes)
-        tuned.chunk = min_size(bytes, LARGEST_CHUNK);
+        tuned.chunk = min_size(bytes, MAX_CHUNK);
     else if (bytes >= 2 * near->bytes && follows_model)
         tuned.chunk =
             nearest_power_of_two((double)tuned.chunk * sqrt((double)bytes / (double)near->bytes));
@@ -130,32 +131,33 @@ double plan_extra_coded_bytes(ferry_type type)
     return type == FERRY_TYPE_FP16 ? 0.28 : type == FERRY_TYPE_FP32 ? 0.23 : 0;
 }
 
-static double candidate_seconds(const candidate *way, size_t bytes)
+static double candidate_seconds(const candidate *protocol, size_t bytes)
 {
-    if (!way->timings)
+    if (!protocol->timings)
         return 0;
-    size_t more = (size_t)((double)bytes * way->extra_bytes);
-    return curve_seconds(way->timings, bytes + min_size(more, SIZE_MAX - bytes)) +
-           way->extra_seconds;
+    size_t more = (size_t)((double)bytes * protocol->extra_bytes);
+    return curve_seconds(protocol->timings, bytes + min_size(more, SIZE_MAX - bytes)) +
+           protocol->extra_seconds;
 }
 
-bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *out)
+bool plan_choose(const candidate candidates[PROTOCOL_COUNT], size_t bytes, plan *out)
 {
-    plan best = {.way = METHOD_COUNT};
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        const candidate *each = &candidates[way];
+    plan best = {.protocol = PROTOCOL_COUNT};
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        const candidate *each = &candidates[protocol];
         if (each->obstacle)
             continue;
         double seconds = candidate_seconds(each, bytes);
-        double margin = way == METHOD_ZERO_COPY || way == METHOD_COMPRESSED ? KERNEL_MARGIN : 1;
-        if (best.way == METHOD_COUNT || (seconds > 0 && seconds * margin < best.seconds))
-            best = (plan){.way = way, .seconds = seconds};
-        if (way == METHOD_LOCAL) /* nothing beats one copy within one memory */
+        double margin =
+            protocol == PROTOCOL_ZERO_COPY || protocol == PROTOCOL_COMPRESSED ? KERNEL_MARGIN : 1;
+        if (best.protocol == PROTOCOL_COUNT || (seconds > 0 && seconds * margin < best.seconds))
+            best = (plan){.protocol = protocol, .seconds = seconds};
+        if (protocol == PROTOCOL_LOCAL) /* nothing beats one copy within one memory */
             break;
     }
-    if (best.way == METHOD_COUNT)
+    if (best.protocol == PROTOCOL_COUNT)
         return false;
-    best.tuned = plan_tuning(best.way, candidates[best.way].timings, bytes);
+    best.tuned = plan_tuning(best.protocol, candidates[best.protocol].timings, bytes);
     *out = best;
     return true;
 }

@@ -7,26 +7,26 @@
 #include "base/util.h"
 
 /* A route, or a variant of one with a proof of its own. Without timings, earlier ones win. */
-typedef enum method {
-    METHOD_LOCAL,
-    METHOD_PEER,
-    METHOD_STAGED,           /* one ring that both sides use */
-    METHOD_STAGED_TWO_RINGS, /* a ring for each side, and a host copy between them */
-    METHOD_COMPRESSED,       /* one ring, with the codec before and after it */
-    METHOD_ZERO_COPY,
-    METHOD_MIGRATE,
-    METHOD_MIGRATE_IMPLICIT,
-    METHOD_COUNT
-} method;
+typedef enum protocol_id {
+    PROTOCOL_LOCAL,
+    PROTOCOL_PEER,
+    PROTOCOL_STAGED,           /* one ring that both sides use */
+    PROTOCOL_STAGED_TWO_RINGS, /* a ring for each side, and a host copy between them */
+    PROTOCOL_COMPRESSED,       /* one ring, with the codec before and after it */
+    PROTOCOL_ZERO_COPY,
+    PROTOCOL_MIGRATE,
+    PROTOCOL_MIGRATE_IMPLICIT,
+    PROTOCOL_COUNT
+} protocol_id;
 
-ferry_route method_route(method way);
-const char *method_name(method way);
-bool method_from_name(const char *name, method *way);
+ferry_route protocol_route(protocol_id protocol);
+const char *protocol_name(protocol_id protocol);
+bool protocol_from_name(const char *name, protocol_id *protocol);
 
-#define LEAST_CHUNK ((size_t)256)
-#define LARGEST_CHUNK (8 * MIB)
+#define MIN_CHUNK ((size_t)256)
+#define MAX_CHUNK (8 * MIB)
 /* Unless it is forced, nothing smaller is compressed. */
-#define LEAST_COMPRESSED_SIZE (2 * MIB)
+#define MIN_COMPRESSED_SIZE (2 * MIB)
 
 typedef struct tuning {
     size_t chunk;
@@ -40,19 +40,19 @@ typedef struct sample {
     tuning tuned;
 } sample;
 
-enum { MOST_SAMPLES = 16 };
+enum { MAX_SAMPLES = 16 };
 
 /* Samples by rising size. */
 typedef struct curve {
     size_t count;
-    sample samples[MOST_SAMPLES];
+    sample samples[MAX_SAMPLES];
 } curve;
 
 /* Latency plus bandwidth, fitted to the two samples nearest `bytes`. Needs one sample at least. */
 double curve_seconds(const curve *timings, size_t bytes);
 
 /* The tuning for `bytes`: from the nearest sample, or from the model if `timings` is NULL. */
-tuning plan_tuning(method way, const curve *timings, size_t bytes);
+tuning plan_tuning(protocol_id protocol, const curve *timings, size_t bytes);
 
 typedef struct candidate {
     const char *obstacle; /* why it may not be taken, or NULL */
@@ -69,7 +69,7 @@ typedef enum packing {
     PACKING_SCRATCH, /* a kernel in a stage of its own, through device memory */
 } packing;
 
-static inline bool plan_can_code(ferry_type type)
+static inline bool plan_can_compress(ferry_type type)
 {
     return type == FERRY_TYPE_BF16 || type == FERRY_TYPE_FP16 || type == FERRY_TYPE_FP32;
 }
@@ -78,7 +78,7 @@ static inline bool plan_can_code(ferry_type type)
 double plan_extra_coded_bytes(ferry_type type);
 
 typedef struct plan {
-    method way;
+    protocol_id protocol;
     tuning tuned;
     ferry_type type;
     packing packing[2];
@@ -86,6 +86,6 @@ typedef struct plan {
 } plan;
 
 /* The fastest candidate without an obstacle. False if there is none. */
-bool plan_choose(const candidate candidates[METHOD_COUNT], size_t bytes, plan *out);
+bool plan_choose(const candidate candidates[PROTOCOL_COUNT], size_t bytes, plan *out);
 
 #endif

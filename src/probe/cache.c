@@ -13,7 +13,7 @@
 #include "base/clock.h"
 
 enum { CACHE_FORMAT = 1, PAIR_LOCK_WAIT_MS = 60000, FILE_LOCK_WAIT_MS = 5000 };
-#define LARGEST_FILE (64 * MIB)
+#define MAX_FILE (64 * MIB)
 
 typedef struct machine_stamp {
     char host[HOST_NAME_MAX + 1];
@@ -63,7 +63,7 @@ static json_t *read_file(const char *path)
     }
     struct stat about;
     bool fits =
-        fstat(fd, &about) == 0 && S_ISREG(about.st_mode) && (size_t)about.st_size <= LARGEST_FILE;
+        fstat(fd, &about) == 0 && S_ISREG(about.st_mode) && (size_t)about.st_size <= MAX_FILE;
     json_t *root = fits ? json_loadf(file, 0, NULL) : NULL;
     fclose(file);
 
@@ -101,12 +101,12 @@ static void load_from(const char *path, const json_t *key, pair_record *into)
 {
     json_t *root = read_file(path);
     const json_t *routes = find_routes(root, key);
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        finding found;
-        if (finding_from_json(json_object_get(routes, method_name(way)), &found) &&
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        proof_result found;
+        if (result_from_json(json_object_get(routes, protocol_name(protocol)), &found) &&
             (found.result == FERRY_VERDICT_OK || verdict_is_fault(found.result)) &&
-            !verdict_is_fault(into->methods[way].result))
-            into->methods[way] = found;
+            !verdict_is_fault(into->protocols[protocol].result))
+            into->protocols[protocol] = found;
     }
     json_decref(root);
 }
@@ -191,7 +191,8 @@ static void replace_file(const char *path, const json_t *root)
     free(text);
 }
 
-void cache_store(const settings *config, const pair_key *key, method way, const finding *found)
+void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
+                 const proof_result *found)
 {
     char path[PATH_MAX];
     if (!cache_path(config, ".json", path))
@@ -206,8 +207,8 @@ void cache_store(const settings *config, const pair_key *key, method way, const 
     if (!find_routes(root, wanted))
         json_array_append_new(json_object_get(root, "pairs"),
                               json_pack("{sO s{}}", "key", wanted, "routes"));
-    if (json_object_set_new(find_routes(root, wanted), method_name(way), finding_to_json(found)) ==
-        0)
+    if (json_object_set_new(find_routes(root, wanted), protocol_name(protocol),
+                            result_to_json(found)) == 0)
         replace_file(path, root);
     json_decref(wanted);
     json_decref(root);

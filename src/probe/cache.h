@@ -12,7 +12,8 @@
 /* Adds what the user's cache and the administrator's file know. A fault in either one stands. */
 void cache_load(const settings *config, const pair_key *key, pair_record *into);
 
-void cache_store(const settings *config, const pair_key *key, method way, const finding *found);
+void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
+                 const proof_result *found);
 
 /*
  * Waits, within bounds and until `*stop`, to be the only process that tries these two devices.

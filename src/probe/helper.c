@@ -14,83 +14,83 @@
 /* The helper notices most hangs itself, and should get to say so. */
 enum { GRACE_MS = 500 };
 
-typedef struct conversation {
-    uint32_t *methods;
-    finding_sink *sink;
+typedef struct helper_run {
+    uint32_t *protocols;
+    result_sink *sink;
     void *argument;
-    bool greeted;
-    method trying; /* METHOD_COUNT between two */
+    bool version_checked;
+    protocol_id trying; /* PROTOCOL_COUNT between two */
     int64_t limit_ms;
-} conversation;
+} helper_run;
 
-static void conclude(conversation *talk, const finding *found)
+static void conclude(helper_run *run, const proof_result *found)
 {
-    *talk->methods &= ~METHOD_BIT(talk->trying);
-    talk->sink(talk->argument, talk->trying, found);
-    talk->trying = METHOD_COUNT;
-    talk->limit_ms = SETUP_LIMIT_MS;
+    *run->protocols &= ~PROTOCOL_BIT(run->trying);
+    run->sink(run->argument, run->trying, found);
+    run->trying = PROTOCOL_COUNT;
+    run->limit_ms = SETUP_LIMIT_MS;
 }
 
-static ferry_status hear(conversation *talk, const json_t *message)
+static ferry_status on_answer(helper_run *run, const json_t *message)
 {
     const char *version = json_string_value(json_object_get(message, "version"));
     const char *refusal = json_string_value(json_object_get(message, "refusal"));
     const char *trying = json_string_value(json_object_get(message, "trying"));
     json_int_t limit_ms = json_integer_value(json_object_get(message, "limit_ms"));
-    finding found;
-    if (!talk->greeted && (!version || strcmp(version, HELPER_VERSION) != 0))
+    proof_result found;
+    if (!run->version_checked && (!version || strcmp(version, HELPER_VERSION) != 0))
         return fail(FERRY_UNSUPPORTED, HELPER_NAME " is of another version than the library (%s)",
                     HELPER_VERSION);
-    talk->greeted = true;
+    run->version_checked = true;
     if (refusal)
         return fail(FERRY_UNSUPPORTED, "%s", refusal);
     if (limit_ms > 0)
-        talk->limit_ms = limit_ms;
-    else if (talk->trying != METHOD_COUNT &&
-             finding_from_json(json_object_get(message, "finding"), &found))
-        conclude(talk, &found);
-    else if (!version && !(trying && method_from_name(trying, &talk->trying)))
+        run->limit_ms = limit_ms;
+    else if (run->trying != PROTOCOL_COUNT &&
+             result_from_json(json_object_get(message, "finding"), &found))
+        conclude(run, &found);
+    else if (!version && !(trying && protocol_from_name(trying, &run->trying)))
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " gave an answer that makes no sense");
     return FERRY_OK;
 }
 
 /* The helper has ended, or been ended, in the middle of a method. */
-static ferry_status blame_route(conversation *talk, bool closed, int signal)
+static ferry_status blame_route(helper_run *run, bool closed, int signal)
 {
     if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " was killed from outside");
-    finding found = {.result = FERRY_VERDICT_CRASH};
+    proof_result found = {.result = FERRY_VERDICT_CRASH};
     if (!closed || signal == SIGALRM) {
         found.result = FERRY_VERDICT_HANG;
         snprintf(found.detail, sizeof found.detail, "a test copy did not finish within %.3g s",
-                 (double)talk->limit_ms / 1000);
+                 (double)run->limit_ms / 1000);
     } else {
         snprintf(found.detail, sizeof found.detail, "the test process died in the driver%s%s",
                  signal ? ": " : "", signal ? strsignal(signal) : "");
     }
-    conclude(talk, &found);
+    conclude(run, &found);
     return FERRY_OK;
 }
 
-static ferry_status converse(child *helper, conversation *talk, const atomic_bool *stop)
+static ferry_status read_answers(child *helper, helper_run *run, const atomic_bool *stop)
 {
-    uint32_t before = *talk->methods;
+    uint32_t before = *run->protocols;
     ferry_status status = FERRY_OK;
-    while (status == FERRY_OK && *talk->methods) {
-        const char *line = child_read_line(helper, clock_deadline(talk->limit_ms + GRACE_MS), stop);
+    while (status == FERRY_OK && *run->protocols) {
+        const char *line = child_read_line(helper, clock_deadline(run->limit_ms + GRACE_MS), stop);
         if (!line)
             break;
         json_t *message = json_loads(line, 0, NULL);
-        status = hear(talk, message);
+        status = on_answer(run, message);
         json_decref(message);
     }
     int signal = child_finish(helper);
     TRY(status);
     if (*stop)
         return fail(FERRY_INVALID, "the context was closed");
-    if (talk->trying != METHOD_COUNT)
-        return blame_route(talk, helper->closed, signal);
-    if (*talk->methods == before)
+    if (run->trying != PROTOCOL_COUNT)
+        return blame_route(run, helper->closed, signal);
+    if (*run->protocols == before)
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " %s before it could try a route",
                     helper->closed ? "ended" : "hung");
     return FERRY_OK;
@@ -102,12 +102,13 @@ static json_t *side_to_json(const device *on, ferry_memory kind)
                      identity_of(on).text, "library", on->library, "memory", (int)kind);
 }
 
-static ferry_status start(const settings *config, const pair_key *key, uint32_t methods, child *out)
+static ferry_status start(const settings *config, const pair_key *key, uint32_t protocols,
+                          child *out)
 {
     json_t *request =
         json_pack("{so so sb si si}", "src", side_to_json(key->src, key->src_kind), "dst",
                   side_to_json(key->dst, key->dst_kind), "apart", key->apart, "methods",
-                  (int)methods, "timeout_ms", (int)config->proof_timeout_ms);
+                  (int)protocols, "timeout_ms", (int)config->proof_timeout_ms);
     char *text = json_dumps(request, JSON_COMPACT);
     json_decref(request);
     if (!text)
@@ -119,18 +120,18 @@ static ferry_status start(const settings *config, const pair_key *key, uint32_t 
     return status;
 }
 
-ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *methods,
-                        const atomic_bool *stop, finding_sink *sink, void *argument)
+ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *protocols,
+                        const atomic_bool *stop, result_sink *sink, void *argument)
 {
     if (key->src->exclusive || key->dst->exclusive)
         return fail(FERRY_UNSUPPORTED, "%s is in exclusive mode, so no helper process can open it",
                     (key->src->exclusive ? key->src : key->dst)->name);
-    while (*methods) {
+    while (*protocols) {
         child helper;
-        conversation talk = {NULL, sink, argument, false, METHOD_COUNT, SETUP_LIMIT_MS};
-        talk.methods = methods;
-        TRY(start(config, key, *methods, &helper));
-        TRY(converse(&helper, &talk, stop));
+        helper_run run = {NULL, sink, argument, false, PROTOCOL_COUNT, SETUP_LIMIT_MS};
+        run.protocols = protocols;
+        TRY(start(config, key, *protocols, &helper));
+        TRY(read_answers(&helper, &run, stop));
     }
     return FERRY_OK;
 }

@@ -18,11 +18,11 @@
 enum { HELPER_FD = 3 };
 
 /*
- * Gives `sink` a finding for each METHOD_BIT in `*methods`, and clears the bit. After a crash or a
- * hang it starts a new helper for the rest. It fails, with bits left, where no helper can run, and
- * soon after `*stop` is set.
+ * Gives `sink` a finding for each PROTOCOL_BIT in `*methods`, and clears the bit. After a crash or
+ * a hang it starts a new helper for the rest. It fails, with bits left, where no helper can run,
+ * and soon after `*stop` is set.
  */
-ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *methods,
-                        const atomic_bool *stop, finding_sink *sink, void *argument);
+ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *protocols,
+                        const atomic_bool *stop, result_sink *sink, void *argument);
 
 #endif

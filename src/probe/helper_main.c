@@ -11,7 +11,7 @@
 #include "probe/helper.h"
 #include "probe/trial.h"
 
-static void say(json_t *message)
+static void send_answer(json_t *message)
 {
     char *text = json_dumps(message, JSON_COMPACT);
     if (!text || dprintf(HELPER_FD, "%s\n", text) < 0)
@@ -24,7 +24,7 @@ static void say(json_t *message)
 static void announce_step(int64_t limit_ms)
 {
     alarm((unsigned)(limit_ms / 1000 + 3));
-    say(json_pack("{sI}", "limit_ms", (json_int_t)limit_ms));
+    send_answer(json_pack("{sI}", "limit_ms", (json_int_t)limit_ms));
 }
 
 static ferry_status read_side(engine *e, json_t *request, const device **on, ferry_memory *kind)
@@ -72,16 +72,16 @@ static ferry_status open_trial(json_t *request, trial *out)
     return trial_open(e, &key, true, out);
 }
 
-static void try_methods(trial *t, uint32_t methods)
+static void try_protocols(trial *t, uint32_t protocols)
 {
     t->on_step = announce_step;
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        if (!(methods & METHOD_BIT(way)))
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (!(protocols & PROTOCOL_BIT(protocol)))
             continue;
-        finding found;
-        say(json_pack("{ss}", "trying", method_name(way)));
-        trial_run(t, way, &found);
-        say(json_pack("{so}", "finding", finding_to_json(&found)));
+        proof_result found;
+        send_answer(json_pack("{ss}", "trying", protocol_name(protocol)));
+        trial_run(t, protocol, &found);
+        send_answer(json_pack("{so}", "finding", result_to_json(&found)));
         /* The driver is in no state to judge another route. */
         if (verdict_is_fault(found.result))
             return;
@@ -99,7 +99,7 @@ int main(int argc, char **argv)
 #ifdef SYS_close_range
     syscall(SYS_close_range, HELPER_FD + 1, ~0U, 0); /* whatever the application left open */
 #endif
-    say(json_pack("{ss}", "version", HELPER_VERSION));
+    send_answer(json_pack("{ss}", "version", HELPER_VERSION));
     if (strcmp(argv[1], HELPER_VERSION) != 0)
         return 2;
 
@@ -107,8 +107,8 @@ int main(int argc, char **argv)
     json_t *request = json_loads(argv[2], 0, NULL);
     trial t;
     if (open_trial(request, &t) == FERRY_OK)
-        try_methods(&t, (uint32_t)json_integer_value(json_object_get(request, "methods")));
+        try_protocols(&t, (uint32_t)json_integer_value(json_object_get(request, "methods")));
     else
-        say(json_pack("{ss}", "refusal", error_text()));
+        send_answer(json_pack("{ss}", "refusal", error_text()));
     _exit(0); /* a driver's exit handlers may wait for a copy that hangs */
 }

@@ -20,7 +20,7 @@ typedef struct snapshot {
 struct pair {
     pair_key key;
     _Atomic(snapshot *) latest;
-    _Atomic uint32_t settled; /* METHOD_BITs that are known, pending, or were tried in vain */
+    _Atomic uint32_t settled; /* PROTOCOL_BITs that are known, pending, or were tried in vain */
     uint32_t queued, running;
     bool again;
     unsigned waiters;
@@ -94,12 +94,12 @@ pair_key pair_key_of(const allocation *dst, const allocation *src)
                                dst->endpoint->native != src->endpoint->native};
 }
 
-static uint32_t known_methods(const pair_record *record)
+static uint32_t known_protocols(const pair_record *record)
 {
     uint32_t known = 0;
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        if (record->methods[way].result != FERRY_VERDICT_UNTRIED)
-            known |= METHOD_BIT(way);
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (record->protocols[protocol].result != FERRY_VERDICT_UNTRIED)
+            known |= PROTOCOL_BIT(protocol);
     }
     return known;
 }
@@ -127,7 +127,7 @@ static pair *create_pair(const pairs *all, const pair_key *key)
     cache_load(all->config, key, &first->record);
     fresh->key = *key;
     fresh->latest = first;
-    fresh->settled = known_methods(&first->record);
+    fresh->settled = known_protocols(&first->record);
     return fresh;
 }
 
@@ -159,53 +159,53 @@ const pair_record *pair_known(pair *which)
     return &latest->record;
 }
 
-typedef struct errand {
+typedef struct proof_task {
     pairs *all;
     pair *which;
-} errand;
+} proof_task;
 
-static void publish(const errand *task, method way, const finding *found)
+static void publish(const proof_task *task, protocol_id protocol, const proof_result *found)
 {
     pair *which = task->which;
     snapshot *newer = malloc(sizeof *newer);
     pthread_mutex_lock(&task->all->lock);
     if (newer) {
         *newer = (snapshot){*pair_known(which), which->latest};
-        newer->record.methods[way] = *found;
+        newer->record.protocols[protocol] = *found;
         which->latest = newer;
     }
-    which->running &= ~METHOD_BIT(way);
+    which->running &= ~PROTOCOL_BIT(protocol);
     pthread_cond_broadcast(&task->all->changed);
     pthread_mutex_unlock(&task->all->lock);
     log_line(task->all->config->log, LOG_INFO, "%s -> %s, %s: %s%s%s", which->key.src->name,
-             which->key.dst->name, method_name(way), verdict_name(found->result),
+             which->key.dst->name, protocol_name(protocol), verdict_name(found->result),
              *found->detail ? ": " : "", found->detail);
 }
 
-static void store_and_publish(void *argument, method way, const finding *found)
+static void store_and_publish(void *argument, protocol_id protocol, const proof_result *found)
 {
-    const errand *task = argument;
+    const proof_task *task = argument;
     if (found->result != FERRY_VERDICT_UNTRIED)
-        cache_store(task->all->config, &task->which->key, way, found);
-    publish(task, way, found);
+        cache_store(task->all->config, &task->which->key, protocol, found);
+    publish(task, protocol, found);
 }
 
 /* An engine of its own keeps the trial out of the application's staging pool. */
-static ferry_status try_here(errand *task, uint32_t *methods)
+static ferry_status try_here(proof_task *task, uint32_t *protocols)
 {
     engine *e;
     trial t = {0};
     TRY(engine_create(task->all->config, &e));
     ferry_status status = trial_open(e, &task->which->key, false, &t);
-    for (method way = 0; way < METHOD_COUNT && status == FERRY_OK; way++) {
-        if (!(*methods & METHOD_BIT(way)))
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT && status == FERRY_OK; protocol++) {
+        if (!(*protocols & PROTOCOL_BIT(protocol)))
             continue;
-        finding found;
-        trial_run(&t, way, &found);
-        store_and_publish(task, way, &found);
-        *methods &= ~METHOD_BIT(way);
+        proof_result found;
+        trial_run(&t, protocol, &found);
+        store_and_publish(task, protocol, &found);
+        *protocols &= ~PROTOCOL_BIT(protocol);
         if (t.hung) /* the engine stays, since a device may still be using its memory */
-            return *methods ? fail(FERRY_TIMEOUT, "an earlier test copy hangs") : FERRY_OK;
+            return *protocols ? fail(FERRY_TIMEOUT, "an earlier test copy hangs") : FERRY_OK;
         if (task->all->stopping)
             status = fail(FERRY_INVALID, "the context was closed");
     }
@@ -214,49 +214,49 @@ static ferry_status try_here(errand *task, uint32_t *methods)
     return status;
 }
 
-static ferry_status try_somewhere(errand *task, uint32_t *methods)
+static ferry_status try_somewhere(proof_task *task, uint32_t *protocols)
 {
     const settings *config = task->all->config;
     if (config->proofs == PROOF_NEVER)
         return fail(FERRY_UNSUPPORTED, "GPUFERRY_PROOF is set to never");
     if (config->proofs == PROOF_IN_PROCESS)
-        return try_here(task, methods);
-    ferry_status status = helper_try(config, &task->which->key, methods, &task->all->stopping,
+        return try_here(task, protocols);
+    ferry_status status = helper_try(config, &task->which->key, protocols, &task->all->stopping,
                                      store_and_publish, task);
     if (status != FERRY_OK && config->proofs == PROOF_FALLBACK && !task->all->stopping)
-        return try_here(task, methods);
+        return try_here(task, protocols);
     return status;
 }
 
 /* Another process may have tried the pair while this one waited for the lock. */
-static void adopt_from_cache(errand *task, uint32_t *methods)
+static void adopt_from_cache(proof_task *task, uint32_t *protocols)
 {
     pair_record cached = {0};
     cache_load(task->all->config, &task->which->key, &cached);
-    uint32_t adopted = *methods & known_methods(&cached);
-    for (method way = 0; way < METHOD_COUNT; way++) {
-        if (adopted & METHOD_BIT(way))
-            publish(task, way, &cached.methods[way]);
+    uint32_t adopted = *protocols & known_protocols(&cached);
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (adopted & PROTOCOL_BIT(protocol))
+            publish(task, protocol, &cached.protocols[protocol]);
     }
-    *methods &= ~adopted;
+    *protocols &= ~adopted;
 }
 
-static void run_errand(errand *task, uint32_t methods, bool again)
+static void run_task(proof_task *task, uint32_t protocols, bool again)
 {
     int token = cache_lock_pair(task->all->config, &task->which->key, &task->all->stopping);
     if (!again)
-        adopt_from_cache(task, &methods);
-    ferry_status status = methods ? try_somewhere(task, &methods) : FERRY_OK;
+        adopt_from_cache(task, &protocols);
+    ferry_status status = protocols ? try_somewhere(task, &protocols) : FERRY_OK;
     cache_unlock(token);
     if (status == FERRY_OK || task->all->stopping)
         return;
-    finding untried = {.result = FERRY_VERDICT_UNTRIED};
+    proof_result untried = {.result = FERRY_VERDICT_UNTRIED};
     snprintf(untried.detail, sizeof untried.detail, "%s", error_text());
-    for (method way = 0; way < METHOD_COUNT; way++) {
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
         /* A route that is known to be broken stays so until a new proof clears it. */
-        const finding *before = &pair_known(task->which)->methods[way];
-        if (methods & METHOD_BIT(way))
-            publish(task, way, verdict_is_fault(before->result) ? before : &untried);
+        const proof_result *before = &pair_known(task->which)->protocols[protocol];
+        if (protocols & PROTOCOL_BIT(protocol))
+            publish(task, protocol, verdict_is_fault(before->result) ? before : &untried);
     }
 }
 
@@ -283,12 +283,12 @@ static void *serve(void *argument)
             continue;
         }
         pair *which = dequeue(all);
-        uint32_t methods = which->running = which->queued;
+        uint32_t protocols = which->running = which->queued;
         bool again = which->again;
         which->queued = 0;
         which->again = false;
         pthread_mutex_unlock(&all->lock);
-        run_errand(&(errand){all, which}, methods, again);
+        run_task(&(proof_task){all, which}, protocols, again);
         pthread_mutex_lock(&all->lock);
         which->running = 0;
         pthread_cond_broadcast(&all->changed);
@@ -297,14 +297,14 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static void enqueue(pairs *all, pair *which, uint32_t methods, bool again)
+static void enqueue(pairs *all, pair *which, uint32_t protocols, bool again)
 {
     pthread_mutex_lock(&all->lock);
     if (!again)
-        methods &= ~which->settled;
+        protocols &= ~which->settled;
     if (!all->has_thread && !all->stopping)
         all->has_thread = thread_start("ferry-prover", serve, all, &all->thread) == FERRY_OK;
-    if (methods && all->has_thread) {
+    if (protocols && all->has_thread) {
         if (!which->queued) {
             pair **end = &all->queue;
             while (*end)
@@ -312,30 +312,30 @@ static void enqueue(pairs *all, pair *which, uint32_t methods, bool again)
             *end = which;
             which->next_queued = NULL;
         }
-        which->queued |= methods;
-        which->settled |= methods;
+        which->queued |= protocols;
+        which->settled |= protocols;
         which->again |= again;
         pthread_cond_broadcast(&all->changed);
     }
     pthread_mutex_unlock(&all->lock);
 }
 
-void pair_request(pairs *all, pair *which, uint32_t methods)
+void pair_request(pairs *all, pair *which, uint32_t protocols)
 {
-    if (methods & ~which->settled)
-        enqueue(all, which, methods, false);
+    if (protocols & ~which->settled)
+        enqueue(all, which, protocols, false);
 }
 
-void pair_request_again(pairs *all, pair *which, uint32_t methods)
+void pair_request_again(pairs *all, pair *which, uint32_t protocols)
 {
-    enqueue(all, which, methods, true);
+    enqueue(all, which, protocols, true);
 }
 
-void pair_await(pairs *all, pair *which, uint32_t methods)
+void pair_await(pairs *all, pair *which, uint32_t protocols)
 {
     pthread_mutex_lock(&all->lock);
     which->waiters++;
-    while ((which->queued | which->running) & methods && !all->stopping)
+    while ((which->queued | which->running) & protocols && !all->stopping)
         pthread_cond_wait(&all->changed, &all->lock);
     which->waiters--;
     pthread_mutex_unlock(&all->lock);

@@ -22,13 +22,13 @@ ferry_status pair_find(pairs *all, const pair_key *key, pair **out);
 /* What is known now. It never changes, and lives as long as the pair: news comes as a new one. */
 const pair_record *pair_known(pair *which);
 
-/* Has these METHOD_BITs tried in the background, unless they are known or were tried in vain. */
-void pair_request(pairs *all, pair *which, uint32_t methods);
+/* Has these PROTOCOL_BITs tried in the background, unless they are known or were tried in vain. */
+void pair_request(pairs *all, pair *which, uint32_t protocols);
 
 /* Has them tried whatever is known. */
-void pair_request_again(pairs *all, pair *which, uint32_t methods);
+void pair_request_again(pairs *all, pair *which, uint32_t protocols);
 
 /* Returns when none of them is pending any more. */
-void pair_await(pairs *all, pair *which, uint32_t methods);
+void pair_await(pairs *all, pair *which, uint32_t protocols);
 
 #endif

@@ -35,7 +35,7 @@ device_identity identity_of(const device *which)
     return id;
 }
 
-json_t *finding_to_json(const finding *found)
+json_t *result_to_json(const proof_result *found)
 {
     json_t *samples = json_array();
     for (size_t i = 0; i < found->timings.count; i++) {
@@ -71,15 +71,15 @@ static bool sample_from_json(json_t *row, size_t above, sample *out)
     return true;
 }
 
-bool finding_from_json(const json_t *object, finding *out)
+bool result_from_json(const json_t *object, proof_result *out)
 {
     const char *status = json_string_value(json_object_get(object, "status"));
     const char *detail = json_string_value(json_object_get(object, "detail"));
     const json_t *samples = json_object_get(object, "samples");
-    if (!status || !detail || !json_is_array(samples) || json_array_size(samples) > MOST_SAMPLES)
+    if (!status || !detail || !json_is_array(samples) || json_array_size(samples) > MAX_SAMPLES)
         return false;
 
-    finding found = {.timings.count = json_array_size(samples)};
+    proof_result found = {.timings.count = json_array_size(samples)};
     while (strcmp(status, verdict_names[found.result]) != 0) {
         if (++found.result == COUNT_OF(verdict_names))
             return false;

@@ -17,14 +17,14 @@ typedef struct pair_key {
 
 enum { DETAIL_SIZE = 256 };
 
-typedef struct finding {
+typedef struct proof_result {
     ferry_verdict result;
     char detail[DETAIL_SIZE]; /* a clause that says why, unless the result is ok */
     curve timings;
-} finding;
+} proof_result;
 
 typedef struct pair_record {
-    finding methods[METHOD_COUNT];
+    proof_result protocols[PROTOCOL_COUNT];
 } pair_record;
 
 static inline bool verdict_is_fault(ferry_verdict result)
@@ -32,10 +32,10 @@ static inline bool verdict_is_fault(ferry_verdict result)
     return result >= FERRY_VERDICT_CORRUPT;
 }
 
-#define METHOD_BIT(way) (1U << (way))
+#define PROTOCOL_BIT(protocol) (1U << (protocol))
 
 /* Receives each finding as soon as it is known. */
-typedef void finding_sink(void *argument, method way, const finding *found);
+typedef void result_sink(void *argument, protocol_id protocol, const proof_result *found);
 
 const char *verdict_name(ferry_verdict result);
 
@@ -47,7 +47,7 @@ typedef struct device_identity {
 device_identity identity_of(const device *which);
 
 /* For files and pipes. Reading checks every value, and gives false on anything amiss. */
-struct json_t *finding_to_json(const finding *found);
-bool finding_from_json(const struct json_t *object, finding *out);
+struct json_t *result_to_json(const proof_result *found);
+bool result_from_json(const struct json_t *object, proof_result *out);
 
 #endif

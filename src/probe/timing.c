@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "probe/trial.h"
 
-enum { MOST_VARIANTS = 5, MOST_REPEATS = 15, LEAST_REPEATS = 3 };
+enum { MAX_VARIANTS = 5, MAX_REPEATS = 15, MIN_REPEATS = 3 };
 #define BRIEF_COPY_SECONDS 0.0005
 #define SIZE_BUDGET_NS (60 * NS_PER_MS)
 /* A route this slow at one size is not timed at larger ones: its rate is known by then. */
@@ -12,12 +12,12 @@ enum { MOST_VARIANTS = 5, MOST_REPEATS = 15, LEAST_REPEATS = 3 };
 
 typedef struct variant {
     tuning tuned;
-    double seconds[MOST_REPEATS];
+    double seconds[MAX_REPEATS];
 } variant;
 
 static size_t add_variant(variant *variants, size_t count, size_t bytes, tuning tuned)
 {
-    tuned.chunk = min_size(min_size(tuned.chunk, LARGEST_CHUNK), bytes);
+    tuned.chunk = min_size(min_size(tuned.chunk, MAX_CHUNK), bytes);
     for (size_t i = 0; i < count; i++) {
         if (variants[i].tuned.chunk == tuned.chunk && variants[i].tuned.tile == tuned.tile)
             return count;
@@ -26,17 +26,17 @@ static size_t add_variant(variant *variants, size_t count, size_t bytes, tuning 
     return count + 1;
 }
 
-static size_t list_variants(method way, size_t bytes, variant variants[MOST_VARIANTS])
+static size_t list_variants(protocol_id protocol, size_t bytes, variant variants[MAX_VARIANTS])
 {
-    tuning model = plan_tuning(way, NULL, bytes);
+    tuning model = plan_tuning(protocol, NULL, bytes);
     size_t count = 0;
-    if (way == METHOD_LOCAL || way == METHOD_PEER) {
+    if (protocol == PROTOCOL_LOCAL || protocol == PROTOCOL_PEER) {
         variants[count++].tuned = model;
-    } else if (way == METHOD_COMPRESSED) {
+    } else if (protocol == PROTOCOL_COMPRESSED) {
         for (size_t chunk = model.chunk / 4; chunk <= 2 * model.chunk; chunk *= 2)
             count =
                 add_variant(variants, count, bytes, (tuning){.chunk = max_size(chunk, 256 * KIB)});
-    } else if (way == METHOD_ZERO_COPY) {
+    } else if (protocol == PROTOCOL_ZERO_COPY) {
         size_t least = bytes > 4 * MIB ? 8 * KIB : 4 * KIB;
         for (size_t tile = least; tile <= min_size(bytes, 8 * least); tile *= 2)
             count = add_variant(variants, count, bytes, (tuning){model.chunk, tile});
@@ -57,20 +57,22 @@ static int by_value(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static ferry_status time_once(trial *t, method way, size_t bytes, tuning tuned, double *seconds)
+static ferry_status time_once(trial *t, protocol_id protocol, size_t bytes, tuning tuned,
+                              double *seconds)
 {
     /* Each copy moves on through the buffers, since a program's data is seldom in a GPU's cache. */
     size_t offset = t->timed_copies++ % max_size(t->size / max_size(bytes, 1), 1) * bytes;
     int64_t start = clock_ns();
-    TRY(trial_copy(t, &(plan){.way = way, .tuned = tuned}, offset, offset, bytes));
+    TRY(trial_copy(t, &(plan){.protocol = protocol, .tuned = tuned}, offset, offset, bytes));
     *seconds = (double)(clock_ns() - start) / NS_PER_S;
     return FERRY_OK;
 }
 
 /* Disturbances only add time, so fast runs judge a tuning. The model's wins a near tie. */
-static sample best_of(variant *variants, size_t count, size_t repeats, method way, size_t bytes)
+static sample best_of(variant *variants, size_t count, size_t repeats, protocol_id protocol,
+                      size_t bytes)
 {
-    size_t model_chunk = min_size(plan_tuning(way, NULL, bytes).chunk, bytes);
+    size_t model_chunk = min_size(plan_tuning(protocol, NULL, bytes).chunk, bytes);
     sample best = {0};
     double best_score = 0;
     for (size_t i = 0; i < count; i++) {
@@ -87,32 +89,32 @@ static sample best_of(variant *variants, size_t count, size_t repeats, method wa
 }
 
 /* The variants take turns, so that a drift in the machine's speed favours none. */
-static ferry_status time_size(trial *t, method way, size_t bytes, sample *best)
+static ferry_status time_size(trial *t, protocol_id protocol, size_t bytes, sample *best)
 {
-    variant variants[MOST_VARIANTS];
-    size_t count = list_variants(way, bytes, variants);
+    variant variants[MAX_VARIANTS];
+    size_t count = list_variants(protocol, bytes, variants);
     size_t repeats = 0;
     double warm_up;
     trial_announce_copies(t);
-    TRY(time_once(t, way, bytes, variants[count - 1].tuned, &warm_up));
+    TRY(time_once(t, protocol, bytes, variants[count - 1].tuned, &warm_up));
 
     int64_t until = clock_ns() + SIZE_BUDGET_NS;
-    for (; repeats < LEAST_REPEATS || (repeats < MOST_REPEATS && clock_ns() < until); repeats++) {
+    for (; repeats < MIN_REPEATS || (repeats < MAX_REPEATS && clock_ns() < until); repeats++) {
         if (warm_up > SLOW_COPY_SECONDS)
             trial_announce_copies(t);
         for (size_t i = 0; i < count; i++)
-            TRY(time_once(t, way, bytes, variants[i].tuned, &variants[i].seconds[repeats]));
+            TRY(time_once(t, protocol, bytes, variants[i].tuned, &variants[i].seconds[repeats]));
     }
-    *best = best_of(variants, count, repeats, way, bytes);
+    *best = best_of(variants, count, repeats, protocol, bytes);
     return FERRY_OK;
 }
 
-static ferry_status time_all_sizes(trial *t, method way, curve *out)
+static ferry_status time_all_sizes(trial *t, protocol_id protocol, curve *out)
 {
     out->count = 0;
     for (size_t bytes = 4 * KIB;; bytes = min_size(4 * bytes, t->size)) {
         sample *next = &out->samples[out->count];
-        TRY(time_size(t, way, bytes, next));
+        TRY(time_size(t, protocol, bytes, next));
         out->count++;
         /* One slow size may only have met a busy moment. */
         if (bytes == t->size || (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS &&
@@ -122,12 +124,12 @@ static ferry_status time_all_sizes(trial *t, method way, curve *out)
 }
 
 /* All the runs of a small size fit within one disturbance, so those are timed again, later. */
-ferry_status trial_time(trial *t, method way, curve *out)
+ferry_status trial_time(trial *t, protocol_id protocol, curve *out)
 {
-    TRY(time_all_sizes(t, way, out));
+    TRY(time_all_sizes(t, protocol, out));
     for (size_t i = 0; i < out->count && out->samples[i].seconds < BRIEF_COPY_SECONDS; i++) {
         sample again;
-        TRY(time_size(t, way, out->samples[i].bytes, &again));
+        TRY(time_size(t, protocol, out->samples[i].bytes, &again));
         if (again.seconds < out->samples[i].seconds)
             out->samples[i] = again;
     }

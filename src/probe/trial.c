@@ -50,7 +50,7 @@ static ferry_status allocate_side(trial *t, endpoint *at, ferry_memory kind, end
     return memory_allocate(at, kind, kind == FERRY_MEMORY_PINNED ? other : NULL, t->size, out);
 }
 
-static ferry_status equip(trial *t, const pair_key *key, bool spare_memory)
+static ferry_status allocate_buffers(trial *t, const pair_key *key, bool spare_memory)
 {
     TRY(endpoint_acquire(t->engine, key->src, NULL, &t->src_endpoint));
     TRY(endpoint_acquire(t->engine, key->dst, key->apart ? PRIVATE_CONTEXT : NULL,
@@ -70,7 +70,7 @@ ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial
     trial t = {.engine = e,
                .size = min_size(trial_size(key->src), trial_size(key->dst)),
                .seed = (uint64_t)clock_ns()};
-    ferry_status status = equip(&t, key, spare_memory);
+    ferry_status status = allocate_buffers(&t, key, spare_memory);
     if (status != FERRY_OK) {
         trial_close(&t);
         return status;
@@ -92,10 +92,10 @@ void trial_close(trial *t)
         endpoint_release(t->engine, t->src_endpoint);
 }
 
-static ferry_status run_job(trial *t, const job *work, const plan *chosen, int64_t limit_ms)
+static ferry_status run_copy(trial *t, const copy_desc *desc, const plan *chosen, int64_t limit_ms)
 {
     transfer copy;
-    transfer_init(&copy, t->engine, work, chosen);
+    transfer_init(&copy, t->engine, desc, chosen);
     copy.chosen.type = t->type;
     route_build(&copy);
     ferry_status status = transfer_wait(&copy, clock_deadline(limit_ms));
@@ -106,17 +106,19 @@ static ferry_status run_job(trial *t, const job *work, const plan *chosen, int64
 ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
                         size_t size)
 {
-    return run_job(
-        t, &(job){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL}, chosen,
-        chosen->way == METHOD_COMPRESSED ? SETUP_LIMIT_MS : t->engine->config.proof_timeout_ms);
+    return run_copy(t, &(copy_desc){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL},
+                    chosen,
+                    chosen->protocol == PROTOCOL_COMPRESSED ? SETUP_LIMIT_MS
+                                                            : t->engine->config.proof_timeout_ms);
 }
 
 /* The driver's own copy to or from plain host memory, which shares nothing with a tried route. */
 static ferry_status reference_copy(trial *t, const owned_memory *dst, const owned_memory *src,
                                    size_t size)
 {
-    plan direct = {.way = METHOD_LOCAL, .tuned.chunk = size};
-    return run_job(t, &(job){&dst->view, &src->view, 0, 0, size, NULL}, &direct, SETUP_LIMIT_MS);
+    plan direct = {.protocol = PROTOCOL_LOCAL, .tuned.chunk = size};
+    return run_copy(t, &(copy_desc){&dst->view, &src->view, 0, 0, size, NULL}, &direct,
+                    SETUP_LIMIT_MS);
 }
 
 /* No word repeats within a pattern, and each seed changes every word. */
@@ -182,14 +184,14 @@ static ferry_status compare(const trial *t, const proof_round *r, uint64_t src_s
                 unwritten == wrong ? "never arrived" : "arrived wrong", text_of_size(first).text);
 }
 
-static ferry_status prove_round(trial *t, method way, const proof_round *r)
+static ferry_status prove_round(trial *t, protocol_id protocol, const proof_round *r)
 {
     uint64_t src_seed = t->seed += t->size;
     uint64_t dst_seed = t->seed += t->size;
     TRY(fill(t, &t->src, r->span, src_seed));
     TRY(fill(t, &t->dst, r->span, dst_seed));
-    plan chosen = {.way = way, .tuned = r->tuned};
-    if (way != METHOD_COMPRESSED) /* some drivers compile a kernel at its first launch */
+    plan chosen = {.protocol = protocol, .tuned = r->tuned};
+    if (protocol != PROTOCOL_COMPRESSED) /* some drivers compile a kernel at its first launch */
         trial_announce_copies(t);
     TRY(trial_copy(t, &chosen, r->margin, r->margin, r->span - 2 * r->margin));
     announce(t, SETUP_LIMIT_MS);
@@ -198,18 +200,18 @@ static ferry_status prove_round(trial *t, method way, const proof_round *r)
 }
 
 /* The later rounds send new bytes through the same slots, which shows up a stale cache. */
-static ferry_status prove(trial *t, method way)
+static ferry_status prove(trial *t, protocol_id protocol)
 {
-    bool direct = way == METHOD_PEER || way == METHOD_LOCAL;
+    bool direct = protocol == PROTOCOL_PEER || protocol == PROTOCOL_LOCAL;
     size_t large = direct ? t->size : min_size(t->size, RING_PROOF_SIZE);
     const proof_round rounds[] = {
-        {large, 0, plan_tuning(way, NULL, large)},
+        {large, 0, plan_tuning(protocol, NULL, large)},
         {MIB, 3, {.chunk = 64 * KIB, .tile = 4 * KIB}},
         {MIB, 0, {.chunk = 64 * KIB}},
-        {4 * KIB, 1, plan_tuning(way, NULL, 4 * KIB)},
+        {4 * KIB, 1, plan_tuning(protocol, NULL, 4 * KIB)},
     };
     for (size_t i = 0; i < COUNT_OF(rounds); i++)
-        TRY(prove_round(t, way, &rounds[i]));
+        TRY(prove_round(t, protocol, &rounds[i]));
     return FERRY_OK;
 }
 
@@ -219,10 +221,10 @@ static ferry_status prove_codec(trial *t)
     static const ferry_type types[] = {FERRY_TYPE_FP32, FERRY_TYPE_FP16, FERRY_TYPE_BF16};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         t->type = types[i];
-        TRY(prove_round(t, METHOD_COMPRESSED, &(proof_round){MIB, 4, {.chunk = 64 * KIB}}));
+        TRY(prove_round(t, PROTOCOL_COMPRESSED, &(proof_round){MIB, 4, {.chunk = 64 * KIB}}));
     }
-    return prove_round(t, METHOD_COMPRESSED,
-                       &(proof_round){t->size, 0, plan_tuning(METHOD_COMPRESSED, NULL, t->size)});
+    return prove_round(t, PROTOCOL_COMPRESSED,
+                       &(proof_round){t->size, 0, plan_tuning(PROTOCOL_COMPRESSED, NULL, t->size)});
 }
 
 static ferry_verdict verdict_of(ferry_status status)
@@ -243,22 +245,22 @@ static ferry_verdict verdict_of(ferry_status status)
     }
 }
 
-void trial_run(trial *t, method way, finding *out)
+void trial_run(trial *t, protocol_id protocol, proof_result *out)
 {
     const allocation *dst = &t->dst.view;
     const allocation *src = &t->src.view;
-    const route *tried = route_of(way);
+    const route *tried = route_of(protocol);
     const char *obstacle = tried->obstacle(dst, src);
-    *out = (finding){.result = FERRY_VERDICT_UNAVAILABLE};
-    if (obstacle || route_open(way, dst, src) != FERRY_OK) {
+    *out = (proof_result){.result = FERRY_VERDICT_UNAVAILABLE};
+    if (obstacle || route_open(protocol, dst, src) != FERRY_OK) {
         snprintf(out->detail, sizeof out->detail, "%s", obstacle ? obstacle : error_text());
         return;
     }
 
     t->type = FERRY_TYPE_BYTES;
-    ferry_status status = way == METHOD_COMPRESSED ? prove_codec(t) : prove(t, way);
+    ferry_status status = protocol == PROTOCOL_COMPRESSED ? prove_codec(t) : prove(t, protocol);
     if (status == FERRY_OK)
-        status = trial_time(t, way, &out->timings);
+        status = trial_time(t, protocol, &out->timings);
     out->result = verdict_of(status);
     if (status != FERRY_OK) {
         snprintf(out->detail, sizeof out->detail, "%s",

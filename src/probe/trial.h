@@ -26,12 +26,12 @@ ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial
 void trial_close(trial *t);
 
 /* Proves the method and, if it holds, times it. */
-void trial_run(trial *t, method way, finding *out);
+void trial_run(trial *t, protocol_id protocol, proof_result *out);
 
 /* Between trial.c and timing.c. A copy is waited for under the proof deadline. */
 void trial_announce_copies(const trial *t);
 ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
                         size_t size);
-ferry_status trial_time(trial *t, method way, curve *out);
+ferry_status trial_time(trial *t, protocol_id protocol, curve *out);
 
 #endif

@@ -6,20 +6,20 @@
 #include <string.h>
 
 #include "kernel/codec.h"
-#include "kernel/relay.h"
+#include "kernel/zero_copy.h"
 #include "route/route.h"
 
 /* After a chunk that did not shrink, this many are not even tried. */
 enum { CHUNKS_TO_SKIP = 7 };
-#define SIZES_OFFSET RELAY_AUX_SIZE
-#define LARGEST_TILE ((size_t)CODEC_TILE_BYTES(CODEC_FP32))
+#define SIZES_OFFSET ZERO_COPY_AUX_SIZE
+#define MAX_TILE ((size_t)CODEC_TILE_BYTES(CODEC_FP32))
 
 _Static_assert(CODEC_BF16 == FERRY_TYPE_BF16 && CODEC_FP16 == FERRY_TYPE_FP16 &&
                    CODEC_FP32 == FERRY_TYPE_FP32,
                "the kernels take a ferry_type");
-_Static_assert(LARGEST_CHUNK <= CODEC_MAX_CHUNK && CODEC_MAX_OVERHEAD <= SCRATCH_SLACK,
+_Static_assert(MAX_CHUNK <= CODEC_MAX_CHUNK && CODEC_MAX_OVERHEAD <= SCRATCH_SLACK,
                "a coded chunk fits its scratch buffer");
-_Static_assert(SIZES_OFFSET + MOST_SLOTS * sizeof(uint32_t) < RING_CONTROL_SIZE,
+_Static_assert(SIZES_OFFSET + MAX_SLOTS * sizeof(uint32_t) < RING_CONTROL_SIZE,
                "a ring holds the coded sizes");
 
 static const char *obstacle(const allocation *dst, const allocation *src)
@@ -32,7 +32,7 @@ static const char *obstacle(const allocation *dst, const allocation *src)
 static ferry_status load_kernels(const allocation *dst, const allocation *src)
 {
     if (endpoint_can(src->endpoint, CAN_REACH_HOST_MEMORY))
-        TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_RELAY));
+        TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_ZERO_COPY));
     TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_CODEC));
     return dst->endpoint->backend->module_load(dst->endpoint, MODULE_CODEC);
 }
@@ -47,13 +47,13 @@ static ferry_status launch_codec(transfer *t, stage *self, const chunk *piece, l
     call->groups = (uint32_t)divide_up(piece->size, CODEC_TILE_BYTES((size_t)t->chosen.type));
     call->args.size = piece->size;
     call->args.word[CODEC_TYPE] = t->chosen.type;
-    return self->endpoint->backend->launch(self->lane->queue, call);
+    return self->endpoint->backend->launch(self->pooled->queue, call);
 }
 
 static ferry_status clear_counters(transfer *t, stage *self)
 {
-    static const uint32_t zeros[MOST_SLOTS];
-    return lane_upload_table(t->engine, self->lane, ZEROED_TABLE, zeros, sizeof zeros);
+    static const uint32_t zeros[MAX_SLOTS];
+    return pooled_queue_upload_table(t->engine, self->pooled, ZEROED_TABLE, zeros, sizeof zeros);
 }
 
 static bool encodes_on_host(const stage *encoder)
@@ -70,19 +70,20 @@ static ferry_status encode(transfer *t, stage *self, const chunk *piece)
     launch call = {.kernel = KERNEL_ENCODE,
                    .dst = chunk_scratch(self, piece),
                    .src = chunk_source(t, piece),
-                   .aux = place_in(&self->lane->table, piece->slot * sizeof(uint32_t))};
+                   .aux = place_in(&self->pooled->table, piece->slot * sizeof(uint32_t))};
     TRY(launch_codec(t, self, piece, &call));
     if (encodes_on_host(self))
         return FERRY_OK;
     if (!endpoint_can(self->endpoint, CAN_REACH_HOST_MEMORY))
         return stage_copy(self, coded_size_place(t, piece), call.dst, sizeof(uint32_t));
     /* A copy this small would cost the copy engine a tenth of its time. */
-    launch tell = {.kernel = KERNEL_RELAY_WRITE,
-                   .groups = 1,
-                   .dst = coded_size_place(t, piece),
-                   .src = call.dst,
-                   .args = {.size = sizeof(uint32_t), .word[RELAY_TILE_SIZE] = sizeof(uint32_t)}};
-    return self->endpoint->backend->launch(self->lane->queue, &tell);
+    launch tell = {
+        .kernel = KERNEL_ZERO_COPY_WRITE,
+        .groups = 1,
+        .dst = coded_size_place(t, piece),
+        .src = call.dst,
+        .args = {.size = sizeof(uint32_t), .word[ZERO_COPY_TILE_SIZE] = sizeof(uint32_t)}};
+    return self->endpoint->backend->launch(self->pooled->queue, &tell);
 }
 
 static ferry_status send(transfer *t, stage *self, const chunk *piece)
@@ -125,27 +126,27 @@ static ferry_status decode(transfer *t, stage *self, const chunk *piece)
 
 void compressed_add_sending(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint;
-    t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, LARGEST_CHUNK), LARGEST_TILE);
-    t->chunk_unit = LARGEST_TILE;
-    stage *encoder = transfer_add_stage(t, src, LANE_ENCODE, encode);
+    endpoint *src = t->desc.src->endpoint;
+    t->chosen.tuned.chunk = round_up(min_size(t->chosen.tuned.chunk, MAX_CHUNK), MAX_TILE);
+    t->chunk_unit = MAX_TILE;
+    stage *encoder = transfer_add_stage(t, src, QUEUE_ENCODE, encode);
     encoder->uses_scratch = true;
     encoder->set_up = clear_counters;
-    t->last_reader = transfer_add_stage(t, src, LANE_OUT, send);
+    t->last_reader = transfer_add_stage(t, src, QUEUE_OUT, send);
     t->last_reader->needs_result = true;
 }
 
 void compressed_add_receiving(transfer *t)
 {
-    endpoint *dst = t->work.dst->endpoint;
-    t->first_writer = transfer_add_stage(t, dst, LANE_IN, receive);
-    transfer_add_stage(t, dst, LANE_DECODE, decode)->uses_scratch = true;
+    endpoint *dst = t->desc.dst->endpoint;
+    t->first_writer = transfer_add_stage(t, dst, QUEUE_IN, receive);
+    transfer_add_stage(t, dst, QUEUE_DECODE, decode)->uses_scratch = true;
 }
 
 static void build(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint;
-    endpoint *dst = t->work.dst->endpoint;
+    endpoint *src = t->desc.src->endpoint;
+    endpoint *dst = t->desc.dst->endpoint;
     t->wide_ring =
         src != dst && *src->device->uuid && strcmp(src->device->uuid, dst->device->uuid) == 0;
     transfer_add_ring(t, src, dst);

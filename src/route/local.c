@@ -39,10 +39,10 @@ static ferry_status copy_once(transfer *t, stage *self, const chunk *piece)
 
 static void build(transfer *t)
 {
-    if (on_host(t->work.dst))
-        packing_equip(transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, copy_once));
+    if (on_host(t->desc.dst))
+        packing_enable(transfer_add_stage(t, t->desc.src->endpoint, QUEUE_OUT, copy_once));
     else
-        packing_equip(transfer_add_stage(t, t->work.dst->endpoint, LANE_IN, copy_once));
+        packing_enable(transfer_add_stage(t, t->desc.dst->endpoint, QUEUE_IN, copy_once));
 }
 
 const route local_route = {.obstacle = obstacle, .is_plain = is_plain, .build = build};

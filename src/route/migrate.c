@@ -16,7 +16,7 @@ static const char *obstacle(const allocation *dst, const allocation *src)
 
 static ferry_status fill_scratch(transfer *t, stage *self, const chunk *piece)
 {
-    TRY(self->endpoint->backend->migrate(self->lane->queue, &self->lane->scratch[piece->slot],
+    TRY(self->endpoint->backend->migrate(self->pooled->queue, &self->pooled->scratch[piece->slot],
                                          false));
     return stage_copy(self, chunk_scratch(self, piece), chunk_source(t, piece), piece->size);
 }
@@ -29,16 +29,16 @@ static ferry_status read_scratch(transfer *t, stage *self, const chunk *piece)
 
 static ferry_status migrate_and_read_scratch(transfer *t, stage *self, const chunk *piece)
 {
-    TRY(self->endpoint->backend->migrate(self->lane->queue, &self[-1].lane->scratch[piece->slot],
-                                         true));
+    TRY(self->endpoint->backend->migrate(self->pooled->queue,
+                                         &self[-1].pooled->scratch[piece->slot], true));
     return read_scratch(t, self, piece);
 }
 
 static void build_with(transfer *t, stage_start *arrive)
 {
-    t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, LARGEST_CHUNK);
-    transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, fill_scratch)->uses_scratch = true;
-    transfer_add_stage(t, t->work.dst->endpoint, LANE_IN, arrive);
+    t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, MAX_CHUNK);
+    transfer_add_stage(t, t->desc.src->endpoint, QUEUE_OUT, fill_scratch)->uses_scratch = true;
+    transfer_add_stage(t, t->desc.dst->endpoint, QUEUE_IN, arrive);
 }
 
 static void build_explicit(transfer *t)

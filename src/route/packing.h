@@ -5,13 +5,13 @@
 #include "engine/transfer.h"
 
 /* Why a way that is open to the pair cannot take this job's shape, or NULL. */
-const char *packing_obstacle(method way, const job *work);
+const char *packing_obstacle(protocol_id protocol, const copy_desc *desc);
 
 /* What the way would spend on packing beyond its time for one run of as many bytes. */
-double packing_seconds(method way, const job *work);
+double packing_seconds(protocol_id protocol, const copy_desc *desc);
 
 /* Sets the plan's packing, and loads the kernels. Where none load, the copy engines do the work. */
-ferry_status packing_open(const job *work, plan *chosen);
+ferry_status packing_open(const copy_desc *desc, plan *chosen);
 
 /*
  * Before and after the route's own stages. Each adds a stage only for PACKING_SCRATCH, or for a
@@ -21,7 +21,7 @@ void packing_add_gather(transfer *t);
 void packing_add_scatter(transfer *t);
 
 /* Lets a stage call packing_move(). */
-void packing_equip(stage *mover);
+void packing_enable(stage *mover);
 
 /*
  * Moves a chunk on the stage's queue. Each end is the place given or, for NULL, the transfer's own

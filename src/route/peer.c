@@ -24,13 +24,13 @@ static void abandon(const allocation *dst, const allocation *src)
 
 static ferry_status push(transfer *t, stage *self, const chunk *piece)
 {
-    return self->endpoint->backend->peer_copy(self->lane->queue, chunk_destination(t, piece),
+    return self->endpoint->backend->peer_copy(self->pooled->queue, chunk_destination(t, piece),
                                               chunk_source(t, piece), piece->size);
 }
 
 static void build(transfer *t)
 {
-    transfer_add_stage(t, t->work.src->endpoint, LANE_OUT, push);
+    transfer_add_stage(t, t->desc.src->endpoint, QUEUE_OUT, push);
 }
 
 const route peer_route = {

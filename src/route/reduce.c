@@ -35,20 +35,20 @@ static ferry_status combine(transfer *t, stage *self, const chunk *piece)
     size_t group_bytes = endpoint_can(self->endpoint, CAN_BE_DEREFERENCED) ? 128 * KIB : 4 * KIB;
     launch call = {.kernel = kernel_for(how->type),
                    .groups = (uint32_t)divide_up(piece->size, group_bytes),
-                   .dst = place_in(t->work.dst, t->work.dst_offset + piece->offset),
+                   .dst = place_in(t->desc.dst, t->desc.dst_offset + piece->offset),
                    .src = chunk_scratch(self, piece),
                    .aux = place_in(how->operand, how->operand_offset + piece->offset),
                    .args = {.size = piece->size,
                             .word = {[REDUCE_TYPE] = how->type,
                                      [REDUCE_OPERATION] = how->operation,
                                      [REDUCE_DIVISOR] = how->divisor}}};
-    return self->endpoint->backend->launch(self->lane->queue, &call);
+    return self->endpoint->backend->launch(self->pooled->queue, &call);
 }
 
 void reduce_add(transfer *t, const reduction *how)
 {
     t->reducing = how;
-    t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, LARGEST_CHUNK);
-    t->scatterer = transfer_add_stage(t, t->work.dst->endpoint, LANE_AFTER_IN, combine);
+    t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, MAX_CHUNK);
+    t->scatterer = transfer_add_stage(t, t->desc.dst->endpoint, QUEUE_SCATTER, combine);
     t->scatterer->uses_scratch = true;
 }

@@ -19,9 +19,9 @@ typedef struct route {
 extern const route local_route, peer_route, staged_route, two_rings_route, compressed_route,
     zero_copy_route, migrate_route, migrate_implicit_route;
 
-const route *route_of(method way);
-bool route_needs_proof(method way, const allocation *dst, const allocation *src);
-ferry_status route_open(method way, const allocation *dst, const allocation *src);
+const route *route_of(protocol_id protocol);
+bool route_needs_proof(protocol_id protocol, const allocation *dst, const allocation *src);
+ferry_status route_open(protocol_id protocol, const allocation *dst, const allocation *src);
 
 /* Adds the plan's stages to the transfer. */
 void route_build(transfer *t);
@@ -34,7 +34,7 @@ void compressed_add_receiving(transfer *t);
 /* A plain copy on the stage's queue. */
 static inline ferry_status stage_copy(stage *self, place dst, place src, size_t size)
 {
-    return self->endpoint->backend->copy(self->lane->queue, dst, src, size);
+    return self->endpoint->backend->copy(self->pooled->queue, dst, src, size);
 }
 
 static inline bool on_host(const allocation *memory)

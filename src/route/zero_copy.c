@@ -1,5 +1,5 @@
 /* `zero-copy`: a kernel writes the ring and another reads it, tile by tile or chunk by chunk. */
-#include "kernel/relay.h"
+#include "kernel/zero_copy.h"
 #include "route/packing.h"
 #include "route/route.h"
 
@@ -19,8 +19,8 @@ static const char *obstacle(const allocation *dst, const allocation *src)
 
 static ferry_status load_kernels(const allocation *dst, const allocation *src)
 {
-    TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_RELAY));
-    return dst->endpoint->backend->module_load(dst->endpoint, MODULE_RELAY);
+    TRY(src->endpoint->backend->module_load(src->endpoint, MODULE_ZERO_COPY));
+    return dst->endpoint->backend->module_load(dst->endpoint, MODULE_ZERO_COPY);
 }
 
 static bool uses_flags(const transfer *t)
@@ -33,18 +33,18 @@ static size_t tile_size(const transfer *t)
     return uses_flags(t) ? t->chosen.tuned.tile : UNFLAGGED_TILE;
 }
 
-static ferry_status relay(transfer *t, stage *self, const chunk *piece, launch *call)
+static ferry_status launch_tiles(transfer *t, stage *self, const chunk *piece, launch *call)
 {
     size_t tile = tile_size(t);
-    call->groups = (uint32_t)min_size(divide_up(piece->size, tile), RELAY_MAX_GROUPS);
+    call->groups = (uint32_t)min_size(divide_up(piece->size, tile), ZERO_COPY_MAX_GROUPS);
     call->args.size = piece->size;
-    call->args.word[RELAY_TILE_SIZE] = tile;
+    call->args.word[ZERO_COPY_TILE_SIZE] = tile;
     if (uses_flags(t)) {
         call->aux = place_on_host(t->rings[0]->control);
-        call->args.word[RELAY_FLAG_BASE] =
+        call->args.word[ZERO_COPY_FLAG_BASE] =
             t->flag_base + piece->index * divide_up(t->chunk_size, tile);
     }
-    return self->endpoint->backend->launch(self->lane->queue, call);
+    return self->endpoint->backend->launch(self->pooled->queue, call);
 }
 
 static ferry_status write_tiles(transfer *t, stage *self, const chunk *piece)
@@ -55,34 +55,34 @@ static ferry_status write_tiles(transfer *t, stage *self, const chunk *piece)
         t->rings[0]->flag_base =
             t->flag_base + t->chunk_count * divide_up(t->chunk_size, tile_size(t));
     }
-    launch call = {.kernel = KERNEL_RELAY_WRITE,
+    launch call = {.kernel = KERNEL_ZERO_COPY_WRITE,
                    .dst = chunk_slot(t, 0, piece),
                    .src = chunk_source(t, piece)};
-    return relay(t, self, piece, &call);
+    return launch_tiles(t, self, piece, &call);
 }
 
 static ferry_status read_tiles(transfer *t, stage *self, const chunk *piece)
 {
-    launch call = {.kernel = KERNEL_RELAY_READ,
+    launch call = {.kernel = KERNEL_ZERO_COPY_READ,
                    .dst = chunk_destination(t, piece),
                    .src = chunk_slot(t, 0, piece)};
-    return relay(t, self, piece, &call);
+    return launch_tiles(t, self, piece, &call);
 }
 
 static void build(transfer *t)
 {
-    endpoint *src = t->work.src->endpoint;
-    endpoint *dst = t->work.dst->endpoint;
+    endpoint *src = t->desc.src->endpoint;
+    endpoint *dst = t->desc.dst->endpoint;
     /* Two contexts take turns on one card, and a spinning reader would waste its whole turn. */
     bool side_by_side = src == dst || src->device != dst->device;
     transfer_add_ring(t, src, dst);
-    if (t->work.layout) { /* a side that is one run is left to the copy engine */
-        packing_equip(transfer_add_stage(t, src, LANE_OUT, copy_to_ring));
-        packing_equip(transfer_add_stage(t, dst, LANE_IN, copy_from_ring));
+    if (t->desc.layout) { /* a side that is one run is left to the copy engine */
+        packing_enable(transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring));
+        packing_enable(transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring));
         return;
     }
-    transfer_add_stage(t, src, LANE_OUT, write_tiles);
-    transfer_add_stage(t, dst, LANE_IN, read_tiles)->follows_flags =
+    transfer_add_stage(t, src, QUEUE_OUT, write_tiles);
+    transfer_add_stage(t, dst, QUEUE_IN, read_tiles)->follows_flags =
         side_by_side && t->chosen.tuned.tile > 0;
 }
 

@@ -9,9 +9,9 @@
 #include <cmocka.h>
 
 #include "base/util.h"
-#include "bench/course.h"
-#include "bench/payload.h"
-#include "bench/shape.h"
+#include "tool/bench/course.h"
+#include "tool/bench/payload.h"
+#include "tool/bench/shape.h"
 
 /* Odd, and more than the checker reads back at once. */
 #define SIZE (4 * MIB + 4099)

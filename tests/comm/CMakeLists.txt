@@ -11,15 +11,15 @@ ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c
                       LIBRARIES ferry_test_crew fake_cuda ENVIRONMENT ${on_loopback})
 ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_crew
                       ENVIRONMENT ${on_loopback})
-ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c ${PROJECT_SOURCE_DIR}/src/comm/ucx.c
+ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c ${PROJECT_SOURCE_DIR}/src/comm/transport/ucx.c
                       LIBRARIES ferry_test_crew ENVIRONMENT ${on_loopback})
 target_include_directories(test_comm_dying_peer SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
-ferry_add_cmocka_test(comm_packets SOURCES test_packets.c ${PROJECT_SOURCE_DIR}/src/comm/mailbox.c
+ferry_add_cmocka_test(comm_packets SOURCES test_packets.c ${PROJECT_SOURCE_DIR}/src/comm/transport/mailbox.c
                       LIBRARIES ferry_test_support ENVIRONMENT ${on_loopback})
 
-set(cli ${PROJECT_SOURCE_DIR}/cli)
+set(cmd ${PROJECT_SOURCE_DIR}/tool/cmd)
 ferry_add_cmocka_test(comm_slow_nodes
-  SOURCES test_slow_nodes.c ${cli}/ranks/paths.c ${cli}/doctor/examination.c ${cli}/device_pairs.c
+  SOURCES test_slow_nodes.c ${cmd}/doctor/rank_paths.c ${cmd}/doctor/examination.c ${cmd}/device_pairs.c
   LIBRARIES ferry_bench ferry_machine)
 
 find_path(NCCL_INCLUDE_DIR nccl.h PATHS /usr/local/cuda/include)

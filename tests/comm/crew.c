@@ -14,11 +14,11 @@
 
 #include "base/clock.h"
 
-enum { PATIENCE_MS = 120000, LARGEST_GATHER = 16384 };
+enum { PATIENCE_MS = 120000, MAX_GATHER = 16384 };
 
 typedef struct mess {
     atomic_int arrivals, signals;
-    char trays[MOST_HANDS][LARGEST_GATHER];
+    char trays[MAX_HANDS][MAX_GATHER];
 } mess;
 
 static mess *common;
@@ -47,7 +47,7 @@ void crew_await(int signals)
 int crew_allgather(void *argument, const void *mine, void *all, size_t size)
 {
     hand *self = argument;
-    require(size <= LARGEST_GATHER);
+    require(size <= MAX_GATHER);
     memcpy(common->trays[self->rank], mine, size);
     crew_meet(self);
     for (int rank = 0; rank < self->size; rank++)
@@ -147,9 +147,9 @@ void crew_run(crew_spec spec)
     spec.devices = spec.devices ? spec.devices : "cuda:0";
     spec.timeout_ms = spec.timeout_ms ? spec.timeout_ms : 30000;
     common = mmap(NULL, sizeof *common, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    require(common != MAP_FAILED && spec.size <= MOST_HANDS);
-    pid_t children[MOST_HANDS] = {0};
-    bool reaped[MOST_HANDS] = {0};
+    require(common != MAP_FAILED && spec.size <= MAX_HANDS);
+    pid_t children[MAX_HANDS] = {0};
+    bool reaped[MAX_HANDS] = {0};
     fflush(NULL);
     for (int rank = 0; rank < spec.size; rank++) {
         children[rank] = fork();

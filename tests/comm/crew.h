@@ -10,7 +10,7 @@
 
 #include "support/block.h"
 
-enum { MOST_HANDS = 32 };
+enum { MAX_HANDS = 32 };
 
 typedef struct crew_spec crew_spec;
 

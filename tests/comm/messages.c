@@ -173,12 +173,12 @@ static void exchange_under_least_limit(hand *self)
     exchange_in_group(self, self->rank);
     pass_region(self);
     assert_ok(checked_all_reduce(self, 300001, 0));
-    require(usage_of(self->rig.context).peak_pinned_bytes <= LEAST_STAGING);
+    require(usage_of(self->rig.context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 TEST(the_least_staging_limit_is_enough)
 {
-    on_each_transport(exchange_under_least_limit, LEAST_STAGING);
+    on_each_transport(exchange_under_least_limit, MIN_STAGING);
 }
 
 static void pass_weights(hand *self)

@@ -1,7 +1,7 @@
 /* Compiles only if the bench's declarations agree with nccl.h. */
 #include <nccl.h>
 
-#include "bench/ranks/nccl_api.h"
+#include "tool/bench/ranks/nccl_api.h"
 
 #define CHECK_PROTOTYPE(name, ...) \
     _Static_assert(_Generic(&nccl##name, ncclResult_t(*)(__VA_ARGS__) : 1, default : 0), #name);

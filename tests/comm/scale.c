@@ -108,7 +108,7 @@ static void evict_a_shared_ring(hand *self)
 TEST(a_receiver_lets_go_of_a_ring_that_its_sender_has_freed)
 {
     crew_run((crew_spec){evict_a_shared_ring, .transport = FERRY_TRANSPORT_SHM,
-                         .staging_limit = LEAST_STAGING});
+                         .staging_limit = MIN_STAGING});
 }
 
 int run_scale(void)

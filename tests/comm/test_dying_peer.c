@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "comm/crew.h"
-#include "comm/ucx.h"
+#include "comm/transport/ucx.h"
 
 static _Atomic pid_t doomed;
 

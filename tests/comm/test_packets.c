@@ -2,7 +2,7 @@
  * What a rank does with bad packets. Both ranks are the test's own, in this process. Rank 1 is kept
  * from running, and the test reads its mailbox and writes to rank 0's in its name.
  */
-#include "api/call.h"
+#include "comm/call.h"
 #include "comm/internal.h"
 #include "support/test.h"
 
@@ -56,19 +56,19 @@ static void put(packet body)
 
 static packet await_packet(packet_kind kind)
 {
-    packet heard = {0};
-    for (int64_t deadline = clock_deadline(20000); heard.kind != kind;
+    packet received = {0};
+    for (int64_t deadline = clock_deadline(20000); received.kind != kind;
          require(clock_ns() < deadline))
-        if (!mailbox_take(&puppet->box, 0, &heard))
+        if (!mailbox_take(&puppet->box, 0, &received))
             ferry_request_wait(request, 1);
-    return heard;
+    return received;
 }
 
 static void start_receive(void)
 {
     assert_ok(ferry_receive(ranks[0], own, GUARD, SIZE, 1, 0, NULL, &request));
-    put(signed_packet((packet){.kind = PACKET_OFFER, .id = MESSAGE_ID, .offer.size = SIZE}));
-    await_packet(PACKET_ACCEPT);
+    put(signed_packet((packet){.kind = PACKET_RTS, .id = MESSAGE_ID, .rts.size = SIZE}));
+    await_packet(PACKET_CTS);
 }
 
 static packet start_packet(uint64_t chunk_size, uint64_t slot_count, uint64_t ring_size)
@@ -127,13 +127,13 @@ TEST(an_abort_is_believed_but_its_rank_and_text_are_checked)
 TEST(a_ring_out_of_range_is_refused)
 {
     int id = shared_ring.id;
-    const geometry cuts[] = {
+    const chunking cuts[] = {
         {0, 1, 1, RING_SIZE, id},
         {SIZE + 256, 1, 1, RING_SIZE, id},
         {UINT64_MAX, 1, 1, RING_SIZE, id},
         {1001, 1, 1, RING_SIZE, id},
         {256, 0, 1, RING_SIZE, id},
-        {256, MOST_SLOTS + 1, 1, RING_SIZE, id},
+        {256, MAX_SLOTS + 1, 1, RING_SIZE, id},
         {256, UINT64_C(1) << 56, 1, RING_SIZE, id},
         {4096, 2, 1, 4096, id},
         {SIZE, 1, 1, 16 * MIB, id},
@@ -160,8 +160,8 @@ TEST(a_chunk_out_of_range_or_turn_is_refused)
         put(chunk_packet(chunks[i][0], chunks[i][1]));
         expect_failure("sent a ");
     }
-    static const uint16_t kinds[] = {0, PACKET_CHUNK, PACKET_CREDIT, PACKET_ACCEPT,
-                                     PACKET_FAREWELL + 1};
+    static const uint16_t kinds[] = {0, PACKET_CHUNK, PACKET_CREDIT, PACKET_CTS,
+                                     PACKET_BYE_ACK + 1};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         begin();
         start_receive();
@@ -170,23 +170,23 @@ TEST(a_chunk_out_of_range_or_turn_is_refused)
     }
 }
 
-static uint64_t start_send(acceptance terms)
+static uint64_t start_send(cts_header cts)
 {
     assert_ok(ferry_send(ranks[0], own, GUARD, SIZE, 1, 0, NULL, &request));
-    uint64_t id = await_packet(PACKET_OFFER).id;
-    put(signed_packet((packet){.kind = PACKET_ACCEPT, .id = id, .accept = terms}));
+    uint64_t id = await_packet(PACKET_RTS).id;
+    put(signed_packet((packet){.kind = PACKET_CTS, .id = id, .cts = cts}));
     return id;
 }
 
 TEST(terms_and_credits_out_of_range_are_refused)
 {
-    static const acceptance impossible[] = {
-        {.largest_chunk = MIB, .transport = 99},
-        {.largest_chunk = MIB, .transport = FERRY_TRANSPORT_NET},
-        {.largest_chunk = MIB, .transport = FERRY_TRANSPORT_IPC},
-        {.largest_chunk = MIB, .transport = FERRY_TRANSPORT_LOCAL},
-        {.largest_chunk = MIB, .transport = FERRY_TRANSPORT_SHM, .flags = ACCEPT_CODED},
-        {.largest_chunk = 0, .transport = FERRY_TRANSPORT_SHM},
+    static const cts_header impossible[] = {
+        {.max_chunk = MIB, .transport = 99},
+        {.max_chunk = MIB, .transport = FERRY_TRANSPORT_NET},
+        {.max_chunk = MIB, .transport = FERRY_TRANSPORT_IPC},
+        {.max_chunk = MIB, .transport = FERRY_TRANSPORT_LOCAL},
+        {.max_chunk = MIB, .transport = FERRY_TRANSPORT_SHM, .flags = CTS_COMPRESSED},
+        {.max_chunk = 0, .transport = FERRY_TRANSPORT_SHM},
     };
     for (size_t i = 0; i < COUNT_OF(impossible); i++) {
         begin();
@@ -194,7 +194,7 @@ TEST(terms_and_credits_out_of_range_are_refused)
         expect_failure("out of range");
     }
     begin();
-    uint64_t id = start_send((acceptance){.largest_chunk = MIB, .transport = FERRY_TRANSPORT_SHM});
+    uint64_t id = start_send((cts_header){.max_chunk = MIB, .transport = FERRY_TRANSPORT_SHM});
     await_packet(PACKET_CHUNK);
     put(signed_packet((packet){.kind = PACKET_CREDIT, .id = id, .chunks.count = 2}));
     expect_failure("out of range");
@@ -203,7 +203,7 @@ TEST(terms_and_credits_out_of_range_are_refused)
 /* A receive keeps within its range whatever follows its acceptance. */
 TEST(damaged_packets_write_nothing_outside_the_receive)
 {
-    for (size_t round = 0; round < 3 * offsetof(geometry, ring_id); round++) {
+    for (size_t round = 0; round < 3 * offsetof(chunking, ring_id); round++) {
         begin();
         start_receive();
         packet steps[] = {start_packet(SIZE / 2, 2, RING_SIZE), chunk_packet(1, SIZE / 2),

@@ -1,8 +1,8 @@
 /* The doctor's verdict on given rates, since no test may depend on measured ones. */
 #include <stdio.h>
 
-#include "cli/ranks/paths.h"
 #include "support/test.h"
+#include "tool/cmd/doctor/rank_paths.h"
 
 enum { NODES = 4 };
 

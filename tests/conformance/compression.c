@@ -111,7 +111,7 @@ static void check_mixed_data(const site *dst, const site *src)
 {
     FOR_EACH_TYPE(type)
     {
-        parcel sent = compressed(parcel_of_range(0, 0, 3 * LEAST_STAGING), type, dst, src);
+        parcel sent = compressed(parcel_of_range(0, 0, 3 * MIN_STAGING), type, dst, src);
         unsigned char *noise = pattern_create(sent.bytes, type);
         size_t stripe = 5 * TILE_ELEMENTS * type / 2;
         for (size_t at = 0; at + stripe <= sent.bytes; at += 2 * stripe)
@@ -138,7 +138,7 @@ TEST(compressed_copies_lap_the_least_staging)
 {
     const site *device = rig_need_device(tight_rig());
     check_mixed_data(device, device);
-    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= LEAST_STAGING);
+    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 static void check_shapes(const site *dst, const site *src)

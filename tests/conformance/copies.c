@@ -31,23 +31,18 @@ TEST(every_pair_by_every_route)
 TEST(sizes_around_chunk_and_ring_boundaries)
 {
     enum { CHUNK = 32 * 1024 };
-    static const size_t sizes[] = {CHUNK - 1,
-                                   CHUNK,
-                                   CHUNK + 1,
-                                   2 * CHUNK,
-                                   LEAST_STAGING,
-                                   LEAST_STAGING + 1,
-                                   3 * LEAST_STAGING - 1};
+    static const size_t sizes[] = {CHUNK - 1,   CHUNK,           CHUNK + 1,          2 * CHUNK,
+                                   MIN_STAGING, MIN_STAGING + 1, 3 * MIN_STAGING - 1};
     FOR_EACH_PAIR (tight_rig(), dst, src)
         check_sizes(dst, src, sizes, COUNT_OF(sizes), CHUNK);
-    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= LEAST_STAGING);
+    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 TEST(a_chunk_size_may_be_odd_or_beyond_the_ring)
 {
     FOR_EACH_PAIR (tight_rig(), dst, src) {
         check_sizes(dst, src, &(size_t){50 * KIB}, 1, 4099);
-        check_sizes(dst, src, &(size_t){LEAST_STAGING + 9}, 1, SIZE_MAX);
+        check_sizes(dst, src, &(size_t){MIN_STAGING + 9}, 1, SIZE_MAX);
     }
 }
 
@@ -151,7 +146,7 @@ TEST(random_copies_from_eight_threads)
 TEST(random_copies_that_contend_for_the_least_staging)
 {
     copy_from_threads(tight_rig());
-    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= LEAST_STAGING);
+    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 TEST(a_warm_copy_allocates_nothing)

@@ -12,7 +12,7 @@ const rig *usual_rig(void)
 
 const rig *tight_rig(void)
 {
-    ferry_options options = {.size = sizeof options, .staging_limit = LEAST_STAGING};
+    ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     if (!tight.context)
         rig_open(&tight, &options, NULL);
     return &tight;

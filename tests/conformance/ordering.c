@@ -114,7 +114,7 @@ TEST(small_copies_on_created_streams)
 
 TEST(copies_that_lap_the_ring_on_created_streams)
 {
-    check_all_pairs(tight_rig(), 2 * LEAST_STAGING + 3, LANE_CREATED);
+    check_all_pairs(tight_rig(), 2 * MIN_STAGING + 3, LANE_CREATED);
 }
 
 TEST(legacy_streams_and_queues_out_of_order)

@@ -202,7 +202,7 @@ TEST(options_from_another_version)
 TEST(context_options_out_of_range)
 {
     ferry_context *context = NULL;
-    ferry_options cramped = {.size = sizeof cramped, .staging_limit = LEAST_STAGING - 1};
+    ferry_options cramped = {.size = sizeof cramped, .staging_limit = MIN_STAGING - 1};
     ferry_options flagged = {.size = sizeof flagged, .flags = 1U << 31};
     assert_refused(ferry_open(&cramped, &context), FERRY_INVALID, "staging");
     assert_refused(ferry_open(&flagged, &context), FERRY_INVALID, "flag");

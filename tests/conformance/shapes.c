@@ -40,8 +40,8 @@ TEST(chunks_that_cut_rows_and_blocks)
 TEST(shapes_that_lap_the_least_staging)
 {
     FOR_EACH_PAIR (tight_rig(), dst, src)
-        check_routes(dst, src, 3 * LEAST_STAGING, 0);
-    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= LEAST_STAGING);
+        check_routes(dst, src, 3 * MIN_STAGING, 0);
+    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 /* In a context of its own, since a context keeps the device memory that the list took. */

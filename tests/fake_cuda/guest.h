@@ -11,9 +11,9 @@ typedef struct guest_kernel {
     void (*run)(void *out, const void *in, const void *arguments, unsigned grid_y);
 } guest_kernel;
 
-enum { MOST_GUEST_KERNELS = 16 };
+enum { MAX_GUEST_KERNELS = 16 };
 
 /* The library defines it. Unused entries are zero. */
-extern const guest_kernel guest_kernels[MOST_GUEST_KERNELS];
+extern const guest_kernel guest_kernels[MAX_GUEST_KERNELS];
 
 #endif

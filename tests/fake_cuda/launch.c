@@ -18,7 +18,7 @@ struct CUfunc_st {
 
 struct CUmod_st {
     object header;
-    struct CUfunc_st functions[KERNEL_COUNT + MOST_GUEST_KERNELS];
+    struct CUfunc_st functions[KERNEL_COUNT + MAX_GUEST_KERNELS];
     size_t count;
 };
 
@@ -27,7 +27,7 @@ static void add_guests(CUmodule module, const char *image)
     const char *path = getenv("FAKE_CUDA_KERNELS");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     const guest_kernel *guests = library ? dlsym(library, "guest_kernels") : NULL;
-    for (size_t i = 0; guests && i < MOST_GUEST_KERNELS && guests[i].name; i++)
+    for (size_t i = 0; guests && i < MAX_GUEST_KERNELS && guests[i].name; i++)
         if (strstr(image, guests[i].name))
             module->functions[module->count++] =
                 (struct CUfunc_st){module, guests[i].name, .guest = &guests[i]};

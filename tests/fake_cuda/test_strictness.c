@@ -3,7 +3,7 @@
 
 #include "fake_cuda/state.h"
 #include "kernel/kernels.h"
-#include "kernel/relay.h"
+#include "kernel/zero_copy.h"
 #include "support/test.h"
 
 enum { DEVICES = 10, SIZE = 4096 };
@@ -25,7 +25,7 @@ static int set_up(void **state __attribute__((unused)))
         assert_driver(cuStreamCreate(&streams[i], CU_STREAM_NON_BLOCKING));
         assert_driver(cuMemAlloc_v2(&memory[i], SIZE));
     }
-    assert_driver(cuMemHostAlloc((void **)&pinned, SIZE + RELAY_AUX_SIZE, 0));
+    assert_driver(cuMemHostAlloc((void **)&pinned, SIZE + ZERO_COPY_AUX_SIZE, 0));
     return 0;
 }
 
@@ -54,7 +54,7 @@ static void send_by_peer_copy(unsigned char value)
     assert_driver(cuStreamSynchronize(streams[0]));
 }
 
-static unsigned count_wrong_relays(bool wait)
+static unsigned count_wrong_zero_copies(bool wait)
 {
     CUevent left = NULL;
     assert_driver(cuEventCreate(&left, CU_EVENT_DISABLE_TIMING));
@@ -74,8 +74,8 @@ static unsigned count_wrong_relays(bool wait)
 
 TEST(a_missing_wait_gives_wrong_bytes)
 {
-    assert_int_equal(count_wrong_relays(true), 0);
-    assert_true(count_wrong_relays(false) > 0);
+    assert_int_equal(count_wrong_zero_copies(true), 0);
+    assert_true(count_wrong_zero_copies(false) > 0);
 }
 
 TEST(faults_strike_only_direct_copies)
@@ -134,9 +134,10 @@ static void launch_relay(int device, kernel_id id, CUdeviceptr dst, CUdeviceptr 
     CUmodule module = NULL;
     CUfunction function = NULL;
     CUdeviceptr flags = (uintptr_t)pinned + SIZE;
-    kernel_args args = {.size = SIZE, .word = {[RELAY_TILE_SIZE] = 256, [RELAY_FLAG_BASE] = 1}};
+    kernel_args args = {.size = SIZE,
+                        .word = {[ZERO_COPY_TILE_SIZE] = 256, [ZERO_COPY_FLAG_BASE] = 1}};
     assert_driver(cuCtxSetCurrent(contexts[device]));
-    assert_driver(cuModuleLoadData(&module, kernel_modules[MODULE_RELAY].ptx));
+    assert_driver(cuModuleLoadData(&module, kernel_modules[MODULE_ZERO_COPY].ptx));
     assert_int_equal(cuModuleGetFunction(&function, module, "absent"), CUDA_ERROR_NOT_FOUND);
     assert_driver(cuModuleGetFunction(&function, module, kernel_table[id].name));
     assert_driver(cuLaunchKernel(function, 4, 1, 1, KERNEL_GROUP_SIZE, 1, 1, 0, streams[device],
@@ -145,11 +146,11 @@ static void launch_relay(int device, kernel_id id, CUdeviceptr dst, CUdeviceptr 
 
 TEST(a_stalled_kernel_resumes)
 {
-    if (!*kernel_modules[MODULE_RELAY].ptx)
+    if (!*kernel_modules[MODULE_ZERO_COPY].ptx)
         skip_test();
     assert_driver(cuMemsetD8Async(memory[0], 7, SIZE, streams[0]));
-    launch_relay(1, KERNEL_RELAY_READ, memory[1], (uintptr_t)pinned);
-    launch_relay(0, KERNEL_RELAY_WRITE, (uintptr_t)pinned, memory[0]);
+    launch_relay(1, KERNEL_ZERO_COPY_READ, memory[1], (uintptr_t)pinned);
+    launch_relay(0, KERNEL_ZERO_COPY_WRITE, (uintptr_t)pinned, memory[0]);
     assert_int_equal(byte_of_device_1(SIZE - 1), 7);
 }
 

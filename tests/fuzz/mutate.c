@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "fuzz/target.h"
 
-enum { HEAD = 400, MOST_EDITS = 8 };
+enum { HEAD = 400, MAX_EDITS = 8 };
 
 static unsigned short seed[3] = {1};
 
@@ -46,7 +46,7 @@ static void run_mutations(const uint8_t *sample, size_t sample_size)
     for (size_t round = 0; round < ROUNDS; round++) {
         size_t size = sample_size;
         memcpy(mutant, sample, size);
-        for (size_t edits = 1 + below(1 + below(MOST_EDITS)); edits > 0; edits--)
+        for (size_t edits = 1 + below(1 + below(MAX_EDITS)); edits > 0; edits--)
             size = edit(mutant, size);
         LLVMFuzzerTestOneInput(mutant, size);
     }

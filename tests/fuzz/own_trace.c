@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "fuzz/target.h"
-#include "profile/readers.h"
-#include "profile/what_if.h"
+#include "tool/profile/readers.h"
+#include "tool/profile/what_if.h"
 
 size_t fuzz_sample(size_t index, uint8_t sample[SAMPLE_CAPACITY])
 {

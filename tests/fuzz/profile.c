@@ -6,8 +6,8 @@
 #include <zlib.h>
 
 #include "fuzz/target.h"
-#include "profile/readers.h"
-#include "profile/verdict.h"
+#include "tool/profile/readers.h"
+#include "tool/profile/verdict.h"
 
 static const char *const texts[] = {
     "{\"traceEvents\": [{\"ph\": \"X\", \"cat\": \"gpu_memcpy\", \"name\": \"Memcpy DtoH (Device "

@@ -1,5 +1,5 @@
 /* The tensor readers, on any bytes: they give some of the file, or a sentence. */
-#include "cli/tensor/tensor.h"
+#include "tool/bench/tensor/tensor.h"
 
 #include <string.h>
 

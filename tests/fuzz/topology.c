@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/machine_advice.h"
-#include "plan/machine_plan.h"
-#include "plan/sharing.h"
-#include "topology/readers.h"
+#include "tool/model/machine_advice.h"
+#include "tool/model/machine_plan.h"
+#include "tool/model/sharing.h"
+#include "tool/topology/readers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -20,7 +20,7 @@ static ferry_status read_input(const uint8_t *data, size_t size, assembly *into)
 #else
     FILE *stream = fmemopen((void *)data, size, "r");
     line_reader *input = NULL;
-    if (stream && lines_open_stream(stream, "input", LARGEST_TOPOLOGY_FILE, &input) == FERRY_OK)
+    if (stream && lines_open_stream(stream, "input", MAX_TOPOLOGY_FILE, &input) == FERRY_OK)
         status = read_any_format(input, into);
     lines_close(input);
     if (stream)
@@ -33,7 +33,7 @@ static void plan_with(machine *m)
 {
     machine_conclude(m);
     size_t count = min_size(m->gpu_count, 4);
-    size_t picked[MOST_GPUS];
+    size_t picked[MAX_GPUS];
     for (size_t gpu = 0; gpu < count; gpu++)
         advise_nic(m, gpu);
     advise_gpus(m, count, 2, JOB_PEER, picked);

@@ -14,4 +14,4 @@
 LBM_KERNELS(ADAPT)
 
 #define ROW(name) {"lbm_" #name, sizeof(kernel_args), run_##name},
-const guest_kernel guest_kernels[MOST_GUEST_KERNELS] = {LBM_KERNELS(ROW)};
+const guest_kernel guest_kernels[MAX_GUEST_KERNELS] = {LBM_KERNELS(ROW)};

@@ -1,8 +1,8 @@
 /* The machine planner's choices and the sharing model's times, for rates that the tests give. */
 #include "support/test.h"
 
-#include "plan/machine_plan.h"
-#include "plan/sharing.h"
+#include "tool/model/machine_plan.h"
+#include "tool/model/sharing.h"
 
 #define GIGABYTE ((size_t)1000000000)
 #define AUTO FERRY_ROUTE_AUTO

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "profile/sweep.h"
-#include "profile/verdict.h"
+#include "tool/profile/sweep.h"
+#include "tool/profile/verdict.h"
 
 static profile *new_profile(void)
 {

@@ -36,7 +36,7 @@ static void fail_nth_transfer(trial *attempt, const char *fault, uint64_t n, boo
 /* `sticky` errors kill the context, so each gets a machine of its own. Gives the copy's length. */
 static uint64_t check_error(size_t dst, size_t src, ferry_route route, bool sticky, uint64_t n)
 {
-    ferry_options options = {.size = sizeof options, .staging_limit = LEAST_STAGING};
+    ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     machine_open("", &options, NULL);
     block to = block_alloc(&machine.sites[dst], SIZE);
     block from = block_alloc(&machine.sites[src], SIZE);

@@ -117,11 +117,11 @@ static void check_exchange(uint64_t seed)
 
 TEST(a_ring_of_eight_exchanges_halos_through_the_least_staging)
 {
-    ferry_options options = {.size = sizeof options, .staging_limit = LEAST_STAGING};
+    ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     machine_open("", &options, "cuda:0,cuda:1,cuda:2,cuda:3,cuda:4,cuda:5,cuda:6,cuda:7");
     for (uint64_t seed = 0; seed < SEEDS; seed++)
         check_exchange(first_seed() * SEEDS + seed);
-    assert_in_range(usage_of(machine.context).peak_pinned_bytes, 1, LEAST_STAGING);
+    assert_in_range(usage_of(machine.context).peak_pinned_bytes, 1, MIN_STAGING);
     machine_close();
 }
 

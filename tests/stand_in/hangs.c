@@ -54,7 +54,7 @@ static void get_stuck(trial *attempt)
 
 TEST(a_pool_lost_to_a_stuck_copy_refuses_the_next)
 {
-    ferry_options options = {.size = sizeof options, .staging_limit = LEAST_STAGING};
+    ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     machine_open("", &options, NULL);
     static notice released;
     site noticed = *gpu0;

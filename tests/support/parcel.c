@@ -2,7 +2,7 @@
 
 #include "support/weights.h"
 
-enum { GUARD = 67, MOST_PIECES = 3000, MOST_OFFSET = 300 };
+enum { GUARD = 67, MAX_PIECES = 3000, MAX_OFFSET = 300 };
 
 static parcel parcel_with(parcel_kind kind, size_t count)
 {
@@ -67,7 +67,7 @@ static void shuffle(ferry_block *blocks, size_t count, uint64_t *state)
 /* Gives the blocks places on one side in their present order: packed, or with gaps. */
 static void place(parcel *list, bool in_source, bool packed, size_t unit, uint64_t *state)
 {
-    size_t next = random_below(state, MOST_OFFSET) * unit;
+    size_t next = random_below(state, MAX_OFFSET) * unit;
     for (ferry_block *each = list->pieces; each < list->pieces + list->count; each++) {
         bool steps_back = in_source && !packed && random_below(state, 8) == 0;
         *(in_source ? &each->src_offset : &each->dst_offset) = steps_back ? next / 2 : next;
@@ -96,7 +96,7 @@ parcel parcel_of_list(uint64_t seed, size_t count, size_t longest)
 
 static ferry_strides random_strides(const ferry_region *region, size_t unit, uint64_t *state)
 {
-    ferry_strides side = {.offset = random_below(state, MOST_OFFSET) * unit};
+    ferry_strides side = {.offset = random_below(state, MAX_OFFSET) * unit};
     if (random_below(state, 4))
         side.row_pitch = region->row_bytes + random_scale(state, 16) * unit;
     /* The least slice pitch leaves out the gap after the last row. */
@@ -121,12 +121,12 @@ parcel parcel_random(parcel_kind kind, uint64_t seed, size_t most_bytes)
 {
     uint64_t state = seed * UINT64_C(0x9e3779b97f4a7c15);
     size_t piece = random_scale(&state, most_bytes / 2);
-    size_t most = min_size(most_bytes / piece, MOST_PIECES);
+    size_t most = min_size(most_bytes / piece, MAX_PIECES);
     size_t count = random_below(&state, 2) ? most : random_scale(&state, most);
-    size_t offset = random_below(&state, MOST_OFFSET);
+    size_t offset = random_below(&state, MAX_OFFSET);
     parcel made;
     if (kind == PARCEL_FLAT)
-        made = parcel_of_range(offset, random_below(&state, MOST_OFFSET), piece * count);
+        made = parcel_of_range(offset, random_below(&state, MAX_OFFSET), piece * count);
     else if (kind == PARCEL_REGION)
         made = random_region(&state, piece, count);
     else

@@ -9,7 +9,7 @@
 #include "backend/opencl/driver.h"
 #include "support/test.h"
 
-#define LEAST_STAGING (512 * KIB)
+#define MIN_STAGING (512 * KIB)
 
 /* A device, or one kind of host memory. */
 typedef struct site {

@@ -1,5 +1,5 @@
 add_library(fake_nvml SHARED fake_nvml.c)
-target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 
 # The test NVML comes before any real one, and hwloc reads a fixture in place of this machine.
@@ -8,7 +8,7 @@ set(machine
     HWLOC_COMPONENTS=xml
     HWLOC_XMLFILE=${CMAKE_CURRENT_SOURCE_DIR}/fixtures/two-sockets.xml)
 
-ferry_add_cmocka_test(topology_lines SOURCES test_lines.c)
+ferry_add_cmocka_test(topology_lines SOURCES test_lines.c LIBRARIES ferry_tool_common)
 ferry_add_cmocka_test(topology_discovery SOURCES test_discovery.c LIBRARIES ferry_topology
                       ENVIRONMENT ${machine})
 add_dependencies(test_topology_discovery fake_nvml)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "topology/nvml_api.h"
+#include "tool/topology/nvml_api.h"
 
 #define DECLARE(name, ...) int nvml##name(__VA_ARGS__);
 NVML_FUNCTIONS(DECLARE)

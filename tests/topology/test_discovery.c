@@ -1,7 +1,7 @@
 /* Discovery on fixtures/two-sockets.xml, with the test NVML. */
 #include "support/test.h"
 
-#include "topology/machine.h"
+#include "tool/topology/machine.h"
 
 static const visible_gpu gpus[] = {
     {"cuda:0", "Test", "fa4e:01:00.0", "a"},   {"cuda:1", "Test", "fa4e:02:00.0", "b"},

@@ -1,6 +1,6 @@
 #include "support/test.h"
 
-#include "base/lines.h"
+#include "tool/common/lines.h"
 
 typedef struct outcome {
     ferry_status status;
@@ -49,7 +49,7 @@ TEST(utf16_becomes_utf8)
 
 TEST(a_long_line_comes_in_pieces_and_the_limit_holds)
 {
-    size_t size = 2 * LONGEST_LINE + 5;
+    size_t size = 2 * MAX_LINE + 5;
     char *input = malloc(size);
     require(input);
     memset(input, 'x', size);

@@ -2,7 +2,7 @@ find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 add_library(fake_cupti SHARED fake_cupti.c)
 target_include_directories(fake_cupti PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src
-                           ${PROJECT_SOURCE_DIR}/include)
+                           ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_link_libraries(fake_cupti PRIVATE Threads::Threads)
 set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti-stand-in)
 add_library(fake_ferry SHARED fake_ferry.c)

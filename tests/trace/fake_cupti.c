@@ -7,17 +7,17 @@
 #include <unistd.h>
 
 /* Longer than any record that the tracer declares, as the real ones are. */
-enum { RECORD_SIZE = 208, MOST_RECORDS = 1024, MOST_CALL_IDS = 1024, INVALID_PARAMETER = 1 };
+enum { RECORD_SIZE = 208, MAX_RECORDS = 1024, MAX_CALL_IDS = 1024, INVALID_PARAMETER = 1 };
 
 /* NOLINTBEGIN(readability-non-const-parameter): CUPTI's signatures. */
 #define DECLARE_EXPORT(name, ...) uint32_t cupti##name(__VA_ARGS__);
 CUPTI_FUNCTIONS(DECLARE_EXPORT)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint8_t queued[MOST_RECORDS][RECORD_SIZE];
+static uint8_t queued[MAX_RECORDS][RECORD_SIZE];
 static size_t queued_count;
 static uint64_t enabled_kinds;
-static bool enabled_calls[MOST_CALL_IDS];
+static bool enabled_calls[MAX_CALL_IDS];
 static pti_callback *callback;
 static pti_buffer_request *request_buffer;
 static pti_buffer_done *return_buffer;
@@ -27,7 +27,7 @@ static uint64_t current_time;
 void fake_cupti_record(const pti_activity *record, size_t size)
 {
     pthread_mutex_lock(&lock);
-    if (queued_count == MOST_RECORDS)
+    if (queued_count == MAX_RECORDS)
         dropped++;
     else if (enabled_kinds >> record->kind & 1)
         memcpy(queued[queued_count++], record, size);
@@ -99,7 +99,7 @@ uint32_t cuptiSubscribe(void **subscriber, pti_callback *function, void *user)
 uint32_t cuptiEnableCallback(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id)
 {
     (void)subscriber;
-    if (domain != PTI_CB_DOMAIN_DRIVER_API || id >= MOST_CALL_IDS)
+    if (domain != PTI_CB_DOMAIN_DRIVER_API || id >= MAX_CALL_IDS)
         return INVALID_PARAMETER;
     enabled_calls[id] = enable;
     return PTI_SUCCESS;

@@ -2,7 +2,7 @@
 #ifndef FERRY_TESTS_FAKE_CUPTI_H
 #define FERRY_TESTS_FAKE_CUPTI_H
 
-#include "trace/cupti.h"
+#include "preload/cupti/cupti.h"
 
 /* Delivered at the next flush, if its kind is enabled. */
 void fake_cupti_record(const pti_activity *record, size_t size);

@@ -14,13 +14,13 @@
 #include "base/util.h"
 #include "trace/fake_cupti.h"
 
-enum { MOST_NUMBERS = 6, DEVICE_ADDRESS = 0x1000 };
+enum { MAX_NUMBERS = 6, DEVICE_ADDRESS = 0x1000 };
 #define EPOCH UINT64_C(1700000000000000000)
 
 int fake_ferry_pin(const uintptr_t *parameters);
 
 typedef struct step {
-    uintptr_t numbers[MOST_NUMBERS];
+    uintptr_t numbers[MAX_NUMBERS];
     const char *text; /* what follows them */
     uint32_t order;
 } step;
@@ -172,7 +172,7 @@ static bool play(char *text, uint32_t order)
     size_t length = strcspn(text, " ");
     step s = {.order = order};
     char *rest = text + length;
-    for (size_t i = 0; i < MOST_NUMBERS; i++)
+    for (size_t i = 0; i < MAX_NUMBERS; i++)
         s.numbers[i] = strtoull(rest, &rest, 0);
     s.text = rest + strspn(rest, " ");
     for (size_t i = 0; i < COUNT_OF(actions); i++) {

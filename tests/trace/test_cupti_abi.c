@@ -1,8 +1,8 @@
 /* The tracer's own declarations of CUPTI agree with the toolkit's. */
 #include <cupti.h>
 
+#include "preload/cupti/cupti.h"
 #include "support/test.h"
-#include "trace/cupti.h"
 
 #define SAME_FIELD(ours, our_field, theirs, their_field)                         \
     (assert_int_equal(offsetof(ours, our_field), offsetof(theirs, their_field)), \

@@ -219,9 +219,9 @@ const backend cuda_backend = {
     .peer_connect = cuda_peer_connect,
     .peer_disconnect = cuda_peer_disconnect,
     .peer_copy = cuda_copy,
-    .share = cuda_share,
-    .import = cuda_import,
-    .unimport = cuda_unimport,
+    .ipc_export = cuda_ipc_export,
+    .ipc_open = cuda_ipc_open,
+    .ipc_close = cuda_ipc_close,
     .module_load = cuda_module_load,
     .launch = cuda_launch,
 };

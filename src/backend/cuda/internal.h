@@ -104,9 +104,9 @@ ferry_status cuda_peer_connect(endpoint *src, const allocation *dst);
 void cuda_peer_disconnect(endpoint *src, endpoint *dst);
 
 /* ipc.c */
-ferry_status cuda_share(const allocation *memory, shared_memory *out);
-ferry_status cuda_import(const shared_memory *lent, allocation *out);
-void cuda_unimport(allocation *memory);
+ferry_status cuda_ipc_export(const allocation *memory, ipc_handle *out);
+ferry_status cuda_ipc_open(const ipc_handle *ipc, allocation *out);
+void cuda_ipc_close(allocation *memory);
 
 /* launch.c */
 ferry_status cuda_module_load(endpoint *base, module_id module);

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/internal.h"
 
-_Static_assert(sizeof(CUipcMemHandle) == sizeof((shared_memory *)0)->handle, "the handle fits");
+_Static_assert(sizeof(CUipcMemHandle) == sizeof((ipc_handle *)0)->handle, "the handle fits");
 
 static ferry_status ask_allocation(CUdeviceptr address, CUdeviceptr *start, size_t *size,
                                    unsigned long long *id)
@@ -20,7 +20,7 @@ static ferry_status get_handle(const endpoint *at, CUdeviceptr start, CUipcMemHa
     RETURN_CUDA_CALL(at, IpcGetMemHandle, handle, start);
 }
 
-ferry_status cuda_share(const allocation *memory, shared_memory *out)
+ferry_status cuda_ipc_export(const allocation *memory, ipc_handle *out)
 {
     if (!cu.IpcGetMemHandle || !cu.IpcOpenMemHandle)
         return fail(FERRY_UNSUPPORTED, "this CUDA driver has no IPC");
@@ -35,7 +35,7 @@ ferry_status cuda_share(const allocation *memory, shared_memory *out)
     CUipcMemHandle handle;
     TRY(ask_allocation(memory->address, &start, &size, &id));
     TRY(get_handle(memory->endpoint, start, &handle));
-    *out = (shared_memory){.id = id, .offset = memory->address - start};
+    *out = (ipc_handle){.id = id, .offset = memory->address - start};
     memcpy(out->handle, &handle, sizeof handle);
     return FERRY_OK;
 }
@@ -45,7 +45,7 @@ static ferry_status open_handle(const endpoint *at, CUipcMemHandle handle, CUdev
     RETURN_CUDA_CALL(at, IpcOpenMemHandle, address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 }
 
-ferry_status cuda_import(const shared_memory *lent, allocation *out)
+ferry_status cuda_ipc_open(const ipc_handle *ipc, allocation *out)
 {
     if (!cu.IpcOpenMemHandle)
         return fail(FERRY_UNSUPPORTED, "this CUDA driver has no IPC");
@@ -54,19 +54,19 @@ ferry_status cuda_import(const shared_memory *lent, allocation *out)
     CUdeviceptr start = 0;
     size_t size = 0;
     unsigned long long id;
-    memcpy(&handle, lent->handle, sizeof handle);
+    memcpy(&handle, ipc->handle, sizeof handle);
     TRY(open_handle(out->endpoint, handle, &address));
     out->base = cuda_as_pointer(address);
     out->address = (uintptr_t)address;
     /* The size is the driver's word, not the lender's. */
     ferry_status status = ask_allocation(address, &start, &size, &id);
     if (status != FERRY_OK)
-        cuda_unimport(out);
+        cuda_ipc_close(out);
     out->size = size ? start + size - address : 0;
     return status;
 }
 
-void cuda_unimport(allocation *memory)
+void cuda_ipc_close(allocation *memory)
 {
     cuda_scope scope;
     if (cuda_enter(memory->endpoint->native, &scope) == FERRY_OK) {

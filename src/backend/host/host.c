@@ -17,7 +17,7 @@ enum { QUEUE_LENGTH = 16 };
 
 typedef struct host_endpoint {
     endpoint base;
-    workers *team;
+    workers *threads;
 } host_endpoint;
 
 typedef struct command {
@@ -26,7 +26,7 @@ typedef struct command {
 } command;
 
 typedef struct host_queue {
-    workers *team;
+    workers *threads;
     uint64_t submitted, retired;
     command commands[QUEUE_LENGTH];
 } host_queue;
@@ -60,7 +60,7 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
     host_endpoint *at = calloc(1, sizeof *at);
     if (!at)
         return fail(FERRY_NO_MEMORY, "no memory for the host's endpoint");
-    ferry_status status = workers_create(config->host_threads, &at->team);
+    ferry_status status = workers_create(config->host_threads, &at->threads);
     if (status != FERRY_OK) {
         free(at);
         return status;
@@ -75,7 +75,7 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
 
 static void endpoint_close(endpoint *at)
 {
-    workers_destroy(((host_endpoint *)at)->team);
+    workers_destroy(((host_endpoint *)at)->threads);
     free(at);
 }
 
@@ -118,7 +118,7 @@ static ferry_status queue_create(endpoint *at, queue **out)
     host_queue *q = calloc(1, sizeof *q);
     if (!q)
         return fail(FERRY_NO_MEMORY, "no memory for a host queue");
-    q->team = ((host_endpoint *)at)->team;
+    q->threads = ((host_endpoint *)at)->threads;
     *out = (queue *)q;
     return FERRY_OK;
 }
@@ -129,7 +129,7 @@ static bool reached(host_queue *q, uint64_t position)
     for (; q->retired < position; q->retired++) {
         task *work = &q->commands[q->retired % QUEUE_LENGTH].work;
         if (!task_done(work)) {
-            workers_help(q->team, work);
+            workers_help(q->threads, work);
             return false;
         }
     }
@@ -193,7 +193,7 @@ static void submit(host_queue *q, const launch *call, size_t pieces,
     next->call = *call;
     next->work.run = run;
     next->work.pieces = pieces;
-    workers_submit(q->team, &next->work);
+    workers_submit(q->threads, &next->work);
 }
 
 static void copy_piece(const task *work, size_t piece)

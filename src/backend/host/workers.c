@@ -17,7 +17,7 @@ struct workers {
     _Atomic(task *) first; /* tasks with unclaimed pieces, oldest first */
     uint32_t wanted, started;
     bool stopping;
-    pthread_t threads[MOST_HOST_THREADS];
+    pthread_t threads[MAX_HOST_THREADS];
 };
 
 ferry_status workers_create(uint32_t threads, workers **out)

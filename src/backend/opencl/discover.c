@@ -15,7 +15,7 @@ enum {
     DEVICE_PCI_DOMAIN_NV = 0x400A,
     DEVICE_TOPOLOGY_AMD = 0x4037,
 };
-enum { MOST_PLATFORMS = 32, MOST_DEVICES = 256 };
+enum { MAX_PLATFORMS = 32, MAX_DEVICES = 256 };
 
 static bool ask(cl_device_id id, cl_device_info what, void *answer, size_t size)
 {
@@ -133,22 +133,22 @@ static void describe(cl_platform_id platform, cl_device_id id, device *out)
 
 static ferry_status list_devices(device *list, size_t *count)
 {
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
-    if (cl.GetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count) != CL_SUCCESS ||
+    if (cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) != CL_SUCCESS ||
         platform_count == 0)
         return fail(FERRY_NOT_FOUND,
                     "the OpenCL loader finds no driver: /etc/OpenCL/vendors names none that loads");
-    for (size_t p = 0; p < min_size(platform_count, MOST_PLATFORMS) && *count < MOST_DEVICES; p++) {
-        cl_device_id ids[MOST_DEVICES];
+    for (size_t p = 0; p < min_size(platform_count, MAX_PLATFORMS) && *count < MAX_DEVICES; p++) {
+        cl_device_id ids[MAX_DEVICES];
         cl_uint found = 0;
         char extensions[8192] = "";
         cl.GetPlatformInfo(platforms[p], CL_PLATFORM_EXTENSIONS, sizeof extensions - 1, extensions,
                            NULL);
-        if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &found) !=
+        if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &found) !=
             CL_SUCCESS)
             continue;
-        for (size_t d = 0; d < found && *count < MOST_DEVICES; d++) {
+        for (size_t d = 0; d < found && *count < MAX_DEVICES; d++) {
             device *next = &list[(*count)++];
             describe(platforms[p], ids[d], next);
             next->index_in_driver = (uint32_t)d;
@@ -165,7 +165,7 @@ ferry_status opencl_discover(device **devices, size_t *count)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
     TRY(opencl_driver_load());
-    device *list = calloc(MOST_DEVICES, sizeof *list);
+    device *list = calloc(MAX_DEVICES, sizeof *list);
     if (!list)
         return fail(FERRY_NO_MEMORY, "no memory for the list of OpenCL devices");
     size_t found = 0;

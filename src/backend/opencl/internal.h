@@ -13,7 +13,7 @@ typedef cl_int(CL_API_CALL *amd_peer_copy)(cl_command_queue queue, cl_mem src, c
                                            cl_uint wait_count, const cl_event *waits,
                                            cl_event *event);
 
-enum { MOST_AMD_PEERS = 64, MOST_WAITS = 4 };
+enum { MAX_AMD_PEERS = 64, MAX_WAITS = 4 };
 
 typedef enum kernel_check { KERNEL_UNCHECKED, KERNEL_RIGHT, KERNEL_WRONG } kernel_check;
 
@@ -23,7 +23,7 @@ typedef struct opencl_endpoint {
     bool unified_memory;
     bool uses_shared_context;
     amd_peer_copy peer_copy;
-    cl_device_id peers[MOST_AMD_PEERS];
+    cl_device_id peers[MAX_AMD_PEERS];
     size_t peer_count;
 
     pthread_mutex_t lock; /* of the members below; a kernel's arguments are shared state */
@@ -38,7 +38,7 @@ typedef struct opencl_endpoint {
 typedef struct opencl_queue {
     opencl_endpoint *endpoint;
     cl_command_queue native;
-    cl_event waits[MOST_WAITS]; /* for the next command */
+    cl_event waits[MAX_WAITS]; /* for the next command */
     cl_uint wait_count;
     /* Every command's event is checked, since a later success says nothing about an earlier one. */
     cl_event *events;

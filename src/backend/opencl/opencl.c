@@ -5,7 +5,7 @@
 #include "backend/opencl/internal.h"
 
 enum { DEVICE_NUM_P2P_DEVICES_AMD = 0x4088, DEVICE_P2P_DEVICES_AMD = 0x4089 };
-enum { MOST_CONTEXT_DEVICES = 256 };
+enum { MAX_CONTEXT_DEVICES = 256 };
 
 /* The default endpoints of a platform share one context, since migration needs that. */
 typedef struct shared_context {
@@ -34,7 +34,7 @@ static ferry_status create_context(cl_platform_id platform, cl_uint count, const
 
 static shared_context *create_shared_context(cl_platform_id platform)
 {
-    cl_device_id ids[MOST_CONTEXT_DEVICES];
+    cl_device_id ids[MAX_CONTEXT_DEVICES];
     cl_uint count = 0;
     shared_context *shared = calloc(1, sizeof *shared);
     if (!shared ||
@@ -121,7 +121,7 @@ static void find_amd_peers(opencl_endpoint *at)
     cl_uint count = 0;
     if (cl.GetDeviceInfo(id, DEVICE_NUM_P2P_DEVICES_AMD, sizeof count, &count, NULL) ==
             CL_SUCCESS &&
-        count > 0 && count <= MOST_AMD_PEERS &&
+        count > 0 && count <= MAX_AMD_PEERS &&
         cl.GetDeviceInfo(id, DEVICE_P2P_DEVICES_AMD, count * sizeof(cl_device_id), at->peers,
                          NULL) == CL_SUCCESS)
         at->peer_count = count;

@@ -32,11 +32,11 @@ static void fill(specimen *bytes)
     }
 }
 
-static kernel_args region(u64 row_bytes, u64 rows, u64 team, u64 tile)
+static kernel_args region(u64 row_bytes, u64 rows, u64 subgroup, u64 tile)
 {
     enum { SLICES = 3 };
     return (kernel_args){.size = row_bytes * rows * SLICES,
-                         .word = {[PACK_TEAM] = team,
+                         .word = {[PACK_SUBGROUP] = subgroup,
                                   [PACK_TILE] = tile,
                                   [PACK_ROW_BYTES] = row_bytes,
                                   [PACK_ROWS] = rows,
@@ -52,9 +52,9 @@ static kernel_args case_arguments(const specimen *bytes, size_t index)
         region(4, 1000, 1, 4),
         region(5000, 15, 32, 4096),
         {.size = bytes->blocks[BLOCKS].start,
-         .word = {[PACK_TEAM] = 32, [PACK_TILE] = 4096, [PACK_BLOCKS] = BLOCKS}}};
+         .word = {[PACK_SUBGROUP] = 32, [PACK_TILE] = 4096, [PACK_BLOCKS] = BLOCKS}}};
     kernel_args args = cases[index];
-    args.word[PACK_SHAPED] = PACK_SRC | PACK_DST;
+    args.word[PACK_STRIDED] = PACK_SRC | PACK_DST;
     return args;
 }
 

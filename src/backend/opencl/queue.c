@@ -150,7 +150,7 @@ ferry_status opencl_queue_wait(queue *handle, fence *f)
     cl_event event = ((opencl_fence *)f)->event;
     if (!event)
         return FERRY_OK;
-    if (q->wait_count == MOST_WAITS)
+    if (q->wait_count == MAX_WAITS)
         TRY(enqueue_waits(q));
     TRY(OPENCL_CALL(RetainEvent, event));
     q->waits[q->wait_count++] = event;

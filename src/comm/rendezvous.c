@@ -1,0 +1,169 @@
+/* What a sender offers, and the transport that its receiver chooses, with the reason. */
+#include <stdio.h>
+#include <string.h>
+
+#include "comm/internal.h"
+
+/*
+ * Below these, two copy engines and the shared ring are done sooner than a direct copy. On one card
+ * a direct copy is a kernel, for which the two processes' contexts take turns.
+ */
+#define MIN_IPC_ON_ONE_CARD (2 * MIB)
+#define MIN_IPC (32 * KIB)
+
+const char *transport_name(ferry_transport which)
+{
+    static const char *const names[] = {"auto", "ipc", "shm", "net", "local"};
+    return (size_t)which < COUNT_OF(names) ? names[which] : NULL;
+}
+
+uint32_t device_number(const device *on)
+{
+    return (uint32_t)on->backend->api << 16 | on->index;
+}
+
+static bool is_one_run(const message *m)
+{
+    return !m->step->desc.layout;
+}
+
+/* Whether UCX may be handed this rank's device memory, once a test pattern has passed. */
+static bool net_takes_device_memory(const message *m)
+{
+    const allocation *memory = own_memory(m);
+    net_memory_mode mode = m->comm->engine->config.net_device_memory;
+    if (m->peer->control_transport != FERRY_TRANSPORT_NET || !is_one_run(m) ||
+        mode == NET_MEMORY_NEVER || !endpoint_can(memory->endpoint, CAN_HAND_OUT_POINTERS) ||
+        memory->kind != FERRY_MEMORY_DEFAULT)
+        return false;
+    if (mode == NET_MEMORY_ALWAYS)
+        return net_knows_device_memory(m->comm->net);
+    return net_registers_device_memory(m->comm->net) && m->peer->connected &&
+           !net_link_is_tcp(&m->peer->link);
+}
+
+void rendezvous_fill_rts(message *m)
+{
+    const operation *op = m->op;
+    const device *on = own_memory(m)->endpoint->device;
+    m->rts = (rts_header){.size = m->step->desc.size,
+                          .tag = op->tag,
+                          .call = op->call,
+                          .channel = op->channel,
+                          .type = op->type,
+                          .device = device_number(on)};
+    if (m->step->desc.size == 0)
+        return;
+    snprintf(m->rts.uuid, sizeof m->rts.uuid, "%s", on->uuid);
+    if (op->compression != FERRY_COMPRESS_OFF)
+        m->rts.flags |=
+            RTS_CAN_COMPRESS | (op->compression == FERRY_COMPRESS_ON ? RTS_MUST_COMPRESS : 0);
+    if (net_takes_device_memory(m))
+        m->rts.flags |= RTS_DEVICE_NET;
+    if (m->peer->control_transport == FERRY_TRANSPORT_SHM &&
+        m->peer->requested != FERRY_TRANSPORT_SHM)
+        direct_export(m);
+}
+
+static bool on_one_card(const message *m)
+{
+    return *m->rts.uuid && strcmp(m->rts.uuid, own_memory(m)->endpoint->device->uuid) == 0;
+}
+
+static bool must_compress(const message *m)
+{
+    return m->rts.flags & RTS_MUST_COMPRESS && m->op->compression == FERRY_COMPRESS_ON;
+}
+
+/* A network is slower than the codec. Two processes' kernels on one card would take turns. */
+static bool should_compress(const message *m)
+{
+    if (!(m->rts.flags & RTS_CAN_COMPRESS) || m->op->compression == FERRY_COMPRESS_OFF ||
+        m->rts.type != m->op->type)
+        return false;
+    return must_compress(m) ||
+           (m->step->desc.size >= MIN_COMPRESSED_SIZE &&
+            (m->peer->control_transport == FERRY_TRANSPORT_NET || !on_one_card(m)));
+}
+
+static ferry_status try_ipc(message *m)
+{
+    endpoint *at = own_memory(m)->endpoint;
+    const comm_services *services = &m->comm->services;
+    bool proving = m->op->channel == CHANNEL_PROOF;
+    if (m->peer->requested == FERRY_TRANSPORT_SHM)
+        return fail(FERRY_UNSUPPORTED, "a setting asks for shm");
+    if (!(m->rts.flags & RTS_IPC_HANDLE))
+        return fail(FERRY_UNSUPPORTED, "%s", m->rts.obstacle);
+    if (!at->backend->ipc_open || m->rts.device >> 16 != at->backend->api)
+        return fail(FERRY_UNSUPPORTED, "the receiver's buffer is not CUDA memory");
+    if (must_compress(m))
+        return fail(FERRY_UNSUPPORTED, "compression is forced");
+    if (!proving && m->peer->requested != FERRY_TRANSPORT_IPC &&
+        m->step->desc.size < (on_one_card(m) ? MIN_IPC_ON_ONE_CARD : MIN_IPC))
+        return fail(FERRY_UNSUPPORTED, "a message this small is quicker through the ring");
+    if (!proving && !on_one_card(m))
+        TRY(services->prove_peers(services->context, at, m->rts.uuid));
+    if (!proving)
+        TRY(proof_require(m));
+    return direct_open(m);
+}
+
+static ferry_status choose_on_node(message *m)
+{
+    cts_header *cts = &m->cts;
+    if (m->local_source && !must_compress(m)) {
+        cts->transport = FERRY_TRANSPORT_LOCAL;
+        snprintf(cts->reason, sizeof cts->reason, "the ranks are of one context");
+        return FERRY_OK;
+    }
+    ferry_status status = try_ipc(m);
+    if (status == FERRY_OK) {
+        cts->transport = FERRY_TRANSPORT_IPC;
+        snprintf(cts->reason, sizeof cts->reason, "a test pattern arrived intact over CUDA IPC");
+        return FERRY_OK;
+    }
+    if (m->op->channel == CHANNEL_PROOF ||
+        (status == FERRY_TIMEOUT && m->peer->requested == FERRY_TRANSPORT_IPC))
+        return status;
+    cts->transport = FERRY_TRANSPORT_SHM;
+    cts->flags = should_compress(m) ? CTS_COMPRESSED : 0;
+    snprintf(cts->reason, sizeof cts->reason, "not ipc: %s", error_text());
+    return FERRY_OK;
+}
+
+static ferry_status choose_on_net(message *m)
+{
+    cts_header *cts = &m->cts;
+    bool ours = net_takes_device_memory(m), theirs = m->rts.flags & RTS_DEVICE_NET;
+    ferry_status direct = FERRY_OK;
+    if (!ours && !theirs)
+        direct = fail(FERRY_UNSUPPORTED, "UCX reports no GPUDirect RDMA for these buffers");
+    else if (must_compress(m))
+        direct = fail(FERRY_UNSUPPORTED, "compression is forced");
+    else if (m->op->channel != CHANNEL_PROOF)
+        direct = proof_require(m);
+    if (direct != FERRY_OK && (m->op->channel == CHANNEL_PROOF ||
+                               (direct == FERRY_TIMEOUT &&
+                                m->comm->engine->config.net_device_memory == NET_MEMORY_ALWAYS)))
+        return direct;
+
+    cts->transport = FERRY_TRANSPORT_NET;
+    cts->flags = direct == FERRY_OK   ? (theirs ? CTS_DEVICE_NET : 0)
+                 : should_compress(m) ? CTS_COMPRESSED
+                                      : 0;
+    m->uses_own_memory = direct == FERRY_OK && ours;
+    snprintf(cts->reason, sizeof cts->reason, "%s; %s%s",
+             m->peer->node == m->comm->peers[m->comm->rank].node ? "a setting asks for net"
+                                                                 : "the ranks share no memory",
+             direct == FERRY_OK ? "UCX takes the device memory, since a test pattern arrived intact"
+                                : "through host memory: ",
+             direct == FERRY_OK ? "" : error_text());
+    return net_reserve(m);
+}
+
+ferry_status rendezvous_fill_cts(message *m)
+{
+    m->cts = (cts_header){.max_chunk = MAX_CHUNK};
+    return m->peer->control_transport == FERRY_TRANSPORT_NET ? choose_on_net(m) : choose_on_node(m);
+}

@@ -1,0 +1,36 @@
+/* Where a payload's bytes lie when they are not one run on both sides. */
+#ifndef FERRY_LAYOUT_LAYOUT_H
+#define FERRY_LAYOUT_LAYOUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernel/dialect.h"
+
+#include "kernel/pack.h"
+
+typedef enum side { SIDE_SRC, SIDE_DST } side;
+
+/* Offsets count from the job's own. */
+typedef struct copy_layout {
+    bool scattered[2]; /* a side that is not holds the payload as one run */
+    size_t mean_run;
+    bool in_words; /* every run starts and ends at a multiple of four bytes */
+
+    /* A region. */
+    size_t row_bytes, rows, slices;
+    size_t row_pitch[2], slice_pitch[2];
+
+    /* A list, if `block_count` is not 0. */
+    pack_block *blocks;
+    size_t block_count;
+    uint64_t id; /* no other list has had it, so a device's copy of the blocks can be recognised */
+} copy_layout;
+
+/* Fills in the words of ferry_pack that describe the shape. */
+void layout_describe(const copy_layout *layout, kernel_args *args);
+
+pack_run layout_run_at(const copy_layout *layout, size_t position);
+
+#endif

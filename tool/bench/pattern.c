@@ -1,0 +1,150 @@
+#include "tool/bench/pattern.h"
+
+#include <stdlib.h>
+
+#include <gpuferry/explain.h>
+
+#include "base/clock.h"
+#include "tool/bench/course.h"
+#include "tool/bench/library.h"
+#include "tool/bench/payload.h"
+
+enum { MIN_ROUNDS = 5, MAX_ROUNDS = 200 };
+
+typedef struct runner {
+    pattern_flow *flow;
+    course course;
+    ferry_request *request; /* while it runs */
+    double seconds;         /* of the latest run */
+    double alone[MAX_ROUNDS], loaded[MAX_ROUNDS];
+} runner;
+
+/* Whatever the outcome, a transfer that has ended gives up its request. */
+static ferry_status poll_runner(runner *self, int64_t start)
+{
+    bool done = false;
+    ferry_status status = from_library(ferry_request_test(self->request, &done));
+    if (status == FERRY_OK && !done)
+        return FERRY_OK;
+    self->seconds = (double)(clock_ns() - start) / (double)NS_PER_S;
+    ferry_report report = {.size = sizeof report};
+    if (status == FERRY_OK)
+        status = from_library(ferry_request_report(self->request, &report));
+    self->flow->route = report.route;
+    ferry_request_release(self->request);
+    self->request = NULL;
+    return status;
+}
+
+static ferry_status await_all(runner *runners, size_t count, int64_t start)
+{
+    backoff idle = {0};
+    for (size_t running = count; running > 0;) {
+        running = 0;
+        for (size_t i = 0; i < count; i++) {
+            if (runners[i].request)
+                TRY(poll_runner(&runners[i], start));
+            running += runners[i].request != NULL;
+        }
+        if (running)
+            backoff_pause(&idle);
+    }
+    return FERRY_OK;
+}
+
+/* The transfer that starts first changes with `turn`, so that none always has a head start. */
+static ferry_status run_together(runner *runners, size_t count, size_t turn)
+{
+    size_t shift = turn % PAYLOAD_SHIFTS * PAYLOAD_SHIFT_STEP;
+    for (size_t i = 0; i < count; i++)
+        TRY(checker_poison(&runners[i].course.checker, shift));
+    int64_t start = clock_ns();
+    for (size_t i = 0; i < count; i++) {
+        runner *each = &runners[(turn / 2 + i) % count];
+        const course *on = &each->course;
+        TRY(from_library(ferry_copy_async(on->dst, 0, on->src, shift, on->size,
+                                          &each->flow->options, &each->request)));
+    }
+    TRY(await_all(runners, count, start));
+    for (size_t i = 0; i < count; i++) {
+        bool exact = false;
+        TRY(checker_compare(&runners[i].course.checker, shift, &exact));
+        runners[i].flow->wrong |= !exact;
+    }
+    return FERRY_OK;
+}
+
+/* Runs alone and under load take turns, so that a drift in the machine's speed affects both. */
+static ferry_status run_round(runner *runners, size_t count, size_t round, double *longest)
+{
+    for (size_t i = 0; i < count; i++) {
+        TRY(run_together(&runners[i], 1, 2 * round));
+        runners[i].alone[round] = runners[i].seconds;
+    }
+    TRY(run_together(runners, count, 2 * round + 1));
+    *longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        runners[i].loaded[round] = runners[i].seconds;
+        if (runners[i].seconds > *longest)
+            *longest = runners[i].seconds;
+    }
+    return FERRY_OK;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double first = *(const double *)a;
+    double second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+static double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, by_value);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static ferry_status run_rounds(pattern_group *group, runner *runners, double seconds)
+{
+    double longest[MAX_ROUNDS];
+    TRY(run_together(runners, group->count, 1)); /* makes the rings and turns peer access on */
+    int64_t deadline = clock_ns() + (int64_t)(seconds * (double)NS_PER_S);
+    size_t rounds = 0;
+    for (; rounds < MIN_ROUNDS || (rounds < MAX_ROUNDS && clock_ns() < deadline); rounds++)
+        TRY(run_round(runners, group->count, rounds, &longest[rounds]));
+    for (size_t i = 0; i < group->count; i++) {
+        group->flows[i].alone_seconds = median(runners[i].alone, rounds);
+        group->flows[i].loaded_seconds = median(runners[i].loaded, rounds);
+    }
+    group->seconds = median(longest, rounds);
+    group->rounds = rounds;
+    return FERRY_OK;
+}
+
+static ferry_status open_runner(runner *self, pattern_flow *flow, size_t size,
+                                const unsigned char *payload)
+{
+    self->flow = flow;
+    self->course = (course){
+        .from = flow->from, .to = flow->to, .size = size, .payload = payload, .pinned_host = true};
+    TRY(course_open(&self->course));
+    return from_library(ferry_prove(self->course.dst, self->course.src, 0));
+}
+
+ferry_status pattern_measure(pattern_group *group, const unsigned char *payload, double seconds)
+{
+    runner *runners = calloc(group->count, sizeof *runners);
+    if (!runners)
+        return fail(FERRY_NO_MEMORY, "no host memory for timings");
+    ferry_status status = FERRY_OK;
+    for (size_t i = 0; i < group->count && status == FERRY_OK; i++)
+        status = open_runner(&runners[i], &group->flows[i], group->size, payload);
+    if (status == FERRY_OK)
+        status = run_rounds(group, runners, seconds);
+    for (size_t i = 0; i < group->count; i++) {
+        ferry_request_release(runners[i].request);
+        course_close(&runners[i].course);
+    }
+    free(runners);
+    return status;
+}

@@ -1,0 +1,26 @@
+/* Regions and lists by the drivers' own calls: packed into pinned memory, and unpacked from it. */
+#ifndef FERRY_TOOL_BENCH_PIECEWISE_H
+#define FERRY_TOOL_BENCH_PIECEWISE_H
+
+#include "tool/bench/batch.h"
+#include "tool/bench/pinned.h"
+#include "tool/bench/shaped_course.h"
+
+#define BASELINE_2D "driver-2d"
+#define BASELINE_2D_PIPELINED "driver-2d-pipelined"
+#define BASELINE_CALL_EACH "call-each"
+#define BASELINE_BATCH "batch"
+
+/* Start it zeroed but for the track. */
+typedef struct piecewise {
+    shaped_course *track;
+    void *src_native;
+    pinned staging;
+    batch batch;
+} piecewise;
+
+/* Adds the baselines that the pair and the shape have: none where an end is the host. */
+ferry_status piecewise_add_all(piecewise *self, double seconds, race *final);
+void piecewise_close(piecewise *self);
+
+#endif

@@ -1,0 +1,75 @@
+#include "tool/bench/pinned.h"
+
+#include <string.h>
+
+#include "backend/cuda/driver.h"
+#include "backend/opencl/driver.h"
+#include "base/error.h"
+#include "base/numa.h"
+
+static ferry_status alloc_by_cuda(pinned *self, size_t size)
+{
+    void *bytes;
+    TRY(cuda_lane_enter(self->owner));
+    TRY(CUDA_CALL(MemHostAlloc, &bytes, size,
+                  CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
+    self->bytes = bytes;
+    return FERRY_OK;
+}
+
+static ferry_status alloc_by_opencl(pinned *self, lane *other, size_t size)
+{
+    cl_int result;
+    self->mapped =
+        cl.CreateBuffer(self->owner->context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &result);
+    TRY(opencl_check(result, "clCreateBuffer"));
+    self->bytes = cl.EnqueueMapBuffer(self->owner->queue, self->mapped, CL_TRUE,
+                                      CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &result);
+    TRY(opencl_check(result, "clEnqueueMapBuffer"));
+
+    /* Neither API recognises the other's pinning. If CUDA refuses, its copies are only slower. */
+    if (other->api == FERRY_API_CUDA && cuda_lane_enter(other) == FERRY_OK &&
+        cu.MemHostRegister(self->bytes, size, CU_MEMHOSTREGISTER_PORTABLE) == CUDA_SUCCESS)
+        self->registrar = other;
+    return FERRY_OK;
+}
+
+/* OpenCL can pin only what it allocates, and a GPU gains more from that than a CPU does. */
+static int claim_to_allocate(const station *candidate)
+{
+    if (candidate->info.api == FERRY_API_OPENCL)
+        return candidate->info.kind == FERRY_DEVICE_GPU ? 3 : 2;
+    return candidate->info.api == FERRY_API_CUDA;
+}
+
+ferry_status pinned_alloc(pinned *self, station *a, station *b, size_t size)
+{
+    station *owner = claim_to_allocate(b) > claim_to_allocate(a) ? b : a;
+    station *other = owner == a ? b : a;
+    *self = (pinned){.owner = &owner->check};
+
+    numa_scope scope;
+    numa_enter(owner->info.numa_node, &scope);
+    ferry_status status = owner->info.api == FERRY_API_CUDA
+                              ? alloc_by_cuda(self, size)
+                              : alloc_by_opencl(self, &other->check, size);
+    if (status == FERRY_OK)
+        memset(self->bytes, 0, size);
+    numa_leave(&scope);
+    return status;
+}
+
+void pinned_free(pinned *self)
+{
+    if (self->registrar && cuda_lane_enter(self->registrar) == FERRY_OK)
+        cu.MemHostUnregister(self->bytes);
+    if (self->mapped) {
+        if (self->bytes)
+            cl.EnqueueUnmapMemObject(self->owner->queue, self->mapped, self->bytes, 0, NULL, NULL);
+        cl.Finish(self->owner->queue);
+        cl.ReleaseMemObject(self->mapped);
+    } else if (self->bytes && cuda_lane_enter(self->owner) == FERRY_OK) {
+        cu.MemFreeHost(self->bytes);
+    }
+    *self = (pinned){0};
+}

@@ -1,0 +1,144 @@
+#include "tool/bench/ranks/nccl.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tool/bench/ranks/nccl_api.h"
+
+#define DECLARE(name, ...) ncclResult_t (*name)(__VA_ARGS__);
+static struct {
+    NCCL_FUNCTIONS(DECLARE)
+} nccl;
+
+#define NCCL_CALL(name, ...) check(nccl.name(__VA_ARGS__), "nccl" #name)
+
+static ferry_status check(ncclResult_t result, const char *call)
+{
+    return result == 0 ? FERRY_OK
+                       : fail(FERRY_DRIVER_ERROR, "%s failed with %u; NCCL_DEBUG=WARN shows why",
+                              call, result);
+}
+
+static bool resolve(void *library, const char *symbol, void *slot)
+{
+    void *address = dlsym(library, symbol);
+    memcpy(slot, &address, sizeof address);
+    return address != NULL;
+}
+
+static bool load(void)
+{
+    void *library = dlopen("libnccl.so.2", RTLD_NOW);
+#define RESOLVE(name, ...) &&resolve(library, "nccl" #name, &nccl.name)
+    return library NCCL_FUNCTIONS(RESOLVE);
+}
+
+static const char *objection_to(const team *ranks)
+{
+    for (int rank = 0; rank < ranks->size; rank++)
+        if (ranks->members[rank].api != FERRY_API_CUDA ||
+            !strstr(ranks->members[rank].model, "NVIDIA"))
+            return "it takes only CUDA buffers on NVIDIA GPUs";
+    return team_shares_cards(ranks) ? "it refuses ranks that share a card" : NULL;
+}
+
+/* Unless it worked on every rank, `absence` becomes `sentence`. */
+static ferry_status require(nccl_rival *self, bool worked, const char *sentence)
+{
+    double failed = !worked;
+    TRY(team_max(self->ranks, &failed, 1));
+    if (failed > 0)
+        snprintf(self->absence, sizeof self->absence, "%s", sentence);
+    return FERRY_OK;
+}
+
+static ferry_status join(nccl_rival *self)
+{
+    team *ranks = self->ranks;
+    const char *refusal = "it did not start; NCCL_DEBUG=WARN shows why";
+    ncclUniqueId id = {{0}};
+    TRY(cuda_lane_enter(&ranks->station.out));
+    TRY(require(self, ranks->rank != 0 || nccl.GetUniqueId(&id) == 0, refusal));
+    if (*self->absence)
+        return FERRY_OK;
+    TRY(team_share(ranks, 0, &id, sizeof id));
+    if (nccl.CommInitRank(&self->comm, ranks->size, id, ranks->rank) != 0)
+        self->comm = NULL;
+    TRY(require(self, self->comm != NULL, refusal));
+    if (*self->absence)
+        nccl_close(self);
+    return FERRY_OK;
+}
+
+ferry_status nccl_open(nccl_rival *self, team *ranks)
+{
+    *self = (nccl_rival){.ranks = ranks};
+    const char *objection = objection_to(ranks);
+    TRY(require(self, !objection && load(),
+                objection ? objection : "libnccl.so.2 does not load on every rank"));
+    return *self->absence ? FERRY_OK : join(self);
+}
+
+/* Unlike ncclCommDestroy, this does not wait for a rank that has failed. */
+void nccl_close(nccl_rival *self)
+{
+    if (self->comm)
+        nccl.CommAbort(self->comm);
+    self->comm = NULL;
+}
+
+ferry_status nccl_message(nccl_rival *self, bool sends, void *data, size_t size, int peer)
+{
+    lane *on = &self->ranks->station.out;
+    TRY(cuda_lane_enter(on));
+    return sends ? NCCL_CALL(Send, data, size, NCCL_API_INT8, peer, self->comm, on->queue)
+                 : NCCL_CALL(Recv, data, size, NCCL_API_INT8, peer, self->comm, on->queue);
+}
+
+static ferry_status all_to_all(nccl_rival *self, char *dst, char *src, size_t size)
+{
+    ferry_status status = FERRY_OK;
+    TRY(check(nccl.GroupStart(), "ncclGroupStart"));
+    for (int peer = 0; peer < self->ranks->size && status == FERRY_OK; peer++) {
+        status = nccl_message(self, true, src + (size_t)peer * size, size, peer);
+        if (status == FERRY_OK)
+            status = nccl_message(self, false, dst + (size_t)peer * size, size, peer);
+    }
+    TRY(check(nccl.GroupEnd(), "ncclGroupEnd"));
+    return status;
+}
+
+ferry_status nccl_collective(nccl_rival *self, collective_op op, void *dst, void *src, size_t count,
+                             ferry_type type)
+{
+    static const ncclDataType_t types[] = {
+        [FERRY_TYPE_BF16] = NCCL_API_BF16,   [FERRY_TYPE_FP16] = NCCL_API_FP16,
+        [FERRY_TYPE_FP32] = NCCL_API_FP32,   [FERRY_TYPE_FP64] = NCCL_API_FP64,
+        [FERRY_TYPE_INT32] = NCCL_API_INT32, [FERRY_TYPE_INT64] = NCCL_API_INT64,
+    };
+    lane *on = &self->ranks->station.out;
+    ncclDataType_t as = types[type];
+    TRY(cuda_lane_enter(on));
+    switch (op) {
+    case OP_BROADCAST: /* in place on the root, as ours is */
+        return NCCL_CALL(Broadcast, src, self->ranks->rank == 0 ? src : dst, count, as, 0,
+                         self->comm, on->queue);
+    case OP_REDUCE:
+        return NCCL_CALL(Reduce, src, dst, count, as, NCCL_API_SUM, 0, self->comm, on->queue);
+    case OP_ALL_REDUCE:
+        return NCCL_CALL(AllReduce, src, dst, count, as, NCCL_API_SUM, self->comm, on->queue);
+    case OP_ALL_GATHER:
+        return NCCL_CALL(AllGather, src, dst, count, as, self->comm, on->queue);
+    case OP_REDUCE_SCATTER:
+        return NCCL_CALL(ReduceScatter, src, dst, count, as, NCCL_API_SUM, self->comm, on->queue);
+    default:
+        return all_to_all(self, dst, src, count * element_width(type));
+    }
+}
+
+ferry_status nccl_wait(nccl_rival *self)
+{
+    lane *on = &self->ranks->station.out;
+    return on->ops->finish(on);
+}

@@ -1,0 +1,57 @@
+#include "tool/bench/result.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tool/bench/library.h"
+
+enum { WARM_ROUNDS = 2, MIN_ROUNDS = 9, MAX_ROUNDS = 1000 };
+
+ferry_status result_run_final(result *row, race *final, ferry_context *context, double seconds)
+{
+    ferry_usage before = {.size = sizeof before};
+    ferry_usage after = {.size = sizeof after};
+    TRY(race_warm(final, WARM_ROUNDS));
+    TRY(from_library(ferry_context_usage(context, &before)));
+    TRY(race_run(final, (race_limits){MIN_ROUNDS, MAX_ROUNDS, seconds}));
+    TRY(from_library(ferry_context_usage(context, &after)));
+    row->peak_pinned_bytes = after.peak_pinned_bytes;
+    row->driver_allocations = after.driver_allocations - before.driver_allocations;
+    return FERRY_OK;
+}
+
+ferry_status result_list_add(result_list *list, const result *row)
+{
+    result *rows = reallocarray(list->rows, list->count + 1, sizeof *rows);
+    if (!rows)
+        return fail(FERRY_NO_MEMORY, "no host memory for results");
+    rows[list->count++] = *row;
+    list->rows = rows;
+    return FERRY_OK;
+}
+
+void result_add_winner(result *row, const char *name, const timing *winner)
+{
+    timing *entry = &row->baselines[row->baseline_count++];
+    *entry = *winner;
+    entry->name = name;
+    snprintf(entry->variant, sizeof entry->variant, "%s%s%s", winner->name,
+             winner->variant[0] ? " " : "", winner->variant);
+}
+
+const timing *result_baseline(const result *row, const char *name)
+{
+    for (size_t i = 0; i < row->baseline_count; i++)
+        if (strcmp(row->baselines[i].name, name) == 0 && !row->baselines[i].wrong)
+            return &row->baselines[i];
+    return NULL;
+}
+
+bool result_has_fault(const result *row)
+{
+    for (size_t i = 0; i < row->baseline_count; i++)
+        if (row->baselines[i].wrong)
+            return true;
+    return row->ours.wrong || row->broken_routes;
+}

@@ -1,0 +1,64 @@
+/* The ordered pairs that `explain` and `doctor` go through, and asking the library about one. */
+#ifndef FERRY_TOOL_CMD_DEVICE_PAIRS_H
+#define FERRY_TOOL_CMD_DEVICE_PAIRS_H
+
+#include <gpuferry/explain.h>
+
+typedef struct known_device {
+    ferry_device *handle;
+    ferry_device_info info;
+} known_device;
+
+typedef struct device_pair {
+    const known_device *src, *dst;
+} device_pair;
+
+typedef struct pair_list {
+    known_device *devices;
+    size_t device_count;
+    device_pair *pairs; /* those between two GPUs of one API first: most can go wrong there */
+    size_t count;
+} pair_list;
+
+/*
+ * Every ordered pair, a device with itself included, narrowed to the source `from` and the
+ * destination `to`; either may be NULL. Close the list even after a failure.
+ */
+ferry_status pair_list_open(pair_list *list, ferry_context *context, const char *from,
+                            const char *to);
+void pair_list_close(pair_list *list);
+
+static inline bool pair_has_host(device_pair pair)
+{
+    return pair.src->info.api == FERRY_API_HOST || pair.dst->info.api == FERRY_API_HOST;
+}
+
+/* The library compresses by itself only where neither end is a processor. */
+static inline bool pair_may_compress(device_pair pair)
+{
+    return pair.src->info.kind != FERRY_DEVICE_CPU && pair.dst->info.kind != FERRY_DEVICE_CPU;
+}
+
+/* Small buffers that stand for a pair's memory in ferry_explain(). */
+typedef struct specimen {
+    ferry_buffer *src, *dst;
+} specimen;
+
+/*
+ * Allocates `memory` on each side that has that kind, and the default on the other, then waits for
+ * ferry_prove() with `flags`. Release the specimen even after a failure.
+ */
+ferry_status specimen_prove(specimen *self, device_pair pair, ferry_memory memory, uint32_t flags);
+ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_options options,
+                              ferry_route route, ferry_explanation *explanation);
+void specimen_release(specimen *self);
+
+/* With these options, the explanation of `staged` is that of the codec. */
+#define FORCED_CODEC \
+    ((ferry_copy_options){.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON})
+
+/* "default", "pinned", "pool", "virtual" or "managed". */
+const char *memory_name(ferry_memory memory);
+ferry_status memory_from_name(const char *name, ferry_memory *memory);
+
+#endif

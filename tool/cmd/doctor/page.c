@@ -1,0 +1,63 @@
+/* An examination as a page: its findings, and a chart for each pair. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "tool/cmd/doctor/report.h"
+#include "tool/cmd/live_machine.h"
+#include "tool/report/device_text.h"
+
+typedef struct chart_title {
+    char text[128];
+} chart_title;
+
+static size_t list_series(const examination *self, html_series *series, chart_title *titles)
+{
+    size_t count = 0;
+    for (const check *each = self->checks; each < self->checks + self->check_count; each++) {
+        if (check_gbps(each) == 0 || each->memory > FERRY_MEMORY_PINNED)
+            continue;
+        const ferry_device_info *src = &each->pair.src->info;
+        const ferry_device_info *dst = &each->pair.dst->info;
+        pair_title(src, dst, titles[count].text, sizeof titles->text);
+        series[count] = (html_series){.chart = titles[count].text,
+                                      .label = check_name(each),
+                                      .points = each->rates,
+                                      .point_count = CHECK_SIZES};
+        count++;
+    }
+    return count;
+}
+
+ferry_status doctor_write_page(const examination *self, ferry_context *context, const char *path)
+{
+    machine *live;
+    TRY(topo_live(context, &live));
+    html_series *series = calloc(self->check_count + 1, sizeof *series);
+    chart_title *titles = calloc(self->check_count + 1, sizeof *titles);
+    html_finding *findings = calloc(self->finding_count + 1, sizeof *findings);
+    ferry_status status;
+    if (series && titles && findings) {
+        for (size_t i = 0; i < self->finding_count; i++) {
+            const advice *kind = self->findings[i].kind;
+            findings[i] =
+                (html_finding){kind->severity, self->findings[i].text, kind->cause, kind->remedy};
+        }
+        html_page page = {
+            .title = "gpuferry doctor",
+            .subtitle = "Rates are the planner's, from the short timings that follow each proof.",
+            .machine = live,
+            .series = series,
+            .series_count = list_series(self, series, titles),
+            .findings = findings,
+            .finding_count = self->finding_count};
+        status = html_write(path, &page);
+    } else {
+        status = fail(FERRY_NO_MEMORY, "no memory for the page");
+    }
+    free(findings);
+    free(titles);
+    free(series);
+    machine_free(live);
+    return status;
+}

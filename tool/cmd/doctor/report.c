@@ -1,0 +1,134 @@
+#include "tool/cmd/doctor/report.h"
+
+#include "tool/report/device_text.h"
+#include "tool/report/terminal.h"
+
+static const char *const severity_names[] = {
+    [HTML_FINE] = "fine", [HTML_NOTE] = "note", [HTML_WARNING] = "warning", [HTML_FAULT] = "fault"};
+
+void doctor_print_devices(const examination *self)
+{
+    for (size_t i = 0; i < self->devices.device_count; i++) {
+        const ferry_device_info *info = &self->devices.devices[i].info;
+        printf("%-10s %s", info->name, terminal_safe(info->model).text);
+        if (device_caveat(info))
+            printf(" [%s]", device_caveat(info));
+        putchar('\n');
+    }
+    puts("\nEach route that a pair has, with its GB/s for a large copy:");
+}
+
+/* Routes that the pair lacks are left to the JSON, except the one that people ask about. */
+static void print_check(const check *made)
+{
+    const ferry_device_info *src = &made->pair.src->info;
+    const ferry_device_info *dst = &made->pair.dst->info;
+    bool might_be_peers = src != dst && src->api == dst->api && src->kind == FERRY_DEVICE_GPU;
+    const char *route = check_name(made);
+    if (made->verdict == FERRY_VERDICT_OK)
+        printf("  %s ok %.1f", route, check_gbps(made));
+    else if (check_is_fault(made))
+        printf("  %s FAULT (%s)", route, ferry_verdict_name(made->verdict));
+    else if (made->verdict == FERRY_VERDICT_UNTRIED)
+        printf("  %s not tried", route);
+    else if (made->route == FERRY_ROUTE_STAGED ||
+             (made->route == FERRY_ROUTE_PEER && might_be_peers))
+        printf("  %s unavailable (%s)", route, terminal_safe(made->detail).text);
+}
+
+void doctor_print_checks(const examination *self, size_t first)
+{
+    for (const check *each = self->checks + first; each < self->checks + self->check_count;
+         each++) {
+        if (each->route == FERRY_ROUTE_LOCAL)
+            printf("%-9s -> %-9s %-7s", each->pair.src->info.name, each->pair.dst->info.name,
+                   memory_name(each->memory));
+        print_check(each);
+        if (each + 1 == self->checks + self->check_count || each[1].route == FERRY_ROUTE_LOCAL)
+            putchar('\n');
+    }
+    fflush(stdout);
+}
+
+static void print_verdict(const examination *self)
+{
+    size_t sound = 0;
+    size_t broken = 0;
+    size_t untried = 0;
+    for (size_t i = 0; i < self->check_count; i++) {
+        sound += self->checks[i].verdict == FERRY_VERDICT_OK;
+        untried += self->checks[i].verdict == FERRY_VERDICT_UNTRIED;
+        broken += check_is_fault(&self->checks[i]);
+    }
+    printf("\nRoutes: %zu ok, %zu broken, %zu not tried. No setting was changed.\n", sound, broken,
+           untried);
+}
+
+void doctor_print_advice(const examination *self)
+{
+    putchar('\n');
+    for (size_t i = 0; i < self->finding_count; i++) {
+        const advice *kind = self->findings[i].kind;
+        printf("%-8s %s\n", severity_names[kind->severity],
+               terminal_safe(self->findings[i].text).text);
+        bool ends_kind = i + 1 == self->finding_count || self->findings[i + 1].kind != kind;
+        if (ends_kind && kind->cause)
+            printf("         Likely cause: %s\n         Remedy: %s\n", kind->cause, kind->remedy);
+    }
+}
+
+void doctor_print_findings(const examination *self)
+{
+    doctor_print_advice(self);
+    print_verdict(self);
+}
+
+void doctor_complain(const examination *self, size_t first)
+{
+    for (size_t i = first; i < self->check_count; i++)
+        if (check_is_fault(&self->checks[i]))
+            terminal_complain(check_sentence(&self->checks[i]).text);
+}
+
+static json_t *check_json(const check *made)
+{
+    bool tried = made->verdict != FERRY_VERDICT_UNTRIED;
+    bool sound = made->verdict == FERRY_VERDICT_OK;
+    return json_pack("{ss ss ss ss ss so so}", "src", made->pair.src->info.name, "dst",
+                     made->pair.dst->info.name, "route", route_name(made->route), "memory",
+                     memory_name(made->memory), "status",
+                     ferry_verdict_name(tried ? made->verdict : FERRY_VERDICT_UNAVAILABLE),
+                     "detail", json_untrusted(sound ? "every test copy arrived" : made->detail),
+                     "gbps", check_gbps(made) > 0 ? json_real(check_gbps(made)) : json_null());
+}
+
+static json_t *finding_json(const finding *found)
+{
+    const advice *kind = found->kind;
+    return json_pack("{ss ss so ss? ss?}", "topic", kind->topic, "severity",
+                     severity_names[kind->severity], "text", json_untrusted(found->text), "cause",
+                     kind->cause, "remedy", kind->remedy);
+}
+
+json_t *doctor_findings_json(const examination *self)
+{
+    json_t *findings = json_array();
+    for (size_t i = 0; i < self->finding_count; i++)
+        json_push(&findings, finding_json(&self->findings[i]));
+    return findings;
+}
+
+ferry_status doctor_print_json(const examination *self)
+{
+    json_t *devices = json_array();
+    json_t *checks = json_array();
+    json_t *compression = json_array();
+    for (size_t i = 0; i < self->devices.device_count; i++)
+        json_push(&devices, device_json(&self->devices.devices[i].info));
+    for (size_t i = 0; i < self->check_count; i++)
+        json_push(self->checks[i].compressed ? &compression : &checks,
+                  check_json(&self->checks[i]));
+    return json_print(json_pack("{so so so so}", "devices", devices, "checks", checks,
+                                "compression", compression, "findings",
+                                doctor_findings_json(self)));
+}

@@ -1,0 +1,188 @@
+/* Trying a pair's routes, and what a failure is likely to mean. */
+#include <stdio.h>
+
+#include "base/error.h"
+#include "tool/cmd/doctor/examination.h"
+
+/* One pair on one kind of memory. */
+typedef struct pass {
+    check checks[ROUTE_COUNT + 1]; /* indexed by route; the codec's follows, if it is tried */
+    size_t count;
+} pass;
+
+/* A direct copy that loses to staging by less than this may be noise. */
+#define SLOW_PEER_SHARE 0.8
+
+#define AVOID_PEER                                                                                 \
+    "gpuferry avoids the route, but other software does not: set NCCL_P2P_DISABLE=1 for NCCL and " \
+    "UCX_TLS=^cuda_ipc for UCX, and do not enable peer access in your own code."
+
+static const advice peer_corrupts = {
+    "route", HTML_FAULT,
+    "An IOMMU that translates addresses, ACS on a bridge, or a driver that offers peer access "
+    "which "
+    "the hardware lacks.",
+    AVOID_PEER " On bare metal, boot with iommu=pt or with the IOMMU off, and update the driver."};
+static const advice peer_corrupts_some_memory = {
+    "route", HTML_FAULT,
+    "The driver maps this kind of memory wrongly for peers: cuMemAlloc memory arrives intact.",
+    "gpuferry avoids the route for this memory. Elsewhere, take buffers that cross GPUs from "
+    "cudaMalloc (in PyTorch: the native allocator without expandable segments), or set "
+    "NCCL_P2P_DISABLE=1. Update the driver."};
+static const advice peer_hangs = {
+    "route", HTML_FAULT,
+    "ACS on a bridge, or an IOMMU, diverts peer traffic to where nothing answers. A GPU that "
+    "another program keeps fully busy can look the same.",
+    AVOID_PEER " On bare metal, turn ACS off in the firmware and boot with iommu=pt."};
+static const advice peer_crashes = {"route", HTML_FAULT, "A fault in the driver's direct copy.",
+                                    AVOID_PEER " Update the driver, and look in dmesg."};
+static const advice opencl_peer_fails = {
+    "route", HTML_FAULT, "The driver advertises cl_amd_copy_buffer_p2p, but it does not work here.",
+    "gpuferry avoids the route. Elsewhere, copy through the host in place of "
+    "clEnqueueCopyBufferP2PAMD, and set NCCL_P2P_DISABLE=1 for RCCL. Update the driver."};
+static const advice optional_route_fails = {
+    "route", HTML_FAULT,
+    "A fault in the driver's handling of mapped host memory or of buffer migration.",
+    "gpuferry avoids the route. Elsewhere, prefer plain reads and writes through pinned memory. "
+    "Update the driver."};
+static const advice codec_fails = {
+    "compression", HTML_FAULT, "The driver miscompiles the codec's kernels, or fails to run them.",
+    "gpuferry copies uncompressed between these devices. Update the driver."};
+static const advice plain_copy_fails = {
+    "route", HTML_FAULT,
+    "Even a plain copy fails: a faulty card, link or driver, or a GPU too busy to answer.",
+    "Trust no result from these devices. Look in dmesg for Xid and AER errors, reseat the card, "
+    "and run doctor again while it is idle."};
+static const advice peer_is_slow = {
+    "slow-peer", HTML_WARNING,
+    "Peer traffic crosses a host bridge or the link between sockets, which many CPUs forward "
+    "slowly, or ACS sends it there.",
+    "gpuferry takes the faster route. For NCCL, try NCCL_P2P_LEVEL=PXB or NCCL_P2P_DISABLE=1."};
+static const advice not_tried = {
+    "untried", HTML_WARNING, "No test process could run, so nothing is known of these routes.",
+    "Copies stay staged. Remove the cause, or run doctor with GPUFERRY_PROOF=fallback to try them "
+    "in its own process."};
+
+static void read_check(const specimen *buffers, check *made)
+{
+    html_point rates[CHECK_SIZES];
+    ferry_copy_options copy = made->compressed ? FORCED_CODEC : (ferry_copy_options){0};
+    for (size_t i = 0; i < CHECK_SIZES; i++) {
+        size_t bytes = 4 * KIB << 2 * i;
+        ferry_explanation told;
+        bool answered = specimen_explain(buffers, bytes, copy, made->route, &told) == FERRY_OK;
+        made->verdict = answered ? told.verdict : FERRY_VERDICT_UNTRIED;
+        if (made->verdict != FERRY_VERDICT_OK) {
+            snprintf(made->detail, sizeof made->detail, "%s",
+                     answered ? told.reason : error_text());
+            return;
+        }
+        rates[i] = (html_point){bytes, told.seconds > 0 ? (double)bytes / told.seconds / 1e9 : 0};
+    }
+    for (size_t i = 0; i < CHECK_SIZES; i++)
+        made->rates[i] = rates[i];
+}
+
+/* A device that lacks the kind of memory has no route for it. */
+static void try_memory(device_pair pair, ferry_memory memory, pass *out)
+{
+    /* The codec's kernels are the same for every kind of memory, so one kind tells of them. */
+    bool with_codec = pair_may_compress(pair) && memory == FERRY_MEMORY_DEFAULT;
+    out->count = FERRY_ROUTE_LOCAL;
+    for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
+        out->checks[out->count++] = (check){.pair = pair, .memory = memory, .route = route};
+    if (with_codec)
+        out->checks[out->count++] = (check){
+            .pair = pair, .memory = memory, .route = FERRY_ROUTE_STAGED, .compressed = true};
+
+    specimen buffers;
+    uint32_t flags = FERRY_PROVE_AGAIN | (with_codec ? FERRY_PROVE_COMPRESSION : 0);
+    ferry_status status = specimen_prove(&buffers, pair, memory, flags);
+    for (size_t i = FERRY_ROUTE_LOCAL; i < out->count; i++) {
+        check *made = &out->checks[i];
+        if (status == FERRY_OK) {
+            read_check(&buffers, made);
+            continue;
+        }
+        if (status == FERRY_UNSUPPORTED)
+            made->verdict = FERRY_VERDICT_UNAVAILABLE;
+        snprintf(made->detail, sizeof made->detail, "%s", error_text());
+    }
+    specimen_release(&buffers);
+}
+
+/* Uncompressed and on default memory, which is tried first. */
+static bool is_sound(const examination *self, device_pair pair, ferry_route route)
+{
+    for (const check *each = self->checks; each < self->checks + self->check_count; each++)
+        if (each->pair.src == pair.src && each->pair.dst == pair.dst && each->route == route)
+            return each->verdict == FERRY_VERDICT_OK;
+    return false;
+}
+
+static const advice *diagnose(const examination *self, const check *broken)
+{
+    if (broken->compressed && is_sound(self, broken->pair, FERRY_ROUTE_STAGED))
+        return &codec_fails;
+    if (broken->route == FERRY_ROUTE_LOCAL || broken->route == FERRY_ROUTE_STAGED)
+        return &plain_copy_fails;
+    if (broken->route != FERRY_ROUTE_PEER)
+        return &optional_route_fails;
+    if (broken->pair.src->info.api == FERRY_API_OPENCL)
+        return &opencl_peer_fails;
+    if (broken->verdict == FERRY_VERDICT_CORRUPT)
+        return is_sound(self, broken->pair, broken->route) ? &peer_corrupts_some_memory
+                                                           : &peer_corrupts;
+    return broken->verdict == FERRY_VERDICT_HANG ? &peer_hangs : &peer_crashes;
+}
+
+/* Routes that were not tried share their reason, so it is noted once. */
+static void record(examination *self, const pass *tried)
+{
+    const check *untried = NULL;
+    for (size_t i = FERRY_ROUTE_LOCAL; i < tried->count; i++) {
+        const check *made = &tried->checks[i];
+        examination_add_check(self, made);
+        if (check_is_fault(made))
+            examination_note(self, diagnose(self, made), "%s", check_sentence(made).text);
+        if (made->verdict == FERRY_VERDICT_UNTRIED)
+            untried = made;
+    }
+    if (untried)
+        examination_note(self, &not_tried, "%s -> %s: %s", untried->pair.src->info.name,
+                         untried->pair.dst->info.name, untried->detail);
+}
+
+static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
+{
+    const check *peer = &checks[FERRY_ROUTE_PEER];
+    const check *staged = &checks[FERRY_ROUTE_STAGED];
+    if (check_gbps(peer) > 0 && check_gbps(peer) < SLOW_PEER_SHARE * check_gbps(staged))
+        examination_note(self, &peer_is_slow, "%s -> %s: peer runs at %.2f GB/s, staged at %.2f",
+                         peer->pair.src->info.name, peer->pair.dst->info.name, check_gbps(peer),
+                         check_gbps(staged));
+}
+
+/* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
+ferry_memory first_memory_for(device_pair pair)
+{
+    return pair_has_host(pair) && pair.src != pair.dst ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT;
+}
+
+bool examine_routes(examination *self, device_pair pair, ferry_memory *memory)
+{
+    pass tried;
+    try_memory(pair, *memory, &tried);
+    record(self, &tried);
+    if (*memory == first_memory_for(pair))
+        compare_peer_with_staged(self, tried.checks);
+    if (pair.src == pair.dst || pair.src->info.api != FERRY_API_CUDA ||
+        pair.dst->info.api != FERRY_API_CUDA || *memory == FERRY_MEMORY_VIRTUAL)
+        return false;
+    *memory = *memory == FERRY_MEMORY_POOL ? FERRY_MEMORY_VIRTUAL : FERRY_MEMORY_POOL;
+    /* Each hang costs a whole deadline, and the pair has already shown its fault. */
+    for (size_t i = FERRY_ROUTE_LOCAL; i < tried.count; i++)
+        if (tried.checks[i].verdict == FERRY_VERDICT_HANG)
+            return false;
+    return true;
+}

@@ -1,0 +1,77 @@
+#include "tool/cmd/rank_session.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "tool/report/device_text.h"
+#include "tool/report/terminal.h"
+
+ferry_status option_transport(const char *text, void *field)
+{
+    for (ferry_transport each = FERRY_TRANSPORT_AUTO; each <= FERRY_TRANSPORT_NET; each++) {
+        if (strcmp(text, ferry_transport_name(each)) == 0) {
+            *(ferry_transport *)field = each;
+            return FERRY_OK;
+        }
+    }
+    return fail(FERRY_INVALID, "\"%s\" is none of auto, ipc, shm and net", text);
+}
+
+ferry_status with_team(invocation *call, const team_spec *spec,
+                       ferry_status (*body)(team *, invocation *))
+{
+    team ranks;
+    ferry_status status = team_open(&ranks, spec);
+    if (status == FERRY_OK)
+        status = body(&ranks, call);
+    fflush(stdout);
+    status = team_close(&ranks, status);
+    if (ranks.rank == 0 || (status != FERRY_OK && !ranks.failed))
+        return status;
+    call->exit_code = 0;
+    return FERRY_OK;
+}
+
+const char *team_caveat(const team *ranks)
+{
+    if (team_shares_cards(ranks))
+        return "Ranks share a card, so these figures are no multi-GPU measurement.";
+    for (int rank = 0; rank < ranks->size; rank++) {
+        ferry_device_info info = member_info(&ranks->members[rank]);
+        if (info.api == FERRY_API_HOST || device_caveat(&info))
+            return "Some ranks have no GPU, so these figures are no multi-GPU measurement.";
+    }
+    return NULL;
+}
+
+void team_print(const team *ranks)
+{
+    for (int rank = 0; rank < ranks->size; rank++) {
+        const member *each = &ranks->members[rank];
+        ferry_device_info info = member_info(each);
+        printf("rank %-4d node %u (%s)  %-9s %s", rank, each->node, terminal_safe(each->host).text,
+               each->name, terminal_safe(each->model).text);
+        if (device_caveat(&info))
+            printf(" [%s]", device_caveat(&info));
+        putchar('\n');
+    }
+    if (team_caveat(ranks))
+        puts(team_caveat(ranks));
+    fflush(stdout);
+}
+
+json_t *team_json(const team *ranks)
+{
+    json_t *list = json_array();
+    for (int rank = 0; rank < ranks->size; rank++) {
+        const member *each = &ranks->members[rank];
+        ferry_device_info info = member_info(each);
+        json_push(&list,
+                  json_pack("{si si so ss so so so ss ss?}", "rank", rank, "node", (int)each->node,
+                            "host", json_untrusted(each->host), "name", each->name, "model",
+                            json_untrusted(each->model), "pci", json_untrusted(each->pci), "uuid",
+                            json_untrusted(each->uuid), "kind", device_kind_name(&info), "caveat",
+                            device_caveat(&info)));
+    }
+    return list;
+}

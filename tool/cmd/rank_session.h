@@ -1,0 +1,31 @@
+/* What the commands that run under a launcher have in common. */
+#ifndef FERRY_TOOL_CMD_RANK_SESSION_H
+#define FERRY_TOOL_CMD_RANK_SESSION_H
+
+#include "tool/bench/ranks/team.h"
+#include "tool/cmd/command.h"
+#include "tool/report/json.h"
+
+/* These take the place of their namesakes when launched_as_rank(). */
+extern const command ranks_bench_command;
+extern const command ranks_doctor_command;
+
+#define DEVICE_OPTION_HELP "devices for a node's ranks, taken in turn (default: its GPUs)"
+#define TRANSPORT_OPTION_HELP "auto (default), ipc, shm or net, wherever a pair has it"
+
+option_reader option_transport; /* ferry_transport */
+
+/*
+ * Runs `body` on every rank. Rank 0 alone reports a failure and exits with its code, since a
+ * launcher that sees another rank fail may end rank 0 before it has spoken.
+ */
+ferry_status with_team(invocation *call, const team_spec *spec,
+                       ferry_status (*body)(team *, invocation *));
+
+/* Why the rates between these ranks are no multi-GPU measurement; NULL if they are one. */
+const char *team_caveat(const team *ranks);
+
+void team_print(const team *ranks);
+json_t *team_json(const team *ranks);
+
+#endif

@@ -1,0 +1,195 @@
+/* gpuferry trace: runs a command under the injection library, then reports as `profile` does. */
+#include <errno.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "tool/cmd/replay_options.h"
+#include "tool/cmd/trace/launch.h"
+#include "tool/cmd/trace/merge.h"
+#include "tool/profile/sorter.h"
+#include "tool/report/profile_report.h"
+#include "tool/report/terminal.h"
+#include "tool/topology/machine.h"
+
+typedef struct trace_settings {
+    const char *save, *report, *html, *machine;
+    replay_settings replay;
+} trace_settings;
+
+#define FIELD(name) offsetof(trace_settings, name)
+
+static const option_spec options[] = {
+    {"save", "FILE", "keep the trace, for `gpuferry profile FILE`", option_text, FIELD(save)},
+    {"report", "FILE", "write the report here (default: stderr; stdout with --json)", option_text,
+     FIELD(report)},
+    {"html", "FILE", "also write the report as a page", option_text, FIELD(html)},
+    {"machine", "FILE", "a file that `topo` reads, to tell which GPUs share an uplink", option_text,
+     FIELD(machine)},
+    REPLAY_OPTIONS(FIELD(replay)),
+};
+
+/* ---- Mistakes are refused before the command runs, since it may run for hours ---- */
+
+static ferry_status check_writable(const char *path)
+{
+    char folder[PATH_MAX];
+    struct stat old;
+    if (!*path)
+        return fail(FERRY_INVALID, "an output's name is empty");
+    bool exists = stat(path, &old) == 0;
+    if (exists && S_ISDIR(old.st_mode))
+        return fail(FERRY_INVALID, "cannot write %s: it is a folder", path);
+    snprintf(folder, sizeof folder, "%s", path);
+    if (strcmp(path, "-") != 0 && access(exists ? path : dirname(folder), W_OK) != 0)
+        return fail(FERRY_INVALID, "cannot write %s: %s", path, strerror(errno));
+    return FERRY_OK;
+}
+
+static bool is_input(const invocation *call, const char *path)
+{
+    const trace_settings *set = call->settings;
+    bool found = is_same_file(path, set->machine);
+    for (size_t i = 0; i < set->replay.targets.count; i++)
+        found |= is_same_file(path, set->replay.targets.names[i]);
+    for (size_t i = 0; i < call->operand_count; i++)
+        found |= strcmp(path, "-") != 0 && is_same_file(path, call->operands[i]);
+    return found;
+}
+
+static ferry_status check_outputs(const invocation *call)
+{
+    const trace_settings *set = call->settings;
+    const char *outputs[] = {set->save, set->html, set->replay.timeline,
+                             set->report || !call->json ? set->report : "-"};
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        if (!outputs[i])
+            continue;
+        TRY(check_writable(outputs[i]));
+        if (is_input(call, outputs[i]))
+            return fail(FERRY_INVALID, "%s is in use, and would be overwritten", outputs[i]);
+        for (size_t other = 0; other < i; other++)
+            if (is_same_file(outputs[i], outputs[other]))
+                return fail(FERRY_INVALID, "two outputs would go to %s",
+                            strcmp(outputs[i], "-") == 0 ? "stdout" : outputs[i]);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status check_request(const invocation *call)
+{
+    const trace_settings *set = call->settings;
+    if (call->operand_count == 0)
+        return fail(FERRY_INVALID, "trace needs a command: gpuferry trace -- COMMAND");
+    /* The parser has moved every option to the front, so one meant for the command would be lost.
+     */
+    const char *before = call->operands[-1];
+    if (strcmp(before, "--") != 0 && strcmp(before, trace_command.name) != 0)
+        return fail(FERRY_INVALID, "put -- between gpuferry's options and the command");
+    if (set->machine) {
+        machine *m;
+        TRY(machine_load(&set->machine, 1, &m));
+        machine_free(m);
+    }
+    TRY(replay_check(&set->replay));
+    return check_outputs(call);
+}
+
+/* ---- After the command ---- */
+
+typedef struct report_job {
+    const invocation *call;
+    const profile *p;
+} report_job;
+
+static ferry_status write_report(FILE *stream, const void *content)
+{
+    const report_job *job = content;
+    const trace_settings *set = job->call->settings;
+    return profile_report(job->p, &(report_request){.stream = stream,
+                                                    .json = job->call->json,
+                                                    .html = set->html,
+                                                    .machine_file = set->machine});
+}
+
+static bool can_be_read_back(const char *path)
+{
+    struct stat file;
+    return path && strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+static ferry_status report(const invocation *call, const traced_run *traced)
+{
+    const trace_settings *set = call->settings;
+    char unsaved[PATH_MAX + 16];
+    const char *trace = set->save;
+    if (set->save)
+        TRY(output_write(set->save, merge_write_trace, traced));
+    if (!can_be_read_back(set->save)) {
+        snprintf(unsaved, sizeof unsaved, "%s/trace", traced->spool);
+        TRY(output_write(unsaved, merge_write_trace, traced));
+        trace = unsaved;
+    }
+    profile *p;
+    TRY(replay_load(&set->replay, &trace, 1, &p));
+    report_job job = {call, p};
+    ferry_status status = set->report ? output_write(set->report, write_report, &job)
+                                      : write_report(call->json ? stdout : stderr, &job);
+    profile_free(p);
+    return status;
+}
+
+/* The path is absolute, since the command may change its folder. */
+static ferry_status create_spool(char spool[PATH_MAX])
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/gpuferry-trace-XXXXXX", temporary_folder());
+    if (!mkdtemp(pattern) || !realpath(pattern, spool))
+        return fail(FERRY_INVALID, "cannot make a folder in %s (TMPDIR moves it): %s",
+                    temporary_folder(), strerror(errno));
+    return FERRY_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *about, int type, struct FTW *place)
+{
+    (void)about, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
+static ferry_status run(invocation *call)
+{
+    char library[PATH_MAX];
+    traced_run traced = {0};
+    TRY(check_request(call));
+    TRY(launch_prepare(library));
+    TRY(create_spool(traced.spool));
+    nccl_log_arrange(traced.spool, &traced.nccl);
+    ferry_status status = launch_run(call->operands, library, traced.spool, &traced.ending);
+    if (status == FERRY_OK)
+        status = report(call, &traced);
+    nftw(traced.spool, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+
+    /* The command's own failure outranks one of the report. */
+    if (traced.ending == 0)
+        return status;
+    if (status != FERRY_OK)
+        terminal_complain(error_text());
+    call->exit_code = launch_pass_on(traced.ending);
+    return FERRY_OK;
+}
+
+const command trace_command = {
+    .name = "trace",
+    .summary = "Run a CUDA program, and report on its copies and its use of P2P",
+    .operands = "-- COMMAND [ARGUMENT...]",
+    .options = options,
+    .option_count = COUNT_OF(options),
+    .settings_size = sizeof(trace_settings),
+    .run = run,
+};

@@ -1,0 +1,126 @@
+#include "tool/cmd/trace/launch.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "preload/cupti/record.h"
+
+#define LIBRARY_NAME "libgpuferry-trace.so"
+#define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
+
+enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NO_COMMAND = 127, EXIT_SIGNAL_BASE = 128 };
+
+ferry_status launch_prepare(char library[PATH_MAX])
+{
+    static const char *const places[] = {".", "../lib/gpuferry", "../lib64/gpuferry",
+                                         MULTIARCH_FOLDER};
+    const char *injected = getenv(INJECTION_VARIABLE);
+    if (injected && *injected)
+        return fail(FERRY_UNSUPPORTED,
+                    "another profiler is attached, and CUDA allows only one: " INJECTION_VARIABLE
+                    " is %s",
+                    injected);
+    char folder[PATH_MAX];
+    char path[PATH_MAX + 64];
+    if (!realpath("/proc/self/exe", folder))
+        return fail(FERRY_SYSTEM_ERROR, "cannot find the tool's own folder: %s", strerror(errno));
+    *strrchr(folder, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        snprintf(path, sizeof path, "%s/%s/" LIBRARY_NAME, folder, places[i]);
+        if (realpath(path, library))
+            return FERRY_OK;
+    }
+    return fail(FERRY_NOT_FOUND, LIBRARY_NAME " is neither in %s nor in ../lib/gpuferry", folder);
+}
+
+static int spawn(char *const *words, const sigset_t *mask, pid_t *child)
+{
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    int error = posix_spawnp(child, words[0], NULL, &attributes, words, environ);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+/* As a shell would, this runs a script that names no interpreter. */
+static int spawn_command(char *const *words, const sigset_t *mask, pid_t *child)
+{
+    int error = spawn(words, mask, child);
+    if (error != ENOEXEC)
+        return error;
+    static char *const shell[] = {"/bin/sh", "-c", "exec \"$0\" \"$@\""};
+    size_t count = 0;
+    while (words[count])
+        count++;
+    char **longer = calloc(COUNT_OF(shell) + count + 1, sizeof *longer);
+    if (!longer)
+        return ENOMEM;
+    memcpy(longer, shell, sizeof shell);
+    memcpy(longer + COUNT_OF(shell), words, count * sizeof *words);
+    error = spawn(longer, mask, child);
+    free(longer);
+    return error;
+}
+
+static int await_child(pid_t child, const sigset_t *watched)
+{
+    int ending = 0;
+    while (waitpid(child, &ending, WNOHANG) == 0) {
+        siginfo_t sender;
+        int number = sigwaitinfo(watched, &sender);
+        /* What the terminal sends has reached the whole process group already. */
+        if (number > 0 && number != SIGCHLD && sender.si_code != SI_KERNEL &&
+            sender.si_pid != child)
+            kill(child, number);
+    }
+    /* One that came with the command's end was meant for the command, not for the report. */
+    while (sigtimedwait(watched, NULL, &(struct timespec){0}) > 0)
+        continue;
+    return ending;
+}
+
+ferry_status launch_run(char *const *words, const char *library, const char *spool, int *ending)
+{
+    static const int signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t watched;
+    sigset_t before;
+    sigemptyset(&watched);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&watched, signals[i]);
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, the exit status would be lost */
+    sigprocmask(SIG_BLOCK, &watched, &before);
+
+    pid_t child = 0;
+    int error = setenv(INJECTION_VARIABLE, library, 1) || setenv(SPOOL_VARIABLE, spool, 1)
+                    ? errno
+                    : spawn_command(words, &before, &child);
+    if (error)
+        *ending = W_EXITCODE(error == ENOENT ? EXIT_NO_COMMAND : EXIT_NOT_EXECUTABLE, 0);
+    else
+        *ending = await_child(child, &watched);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return error ? fail(FERRY_NOT_FOUND, "cannot run %s: %s", words[0], strerror(error)) : FERRY_OK;
+}
+
+int launch_pass_on(int ending)
+{
+    if (!WIFSIGNALED(ending))
+        return WEXITSTATUS(ending);
+    /* A core of the tool would replace the command's. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    fflush(NULL);
+    signal(WTERMSIG(ending), SIG_DFL);
+    raise(WTERMSIG(ending));
+    return EXIT_SIGNAL_BASE + WTERMSIG(ending);
+}

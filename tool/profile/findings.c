@@ -1,0 +1,184 @@
+/* What costs time and has a fix. The thresholds leave a well-written program without findings. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tool/profile/verdict.h"
+
+#define MIN_SECONDS 0.5e-3
+#define MIN_SHARE 0.03
+#define DOMINANT_SHARE 0.3
+/* Of the best single copy's rate: below it, simultaneous copies are sharing a link. */
+#define CONTENDED_RATE 0.65
+/* Roughly what one copy call costs the host, which GPU timings leave out. */
+#define CALL_SECONDS 5e-6
+#define TINY_SHARE 0.15
+
+enum { MANY_COPIES = 500, MIN_CONTENDED_COPIES = 4 };
+
+/* Keeps the list in order of cost. */
+__attribute__((format(printf, 3, 4))) static void report(verdict *v, finding found,
+                                                         const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(found.text, sizeof found.text, format, arguments);
+    va_end(arguments);
+    size_t at = v->finding_count++;
+    for (; at > 0 && v->findings[at - 1].seconds < found.seconds; at--)
+        v->findings[at] = v->findings[at - 1];
+    v->findings[at] = found;
+}
+
+static bool matters(const verdict *v, double seconds, double share)
+{
+    return seconds >= MIN_SECONDS && seconds >= share * v->gpu_seconds;
+}
+
+static void find_pageable(const profile_sums *sums, verdict *v)
+{
+    const tally *slow = &sums->pageable;
+    if (!matters(v, slow->seconds, MIN_SHARE))
+        return;
+    report(v,
+           (finding){.id = "pageable",
+                     .seconds = slow->seconds,
+                     .fix = "Pin the host buffers (cudaMallocHost, cudaHostRegister, or "
+                            "pin_memory=True in PyTorch), reuse them, and copy asynchronously."},
+           "%s moved %s to or from pageable host memory, at %.3g GB/s.",
+           figure_of_count(slow->count, "copy", "copies").text, figure_of_bytes(slow->bytes).text,
+           slow->bytes / slow->seconds / 1e9);
+}
+
+static void find_round_trips(const timeline_sums *line, verdict *v)
+{
+    const tally *trips = &line->round_trips;
+    if (!matters(v, trips->seconds, MIN_SHARE))
+        return;
+    report(
+        v,
+        (finding){.id = "hand-staging",
+                  .seconds = trips->seconds,
+                  .fix = "Copy from device to device in one call (ferry_copy, or "
+                         "cudaMemcpyPeerAsync with peer access on), or leave the data on the GPU."},
+        "%s: %s went to the host and back to a GPU, in %s%s.",
+        line->round_trips_by_size ? "Likely staging by hand" : "Staging by hand",
+        figure_of_bytes(trips->bytes).text,
+        figure_of_count(trips->count, "round trip", "round trips").text,
+        line->round_trips_by_size ? " (matched by size and time: the input has no addresses)" : "");
+}
+
+static bool copies_with_host(const profile_sums *sums, size_t gpu)
+{
+    return gpu < PROFILE_MAX_DEVICES && (sums->host_devices >> gpu & 1);
+}
+
+/* Two GPUs behind one PCIe switch, of those that copied with the host if the input names any. */
+static bool find_shared_switch(const profile_sums *sums, const machine *m, size_t pair[2])
+{
+    for (pair[0] = 0; m && pair[0] < m->gpu_count; pair[0]++) {
+        for (pair[1] = pair[0] + 1; pair[1] < m->gpu_count; pair[1]++) {
+            const machine_pair *path = machine_pair_at(m, pair[0], pair[1]);
+            link_kind kind = path->pcie_path ? path->pcie_path : path->link.kind;
+            bool used = !sums->host_devices ||
+                        (copies_with_host(sums, pair[0]) && copies_with_host(sums, pair[1]));
+            if (used && (kind == LINK_PIX || kind == LINK_PXB))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void find_shared_uplink(const profile_sums *sums, const machine *m, verdict *v)
+{
+    double seconds = sums->total[ACTIVITY_H2D].seconds + sums->total[ACTIVITY_D2H].seconds;
+    if (!matters(v, seconds, DOMINANT_SHARE))
+        return;
+    finding found = {.id = "shared-uplink",
+                     .seconds = seconds,
+                     .at_most = true,
+                     .fix =
+                         "Use GPUs on separate uplinks (`gpuferry topo --pick N --for host`), or "
+                         "upload shared data once and pass it from GPU to GPU."};
+    const tally *together = &sums->timeline.contended;
+    double best = sums->timeline.best_host_rate;
+    size_t pair[2];
+    if (find_shared_switch(sums, m, pair))
+        report(
+            v, found, "Host copies dominate, and GPUs %zu and %zu share a PCIe switch's uplink%s.",
+            pair[0], pair[1], sums->host_devices ? "" : " (the input does not say which GPUs ran)");
+    else if (together->count >= MIN_CONTENDED_COPIES &&
+             together->bytes < CONTENDED_RATE * best * together->seconds)
+        report(v, found,
+               "Host copies dominate, and slow from %.3g to %.3g GB/s when two GPUs copy at once: "
+               "they likely share an uplink.",
+               best / 1e9, together->bytes / together->seconds / 1e9);
+}
+
+static void find_tiny_copies(const profile_sums *sums, verdict *v)
+{
+    const tally *tiny = &sums->tiny;
+    double calls = (double)tiny->count * CALL_SECONDS;
+    /* A loop that reads one loss for each step of many kernels is not at fault. */
+    uint64_t kernels = sums->total[ACTIVITY_COMPUTE].count;
+    double share = tiny->count >= kernels ? MIN_SHARE : TINY_SHARE;
+    if (tiny->count < MANY_COPIES || tiny->count < kernels / 8 ||
+        !matters(v, tiny->seconds + calls, share))
+        return;
+    report(v,
+           (finding){.id = "tiny-copies",
+                     .seconds = tiny->seconds,
+                     .fix = "Pack them into one buffer, or copy them as one list of blocks, and "
+                            "read results back less often."},
+           "%s are tiny. Issuing them also costs the host about %s.",
+           figure_of_count(tiny->count, "copy", "copies").text, figure_of_seconds(calls).text);
+}
+
+static void find_unused_peer_access(const profile_sums *sums, verdict *v)
+{
+    /* NCCL turns peer access on for its kernels. */
+    if (!sums->peer_access_calls || v->p2p != P2P_NOT_SEEN || v->gpu_seconds <= 0)
+        return;
+    report(v,
+           (finding){.id = "peer-access-unused",
+                     .fix = "If data should cross between GPUs here, check that the profile covers "
+                            "that phase, and that `gpuferry doctor` passes the peer route. Kernels "
+                            "that use peer memory need no change."},
+           "Peer access was enabled, and no peer copy was made.");
+}
+
+static void find_slow_transports(const profile_sums *sums, verdict *v)
+{
+    const nccl_sums *nccl = &sums->nccl;
+    finding found = {.seconds = sums->total[ACTIVITY_NCCL].seconds, .at_most = true};
+    if (nccl->sockets) {
+        found.id = "nccl-sockets";
+        found.fix = "Give NCCL an RDMA network: check NCCL_IB_DISABLE, NCCL_IB_HCA, the network "
+                    "plugin and a container's access to /dev/infiniband. Without one, name the "
+                    "fastest interface in NCCL_SOCKET_IFNAME.";
+        report(v, found, "NCCL sends over TCP sockets.");
+    }
+    if (nccl->rdma_through_host) {
+        found.id = "nccl-no-gdr";
+        found.fix = "Load nvidia-peermem or use a driver with DMA-BUF, check NCCL_NET_GDR_LEVEL, "
+                    "and give each GPU the NIC that `gpuferry topo` names.";
+        report(v, found, "NCCL uses the network without GPUDirect RDMA, through host memory.");
+    }
+    if (nccl->pairs_by_transport[VIA_SHM]) {
+        found.id = "nccl-shm";
+        found.fix = "Check NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and that each rank sees the other "
+                    "GPUs. `gpuferry doctor` tells whether P2P works between them; where it does "
+                    "not, shared memory is the right choice.";
+        report(v, found, "NCCL goes through shared host memory for %s of ranks.",
+               figure_of_count(nccl->pairs_by_transport[VIA_SHM], "pair", "pairs").text);
+    }
+}
+
+void profile_find_faults(const profile_sums *sums, const machine *m, verdict *v)
+{
+    find_round_trips(&sums->timeline, v);
+    find_pageable(sums, v);
+    find_shared_uplink(sums, m, v);
+    find_tiny_copies(sums, v);
+    find_slow_transports(sums, v);
+    find_unused_peer_access(sums, v);
+}

@@ -1,0 +1,268 @@
+#include "tool/profile/verdict.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* A gain below this share of GPU time is lost in the noise of a run. */
+#define MIN_USEFUL_GAIN 0.02
+
+__attribute__((format(printf, 2, 3))) static void say(sentences *list, const char *format, ...)
+{
+    if (list->count == MAX_SENTENCES)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(list->text[list->count++], PROFILE_TEXT_SIZE, format, arguments);
+    va_end(arguments);
+}
+
+static double seconds_of(const tally *by_kind, activity first, activity last)
+{
+    double seconds = 0;
+    for (activity kind = first; kind <= last; kind++)
+        seconds += by_kind[kind].seconds;
+    return seconds;
+}
+
+static bool has(const tally *sum)
+{
+    return sum->count > 0 || sum->seconds > 0 || sum->bytes > 0;
+}
+
+static bool has_activity(const profile_sums *sums)
+{
+    for (activity kind = 0; kind < ACTIVITY_COUNT; kind++)
+        if (has(&sums->total[kind]))
+            return true;
+    return false;
+}
+
+static void decide(const profile *p, verdict *v)
+{
+    const profile_sums *sums = p->sums;
+    bool active = has_activity(sums);
+    v->never_used_cuda = p->never_used_cuda && !active && sums->nccl.link_count == 0;
+    v->judged = active || sums->nccl.link_count > 0 || sums->nccl.nvls;
+    if (has(&sums->total[ACTIVITY_PEER]) || sums->nccl.pairs_by_transport[VIA_P2P] ||
+        sums->nccl.nvls) {
+        v->p2p = P2P_SEEN;
+        v->headline = "P2P was seen.";
+    } else if (has(&sums->total[ACTIVITY_NCCL]) && sums->nccl.link_count == 0) {
+        v->p2p = P2P_HIDDEN;
+        v->headline = "P2P is hidden: NCCL's kernels moved the data, and this input does not show "
+                      "which way.";
+    } else if (v->never_used_cuda) {
+        v->headline = "The program never used CUDA, so there is nothing to judge.";
+    } else if (!v->judged) {
+        v->partial = true;
+        v->headline = "This input holds no GPU activity and no NCCL transport, so it cannot tell "
+                      "whether P2P was used.";
+    } else {
+        v->headline = "P2P was not seen.";
+    }
+}
+
+static void describe_copy_share(const profile_sums *sums, verdict *v)
+{
+    double copies = seconds_of(sums->total, ACTIVITY_H2D, ACTIVITY_PEER);
+    if (copies <= 0)
+        return;
+    activity most = ACTIVITY_H2D;
+    for (activity kind = most; kind <= ACTIVITY_PEER; kind++)
+        most = sums->total[kind].seconds > sums->total[most].seconds ? kind : most;
+    double top = sums->total[most].seconds;
+    say(&v->evidence, "Copies are %s%s of GPU time, %s %s (%s of copy time).",
+        copies < 0.0005 * v->gpu_seconds ? "" : "about ",
+        figure_of_share(copies, v->gpu_seconds).text, top > copies / 2 ? "mostly" : "led by",
+        activity_titles[most], figure_of_share(top, copies).text);
+}
+
+static void gather_evidence(const profile_sums *sums, verdict *v)
+{
+    static const char *const ways[] = {[VIA_P2P] = "P2P",
+                                       [VIA_SHM] = "shared host memory",
+                                       [VIA_NET] = "the network, through host memory",
+                                       [VIA_NET_GDR] = "the network, with GPUDirect RDMA"};
+    const tally *peer = &sums->total[ACTIVITY_PEER];
+    const tally *nccl = &sums->total[ACTIVITY_NCCL];
+    if (has(nccl))
+        say(&v->evidence,
+            "NCCL's kernels took %s, %s of GPU time. Their traffic leaves no copy record.",
+            figure_of_seconds(nccl->seconds).text,
+            figure_of_share(nccl->seconds, v->gpu_seconds).text);
+    for (transport via = 0; via < VIA_COUNT; via++)
+        if (sums->nccl.pairs_by_transport[via])
+            say(&v->evidence, "NCCL connected %s of ranks by %s.",
+                figure_of_count(sums->nccl.pairs_by_transport[via], "pair", "pairs").text,
+                ways[via]);
+    if (sums->nccl.nvls)
+        say(&v->evidence, "NCCL set up NVLink multicast (NVLS) among its ranks.");
+    if (sums->peer_access_calls)
+        say(&v->evidence, "Peer access was enabled (%s).",
+            figure_of_count(sums->peer_access_calls, "call", "calls").text);
+    if (has(peer))
+        say(&v->evidence, "%s took %s.",
+            figure_of_count(peer->count, "peer copy", "peer copies").text,
+            figure_of_seconds(peer->seconds).text);
+    else if (sums->peer_copy_calls && has_activity(sums))
+        say(&v->evidence,
+            "No peer copy was seen, though the program asked for %" PRIu64 ": the driver went "
+            "through the host, or they stayed within one GPU.",
+            sums->peer_copy_calls);
+    else if (has_activity(sums) && !has(nccl))
+        say(&v->evidence, "No peer copy was seen.");
+    if (__builtin_popcountll(sums->devices) == 1 && !has(nccl) && !has(peer) &&
+        seconds_of(sums->rows, 0, ACTIVITY_H2H) == 0)
+        say(&v->evidence, "All recorded work ran on GPU %d.", __builtin_ctzll(sums->devices));
+    describe_copy_share(sums, v);
+}
+
+static void note_missing_tables(const profile_sums *sums, verdict *v)
+{
+    bool kernels = has(&sums->total[ACTIVITY_COMPUTE]) || has(&sums->total[ACTIVITY_NCCL]);
+    bool copies = seconds_of(sums->total, ACTIVITY_H2D, ACTIVITY_PEER) > 0 ||
+                  sums->total[ACTIVITY_MEMSET].seconds > 0;
+    if (sums->events > 0 || !has_activity(sums))
+        return;
+    if (!kernels)
+        say(&v->limits, "No kernel is listed. If their table is missing, the shares are too high "
+                        "and NCCL may have run.");
+    if (!copies)
+        say(&v->limits, "No copy is timed. If their table is missing, so are any peer copies.");
+    v->partial |= sums->split_tables && (!kernels || !copies);
+}
+
+static void gather_limits(const profile *p, verdict *v)
+{
+    const profile_sums *sums = p->sums;
+    bool summary = seconds_of(sums->rows, 0, ACTIVITY_H2H) > 0;
+    if (v->p2p == P2P_HIDDEN ||
+        (sums->nccl.logged && sums->nccl.link_count == 0 && !sums->nccl.nvls))
+        say(&v->limits, "Which transport NCCL used. Run with NCCL_DEBUG=INFO and add the whole log "
+                        "to this command, or use `gpuferry trace`.");
+    if (has_activity(sums))
+        say(&v->limits, "A program's own kernels may read or write peer memory, which leaves no "
+                        "copy record. Nor does a profile tell of phases that it did not cover.");
+    else if (sums->nccl.link_count || sums->nccl.nvls)
+        say(&v->limits, "A log shows NCCL's connections, but neither their traffic nor the "
+                        "program's own copies. Add a profile for those.");
+    if (summary)
+        say(&v->limits, "A summary shows no overlap, device pairs, pageable memory or staging by "
+                        "hand. `gpuferry trace` or a GPU trace does.");
+    if (summary && sums->events)
+        say(&v->limits, "A summary and a timeline are added together. If they are of one run, its "
+                        "time counts twice.");
+    note_missing_tables(sums, v);
+    if (sums->timeline.late_events)
+        say(&v->limits,
+            "Overlap is approximate: %" PRIu64 " events came too far out of order to be "
+            "placed, and count as not overlapped.",
+            sums->timeline.late_events);
+    if (p->dropped_records)
+        say(&v->limits, "The recorder dropped %s.",
+            figure_of_count(p->dropped_records, "record", "records").text);
+}
+
+/* A summary cannot pair a download with an upload, nor can anything across processes. */
+static bool has_unpaired_gpus(const profile_sums *sums)
+{
+    return (sums->peer_copy_calls && !has(&sums->total[ACTIVITY_PEER])) ||
+           (sums->timeline.processes > 1 && __builtin_popcountll(sums->host_devices) > 1);
+}
+
+static void bound_gains(const profile_sums *sums, verdict *v)
+{
+    const timeline_sums *line = &sums->timeline;
+    double busy = line->busy + seconds_of(sums->rows, 0, ACTIVITY_MEMSET);
+    /* Copies between GPUs that went through the host could use a direct link too. */
+    double staged = line->round_trips_between_gpus +
+                    (__builtin_popcountll(sums->devices) > 1 ? sums->own_host_legs.seconds : 0);
+    v->between_gpus.seconds = fmin(line->exposed_between_gpus + staged, line->exposed_transfers) +
+                              seconds_of(sums->rows, ACTIVITY_PEER, ACTIVITY_NCCL);
+    v->all_links.seconds = line->exposed_transfers +
+                           seconds_of(sums->rows, ACTIVITY_H2D, ACTIVITY_D2H) +
+                           seconds_of(sums->rows, ACTIVITY_PEER, ACTIVITY_NCCL);
+    double both_legs =
+        2 * fmin(sums->total[ACTIVITY_H2D].seconds, sums->total[ACTIVITY_D2H].seconds);
+    v->maybe_staged.seconds =
+        fmax(0, fmin(both_legs - staged, v->all_links.seconds - v->between_gpus.seconds));
+    if (has_unpaired_gpus(sums))
+        v->between_gpus.seconds += v->maybe_staged.seconds;
+    if (busy > 0) {
+        v->maybe_staged.share = v->maybe_staged.seconds / busy;
+        v->between_gpus.share = v->between_gpus.seconds / busy;
+        v->all_links.share = v->all_links.seconds / busy;
+    }
+}
+
+static void describe_gains(const profile_sums *sums, verdict *v)
+{
+    figure seconds = figure_of_seconds(v->between_gpus.seconds);
+    figure share = figure_of_share(v->between_gpus.share, 1);
+    bool summary = seconds_of(sums->rows, 0, ACTIVITY_H2H) > 0;
+    bool in_doubt = v->maybe_staged.share >= MIN_USEFUL_GAIN;
+    figure doubted = figure_of_seconds(v->maybe_staged.seconds);
+    if (in_doubt && v->between_gpus.share < MIN_USEFUL_GAIN)
+        say(&v->outlook,
+            "A faster GPU-to-GPU link would not help this run, unless its host copies carry data "
+            "between GPUs, as with Gloo or MPI. This input cannot show that. If they do, a direct "
+            "link saves about %s, %s of GPU time.",
+            doubted.text, figure_of_share(v->maybe_staged.share, 1).text);
+    else if (v->between_gpus.seconds <= 0)
+        say(&v->outlook, "A faster GPU-to-GPU link would not help this run: no recorded time is "
+                         "spent waiting for one.");
+    else if (v->between_gpus.share < MIN_USEFUL_GAIN)
+        say(&v->outlook,
+            "A faster GPU-to-GPU link would not help this run: an infinitely fast one "
+            "saves at most %s, %s of GPU time.",
+            seconds.text, share.text);
+    else
+        say(&v->outlook, "An infinitely fast GPU-to-GPU link saves at most %s, %s of GPU time.",
+            seconds.text, share.text);
+    if (in_doubt && has_unpaired_gpus(sums))
+        say(&v->outlook,
+            "That counts %s of host copies, which may or may not carry data between the GPUs.",
+            doubted.text);
+    if (has(&sums->total[ACTIVITY_NCCL]))
+        say(&v->outlook, "NCCL's time includes waiting for slower ranks, which no link removes.");
+    if (v->all_links.seconds > v->between_gpus.seconds)
+        say(&v->outlook, "With infinitely fast host links too, the most is %s, %s of GPU time.",
+            figure_of_seconds(v->all_links.seconds).text,
+            figure_of_share(v->all_links.share, 1).text);
+    if (summary)
+        say(&v->outlook, "These are bounds from a summary without a timeline: they assume that no "
+                         "transfer overlaps compute.");
+}
+
+static void rank_kernels(const profile_sums *sums, verdict *v)
+{
+    for (size_t slot = 0; slot < KERNEL_SLOTS; slot++) {
+        const kernel_sum *kernel = &sums->kernels.slots[slot];
+        if (!kernel->name[0])
+            continue;
+        size_t at = v->top_kernel_count;
+        v->top_kernel_count = min_size(at + 1, TOP_KERNELS);
+        for (; at > 0 && v->top_kernels[at - 1]->sum.seconds < kernel->sum.seconds; at--)
+            if (at < TOP_KERNELS)
+                v->top_kernels[at] = v->top_kernels[at - 1];
+        if (at < TOP_KERNELS)
+            v->top_kernels[at] = kernel;
+    }
+}
+
+void profile_judge(const profile *p, const machine *m, verdict *out)
+{
+    const profile_sums *sums = p->sums;
+    *out = (verdict){.partial = p->partial || p->dropped_records > 0,
+                     .gpu_seconds = seconds_of(sums->total, 0, ACTIVITY_MEMSET)};
+    decide(p, out);
+    gather_evidence(sums, out);
+    gather_limits(p, out);
+    bound_gains(sums, out);
+    if (out->gpu_seconds > 0)
+        describe_gains(sums, out);
+    profile_find_faults(sums, m, out);
+    rank_kernels(sums, out);
+}

@@ -1,0 +1,24 @@
+/* Writing to people: untrusted text, complaints and the progress bar. */
+#ifndef FERRY_TOOL_REPORT_TERMINAL_H
+#define FERRY_TOOL_REPORT_TERMINAL_H
+
+#include <stddef.h>
+
+typedef struct safe_text {
+    char text[2048];
+} safe_text;
+
+/*
+ * Valid UTF-8 that cannot steer a terminal: control characters, direction overrides and stray
+ * bytes become \xNN. Cut if too long. Returned by value, for use as `terminal_safe(s).text`.
+ */
+safe_text terminal_safe(const char *text);
+
+/* One line on stderr, after "gpuferry: ", made safe. */
+void terminal_complain(const char *sentence);
+
+/* Draws a bar on stderr if that is a terminal. Clear it before printing anything else. */
+void progress_show(size_t done, size_t total, const char *label);
+void progress_clear(void);
+
+#endif

@@ -1,0 +1,218 @@
+/*
+ * A machine as data: what discovery finds, what the readers read and what the machine file holds.
+ * Zero, an empty string and NO_INDEX mean "not known". Rates are GB/s one way. Strings come from
+ * drivers and files, and are not safe to print as they are.
+ */
+#ifndef FERRY_TOOL_TOPOLOGY_MACHINE_H
+#define FERRY_TOOL_TOPOLOGY_MACHINE_H
+
+#include <gpuferry.h>
+
+#include "base/route_name.h"
+
+enum {
+    MAX_GPUS = 256,
+    MAX_NICS = 256,
+    MAX_PCI_NODES = 4096,
+    MAX_PCI_DEPTH = 128,
+    MAX_NOTES = 16,
+    NAME_SIZE = 96,
+    NOTE_SIZE = 320,
+    PCI_ADDRESS_SIZE = 20,
+    NO_INDEX = -1
+};
+
+/* From PIX to SYS, each is farther than the one before. */
+typedef enum link_kind {
+    LINK_UNKNOWN,
+    LINK_NVLINK,
+    LINK_XGMI,
+    LINK_XELINK,
+    LINK_PIX,  /* one PCIe switch */
+    LINK_PXB,  /* several switches */
+    LINK_PHB,  /* one host bridge */
+    LINK_NODE, /* host bridges of one NUMA node */
+    LINK_SYS,  /* different NUMA nodes */
+    LINK_PCIE  /* PCIe, by an unknown path */
+} link_kind;
+
+typedef struct link_label {
+    link_kind kind;
+    unsigned count; /* NVLinks, or Xe Link lanes */
+} link_label;
+
+typedef enum answer { ANSWER_UNKNOWN, ANSWER_NO, ANSWER_YES } answer;
+
+/* What else runs during a measurement. */
+typedef enum load_pattern {
+    LOAD_BIDIR,      /* the same pair, in the other direction */
+    LOAD_RING,       /* every GPU sends to the next */
+    LOAD_ALL_TO_ALL, /* every GPU sends to every other */
+    LOAD_PATTERN_COUNT
+} load_pattern;
+
+typedef enum host_direction { TO_HOST, FROM_HOST, HOST_DIRECTION_COUNT } host_direction;
+
+/* Where a fact was read, for messages. `file` is NULL for discovery, and is not owned. */
+typedef struct origin {
+    const char *file;
+    size_t line;
+} origin;
+
+typedef struct pcie_link {
+    unsigned generation;
+    unsigned width;
+} pcie_link;
+
+typedef enum pci_kind {
+    PCI_HOST_BRIDGE,
+    PCI_PORT,   /* a root port, or a downstream port of a switch */
+    PCI_SWITCH, /* its upstream port */
+    PCI_DEVICE
+} pci_kind;
+
+/* Only nodes on the way to a GPU or a NIC are kept. A parent comes before its children. */
+typedef struct pci_node {
+    pci_kind kind;
+    int parent;
+    int numa_node;
+    char address[PCI_ADDRESS_SIZE];
+    pcie_link current; /* an idle GPU lowers its generation to save power */
+    pcie_link maximum;
+    double nominal_gbps; /* where a source gives this in place of generation and width */
+} pci_node;
+
+typedef struct route_rate {
+    double gbps; /* of a large copy, alone */
+    double latency_us;
+    double loaded_gbps[LOAD_PATTERN_COUNT]; /* this pair's own share */
+    bool broken;                            /* it failed its proof */
+} route_rate;
+
+typedef struct machine_gpu {
+    char name[NAME_SIZE];  /* "cuda:0" or "opencl:1" on this machine; empty if read from a table */
+    char alias[NAME_SIZE]; /* the same card under another API, such as "opencl:0" */
+    char model[NAME_SIZE];
+    char uuid[NAME_SIZE];
+    char pci[PCI_ADDRESS_SIZE]; /* "0000:3b:00.0" */
+    char cpus[NAME_SIZE];       /* the CPUs near it, as a list of ranges */
+    int number;                 /* its source's, where gaps make that differ from its place */
+    int numa_node;
+    int pci_node;
+    unsigned compute_capability;                   /* 90 for 9.0 */
+    unsigned switch_links;                         /* NVLinks that end at an NVSwitch */
+    answer gpudirect;                              /* what NCCL found of GPUDirect RDMA */
+    double host_gbps[HOST_DIRECTION_COUNT];        /* measured alone */
+    double loaded_host_gbps[HOST_DIRECTION_COUNT]; /* measured while every GPU does the same */
+    double host_link_gbps;                         /* nominal, of NVLinks to the CPU */
+    route_rate round_trip; /* `staged`, out to the host and back to this GPU */
+    origin source;
+} machine_gpu;
+
+#define UNKNOWN_GPU ((machine_gpu){.number = NO_INDEX, .numa_node = NO_INDEX, .pci_node = NO_INDEX})
+
+typedef struct machine_nic {
+    char name[NAME_SIZE];
+    char pci[PCI_ADDRESS_SIZE];
+    int numa_node;
+    int pci_node;
+    answer rdma;
+    link_kind paths[MAX_GPUS]; /* to each GPU */
+    origin source;
+} machine_nic;
+
+/* One direction between two GPUs. */
+typedef struct machine_pair {
+    link_label link;
+    link_kind pcie_path; /* also where `link` is a GPU fabric */
+    double link_gbps;    /* the fabric's nominal rate, where a source states one */
+    answer peer_access;
+    route_rate measured[ROUTE_COUNT];
+    origin link_source;
+    origin access_source;
+} machine_pair;
+
+typedef struct machine {
+    machine_gpu *gpus;
+    size_t gpu_count;
+    machine_pair *pairs; /* see machine_pair_at() */
+    machine_nic *nics;
+    size_t nic_count;
+    pci_node *pci_nodes;
+    size_t pci_node_count;
+    char notes[MAX_NOTES][NOTE_SIZE]; /* what the reader of a report should know */
+    size_t note_count;
+    bool bus_order;  /* the GPUs are numbered by PCI address, as nvidia-smi does */
+    bool rank_order; /* they are numbered by MPI rank, and may be in several hosts */
+} machine;
+
+/* A machine of which nothing is known but the number of GPUs, which may be 0. */
+ferry_status machine_create(size_t gpu_count, machine **out);
+void machine_free(machine *m);
+
+/* For a machine that has no GPUs yet. */
+ferry_status machine_set_gpu_count(machine *m, size_t gpu_count);
+
+static inline machine_pair *machine_pair_at(const machine *m, size_t src, size_t dst)
+{
+    return &m->pairs[src * m->gpu_count + dst];
+}
+
+/* `*nic` is valid until the next one is added. */
+ferry_status machine_add_nic(machine *m, const char *name, machine_nic **nic);
+ferry_status machine_add_pci_node(machine *m, const pci_node *node, int *index);
+
+/* A repeated note, or one past MAX_NOTES, is dropped. */
+void machine_note(machine *m, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The GPU with this name or alias, or at this PCI address; or NO_INDEX. */
+int machine_find_gpu(const machine *m, const char *name);
+int machine_find_gpu_at(const machine *m, const char *pci);
+
+/* ---- Links ---- */
+
+typedef struct link_text {
+    char text[16];
+} link_text;
+
+/* "NV12", "NVLINK", "XGMI", "PIX" and so on. Returned by value. */
+link_text link_name(link_label label);
+bool link_from_name(const char *name, link_label *label);
+
+/* NVLink, XGMI or Xe Link. */
+bool link_is_fabric(link_kind kind);
+
+/* What large copies reach, from published measurements; 0 where there are none. */
+double published_pcie_gbps(pcie_link link);
+double published_nvlink_gbps(unsigned compute_capability, unsigned links);
+
+/* What a switch's or a device's link to its parent should carry when busy; 0 if unknown. */
+double machine_uplink_gbps(const machine *m, int node);
+
+/* ---- Sources ---- */
+
+/* A GPU that a driver shows to this process. */
+typedef struct visible_gpu {
+    const char *name;
+    const char *model;
+    const char *pci;
+    const char *uuid;
+} visible_gpu;
+
+/*
+ * This machine, from hwloc and NVML, with the `visible` GPUs in their order; those that are one
+ * card become one GPU. What cannot be found stays unknown, with a note. Peer access and rates are
+ * left to the caller.
+ */
+ferry_status machine_discover(const visible_gpu *visible, size_t count, machine **out);
+
+/*
+ * Reads and merges files about one machine, of any known format, the machine file included. "-" is
+ * stdin. The paths must outlive the machine.
+ */
+ferry_status machine_load(const char *const *paths, size_t count, machine **out);
+
+/* Writes the machine file. `path` holds either the old file or the whole new one at all times. */
+ferry_status machine_save(const machine *m, const char *path);
+
+#endif
