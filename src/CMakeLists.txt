@@ -1,7 +1,7 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
-add_library(ferry_base STATIC base/clock.c base/error.c
+add_library(ferry_base STATIC base/array.c base/clock.c base/error.c
             base/log.c base/numa.c base/route_name.c
-            base/segment.c base/settings.c base/text.c base/thread.c)
+            base/segment.c base/settings.c base/stats.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_base PUBLIC Threads::Threads m)
 

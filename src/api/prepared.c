@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "engine/progress.h"
 #include "engine/streams.h"
@@ -94,14 +95,8 @@ static ferry_status append(ferry_prepared *set, const cargo *load,
     TRY(read_copy_options(options, &copy.options));
     TRY(run_check_streams(&load->desc, &copy.options));
     TRY(check_apart(set, load));
-    if (set->count == set->capacity) {
-        size_t capacity = max_size(2 * set->capacity, 8);
-        prepared_copy *copies = realloc(set->copies, capacity * sizeof *copies);
-        if (!copies)
-            return fail(FERRY_NO_MEMORY, "no memory to add it");
-        set->copies = copies;
-        set->capacity = capacity;
-    }
+    if (!array_reserve(&set->copies, &set->capacity, set->count + 1, sizeof *set->copies))
+        return fail(FERRY_NO_MEMORY, "no memory to add it");
     copy_desc_hold(load);
     set->copies[set->count++] = copy;
     return FERRY_OK;

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/util.h"
-
-enum { FIRST_CAPACITY = 16 };
 
 static size_t count_fitting(const scratch_cache *kept, size_t size)
 {
@@ -27,22 +26,10 @@ allocation scratch_cache_take(scratch_cache *kept, size_t size)
     return taken;
 }
 
-static bool make_room(scratch_cache *kept)
-{
-    if (kept->count < kept->capacity)
-        return true;
-    size_t capacity = max_size(2 * kept->capacity, FIRST_CAPACITY);
-    cached_scratch *entries = realloc(kept->entries, capacity * sizeof *entries);
-    if (!entries)
-        return false;
-    kept->entries = entries;
-    kept->capacity = capacity;
-    return true;
-}
-
 void scratch_cache_keep(scratch_cache *kept, allocation *buffer)
 {
-    if (!buffer->base || !make_room(kept))
+    if (!buffer->base ||
+        !array_reserve(&kept->entries, &kept->capacity, kept->count + 1, sizeof *kept->entries))
         return;
     size_t at = count_fitting(kept, buffer->size);
     memmove(&kept->entries[at + 1], &kept->entries[at],

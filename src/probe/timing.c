@@ -1,7 +1,6 @@
 /* Timing a proven route at each size, and finding the tuning that suits this machine. */
-#include <stdlib.h>
-
 #include "base/clock.h"
+#include "base/stats.h"
 #include "probe/trial.h"
 
 enum { MAX_VARIANTS = 5, MAX_REPEATS = 15, MIN_REPEATS = 3 };
@@ -50,13 +49,6 @@ static size_t list_variants(protocol_id protocol, size_t bytes, variant variants
     return count;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    double x = *(const double *)a;
-    double y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static ferry_status time_once(trial *t, protocol_id protocol, size_t bytes, tuning tuned,
                               double *seconds)
 {
@@ -76,12 +68,11 @@ static sample best_of(variant *variants, size_t count, size_t repeats, protocol_
     sample best = {0};
     double best_score = 0;
     for (size_t i = 0; i < count; i++) {
-        qsort(variants[i].seconds, repeats, sizeof(double), by_value);
-        double score = variants[i].seconds[repeats / 4];
+        double score = quantile(variants[i].seconds, repeats, 0.25);
         if (variants[i].tuned.chunk != model_chunk)
             score *= 1.01;
         if (i == 0 || score < best_score) {
-            best = (sample){bytes, variants[i].seconds[repeats / 2], variants[i].tuned};
+            best = (sample){bytes, median(variants[i].seconds, repeats), variants[i].tuned};
             best_score = score;
         }
     }
