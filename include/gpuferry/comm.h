@@ -1,4 +1,5 @@
-/*
+/**
+ * @defgroup gpuferry_comm Communicators and messages
  * Messages and collectives between ranks: processes on one node or many, or the devices of one
  * process. A rank may use any kind of device, and ranks may share a card.
  *
@@ -6,8 +7,9 @@
  * once, unless its options name a stream: a stream cannot be held for work that waits for another
  * process, so the call then returns when done, too. Within a group no call waits.
  *
- * Failure. A rank that dies, stalls, is cut off or aborts fails the communicator. Every pending
- * and later call on every rank then gives FERRY_RANK_FAILED, and its sentence names that rank.
+ * Failure. A rank that dies, stalls, is cut off or aborts fails the communicator. Every pending and
+ * later call on every rank then gives FERRY_RANK_FAILED, and its message names that rank.
+ * @{
  */
 #ifndef GPUFERRY_COMM_H
 #define GPUFERRY_COMM_H
@@ -18,122 +20,171 @@
 extern "C" {
 #endif
 
+/** One rank's handle on a communicator. */
 typedef struct ferry_comm ferry_comm;
 
+/** The most ranks in one communicator. */
 #define FERRY_MAX_RANKS 65536
 
+/** A way to move a message between two ranks. */
 typedef enum ferry_transport {
     FERRY_TRANSPORT_AUTO = 0,
-    FERRY_TRANSPORT_IPC = 1,  /* the receiver copies straight from the sender's CUDA memory */
-    FERRY_TRANSPORT_SHM = 2,  /* a ring in shared memory, pinned by both */
-    FERRY_TRANSPORT_NET = 3,  /* UCX */
-    FERRY_TRANSPORT_LOCAL = 4 /* ranks of one context: an ordinary copy, by any route */
+    FERRY_TRANSPORT_IPC = 1,  /**< the receiver copies straight from the sender's CUDA memory */
+    FERRY_TRANSPORT_SHM = 2,  /**< a ring in shared memory, pinned by both */
+    FERRY_TRANSPORT_NET = 3,  /**< UCX */
+    FERRY_TRANSPORT_LOCAL = 4 /**< ranks of one context: an ordinary copy, by any route */
 } ferry_transport;
 
-/* "auto", "ipc", "shm", "net" or "local"; NULL for a number that names none. */
+/** The transport's name: "auto", "ipc", "shm", "net" or "local". NULL if it is no transport. */
 const char *ferry_transport_name(ferry_transport transport);
 
-/*
+/**
  * Gathers `size` bytes from every rank into `all`, in the order of the ranks, and gives 0. It
  * carries the job's secret, so it must be as private as the job. Used only during creation.
  */
 typedef int ferry_allgather(void *argument, const void *mine, void *all, size_t size);
 
+/** Options for creating a communicator. */
 typedef struct ferry_comm_options {
     size_t size;
-    /* The device that this rank mostly uses. Rings then follow the machine's PCIe tree. */
+    /** The device that this rank mostly uses. Rings then follow the machine's PCIe tree. */
     ferry_device *device;
-    /* How long a call may make no progress, its wait for the other rank included. Default 300 s. */
+    /** How long a call may make no progress, its wait for the other rank included. Default 300 s.
+     */
     uint32_t timeout_ms;
-    /*
+    /**
      * The transport to take wherever the pair has it, at every size. IPC waits for its proof. If
      * two ranks differ, the less direct one holds.
      */
     ferry_transport transport;
 } ferry_comm_options;
 
-/* Every rank calls it. Connections are made on first use. */
+/**
+ * Creates rank `rank` of a communicator of `size` ranks. Every rank calls it, and they find each
+ * other through `allgather`. Connections are made on first use.
+ */
 ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
                                ferry_allgather *allgather, void *argument,
                                const ferry_comm_options *options, ferry_comm **comm);
 
-/*
- * `count` ranks in this process, rank i for `devices[i]`. One thread can drive them all within a
- * group, or through requests.
+/**
+ * Creates `count` ranks in this process, `comms[i]` for `devices[i]`. One thread can drive them all
+ * within a group, or through requests.
  */
 ferry_status ferry_comm_create_local(ferry_context *context, ferry_device *const *devices,
                                      int count, const ferry_comm_options *options,
                                      ferry_comm **comms);
 
-/* Calls still pending abort it. Must precede ferry_close(). NULL is accepted. */
+/**
+ * Destroys this rank's handle, which must happen before ferry_close(). If calls are still pending,
+ * the communicator is aborted. NULL is accepted.
+ */
 ferry_status ferry_comm_destroy(ferry_comm *comm);
 
-/* Fails it on every rank. From any thread. `reason` may be NULL. */
+/** Fails the communicator on every rank. Any thread may call it. `reason` may be NULL. */
 ferry_status ferry_comm_abort(ferry_comm *comm, const char *reason);
 
-/* -1 for a bad handle. */
+/** This rank's number. -1 for a bad handle. */
 int ferry_comm_rank(ferry_comm *comm);
+
+/** The number of ranks. -1 for a bad handle. */
 int ferry_comm_size(ferry_comm *comm);
 
+/** The connection to one other rank. */
 typedef struct ferry_peer_info {
     size_t size;
-    uint64_t bytes_sent; /* payload, of messages and collectives that have ended */
+    uint64_t bytes_sent; /**< payload, of messages and collectives that have ended */
     uint64_t bytes_received;
-    uint64_t wire_bytes_sent; /* after compression */
-    /* Of the latest message with any bytes, either way. Before that, the one that always works. */
+    uint64_t wire_bytes_sent; /**< after compression */
+    /** That of the latest non-empty message, sent or received. Before one, the fallback. */
     ferry_transport transport;
-    uint32_t connected;     /* 1 once a connection has been made */
-    uint32_t over_tcp;      /* 1 if UCX reaches it by TCP alone */
-    uint32_t device_memory; /* 1 if UCX was handed this rank's device memory for that message */
-    /* What the pair's latest test pattern over IPC or GPUDirect RDMA showed: a ferry_verdict. */
+    uint32_t connected;     /**< 1 once a connection has been made */
+    uint32_t over_tcp;      /**< 1 if UCX reaches it by TCP alone */
+    uint32_t device_memory; /**< 1 if UCX was handed this rank's device memory for that message */
+    /** What the pair's latest test pattern over IPC or GPUDirect RDMA showed: a ferry_verdict. */
     uint32_t verdict;
-    uint32_t node;    /* equal for ranks that can share memory; counts from 0 */
-    char reason[512]; /* why that transport, and no more direct one */
+    uint32_t node;    /**< equal for ranks that can share memory; counts from 0 */
+    char reason[512]; /**< why that transport, and no more direct one */
 } ferry_peer_info;
 
+/** Describes the connection to `rank` in `info`, whose `size` the caller has set. */
 ferry_status ferry_comm_peer(ferry_comm *comm, int rank, ferry_peer_info *info);
 
-/* The streams are only waited for, so a call with a request returns at once. */
+/**
+ * The call waits for its stream, but the stream does not wait for the call. A call with a request
+ * then returns at once.
+ */
 #define FERRY_MESSAGE_ONLY_WAIT 1U
 
+/** Options for messages and collectives. */
 typedef struct ferry_message_options {
     size_t size;
-    /* The call starts after the work on this stream, and the stream's later work after the call. */
+    /** The call starts after the work on this stream, and the stream's later work after the call.
+     */
     ferry_stream stream;
-    /* For compression, which both ranks must allow. Collectives take the type from their call. */
+    /** For compression, which both ranks must allow. Collectives take the type from their call. */
     ferry_type type;
     ferry_compression compression;
-    uint32_t flags; /* FERRY_MESSAGE_* bits */
+    uint32_t flags; /**< FERRY_MESSAGE_* bits */
     uint32_t reserved;
 } ferry_message_options;
 
-/*
- * Messages match in order for each peer and tag, and a rank may send to itself. A send ends when
- * its receive has the bytes, so two ranks that both send first need a group or requests. If the two
- * sizes differ, or two named types, both calls give FERRY_INVALID and nothing is written.
+/**
+ * Sends `size` bytes to rank `peer`. Messages match in order for each peer and tag, and a rank may
+ * send to itself. A send ends when its receive has the bytes, so two ranks that both send first
+ * need a group or requests. If the two calls differ in size, or name different types, both give
+ * FERRY_INVALID and nothing is written.
  */
 ferry_status ferry_send(ferry_comm *comm, ferry_buffer *src, size_t offset, size_t size, int peer,
                         int tag, const ferry_message_options *options, ferry_request **request);
+
+/** Receives `size` bytes from rank `peer`. ferry_send() has the rules for matching. */
 ferry_status ferry_receive(ferry_comm *comm, ferry_buffer *dst, size_t offset, size_t size,
                            int peer, int tag, const ferry_message_options *options,
                            ferry_request **request);
 
-/* A send uses the region's `src` strides and a receive its `dst`. Only the sizes must agree. */
+/**
+ * As ferry_send(), from the region's `src` strides. The receiver's layout may differ: only the
+ * sizes must agree.
+ */
 ferry_status ferry_send_region(ferry_comm *comm, ferry_buffer *src, const ferry_region *region,
                                int peer, int tag, const ferry_message_options *options,
                                ferry_request **request);
+
+/** As ferry_receive(), into the region's `dst` strides. */
 ferry_status ferry_receive_region(ferry_comm *comm, ferry_buffer *dst, const ferry_region *region,
                                   int peer, int tag, const ferry_message_options *options,
                                   ferry_request **request);
 
-/*
- * Between these, this thread's calls on any communicator only start. The outermost end waits for
- * those that would have waited, and gives the first failure.
+/**
+ * Begins a group. Until its end, this thread's calls on any communicator start and do not wait.
+ * Groups may nest.
  */
 ferry_status ferry_group_start(void);
+
+/**
+ * Ends a group. The outermost end waits for the calls that would otherwise have blocked, and gives
+ * the first failure.
+ */
 ferry_status ferry_group_end(void);
 
-/* Integers wrap around, and their average rounds toward zero. MIN and MAX pass a NaN on. */
+/** @} */
+/**
+ * @defgroup gpuferry_collectives Collectives
+ * Every rank makes the same calls in the same order, and they run in that order. Ranks that
+ * disagree on the call, count, type, reduction or root fail the communicator before any byte is
+ * written; so does a rank that carries on after a call which it refused and the others accepted.
+ * Every rank gets the same bits, and so does every run with the same ranks.
+ *
+ * Offsets are in bytes and `count` in elements; FERRY_TYPE_BYTES suits those that do not reduce.
+ * Source and destination must be apart, or be exactly in place as each says.
+ * @{
+ */
+
+/**
+ * How elements are combined. Integers wrap around, and their average rounds toward zero. MIN and
+ * MAX pass a NaN on.
+ */
 typedef enum ferry_reduction {
     FERRY_SUM = 0,
     FERRY_PRODUCT = 1,
@@ -142,50 +193,55 @@ typedef enum ferry_reduction {
     FERRY_AVERAGE = 4
 } ferry_reduction;
 
-/*
- * Collectives. Every rank makes the same calls in the same order, and they run in that order. Ranks
- * that disagree on the call, count, type, reduction or root fail the communicator before any byte
- * is written; so does going on after a call that only some of them had refused. Every rank gets the
- * same bits, and so does every run with the same ranks.
- *
- * Offsets are in bytes and `count` in elements; FERRY_TYPE_BYTES suits those that do not reduce.
- * Source and destination must be apart, or be exactly in place as each says.
- */
-
+/** Copies the range from rank `root` to every other rank. */
 ferry_status ferry_broadcast(ferry_comm *comm, ferry_buffer *buffer, size_t offset, size_t count,
                              ferry_type type, int root, const ferry_message_options *options,
                              ferry_request **request);
 
-/* `dst` is used on the root only, and may be NULL elsewhere. In place: the same range. */
+/**
+ * Combines every rank's `src` into `dst` on rank `root`. Elsewhere `dst` may be NULL. In place: the
+ * same range.
+ */
 ferry_status ferry_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
                           size_t src_offset, size_t count, ferry_type type, ferry_reduction op,
                           int root, const ferry_message_options *options, ferry_request **request);
 
-/* In place: the same range. */
+/** Combines every rank's `src` into every rank's `dst`. In place: the same range. */
 ferry_status ferry_all_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
                               ferry_reduction op, const ferry_message_options *options,
                               ferry_request **request);
 
-/* `dst` gets `count` elements from each rank. In place: `src` is this rank's part of `dst`. */
+/**
+ * Gathers `count` elements from each rank into every rank's `dst`, in rank order. In place: `src`
+ * is this rank's part of `dst`.
+ */
 ferry_status ferry_all_gather(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
                               const ferry_message_options *options, ferry_request **request);
 
-/* `src` holds `count` elements for each rank. In place: `dst` is this rank's part of `src`. */
+/**
+ * Combines every rank's `src`, which holds `count` elements for each rank, and gives each rank its
+ * part. In place: `dst` is this rank's part of `src`.
+ */
 ferry_status ferry_reduce_scatter(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                                   ferry_buffer *src, size_t src_offset, size_t count,
                                   ferry_type type, ferry_reduction op,
                                   const ferry_message_options *options, ferry_request **request);
 
-/* Both hold `count` elements for each rank. In place: the same range, at the cost of a copy of it.
+/**
+ * Sends part i of `src` to rank i, and receives part i of `dst` from it. A part is `count`
+ * elements. In place: the same range, at the cost of a temporary copy.
  */
 ferry_status ferry_all_to_all(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
                               ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
                               const ferry_message_options *options, ferry_request **request);
 
+/** Ends when every rank has called it. */
 ferry_status ferry_barrier(ferry_comm *comm, const ferry_message_options *options,
                            ferry_request **request);
+
+/** @} */
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,8 @@
-/* Which route a copy would take, how long it should last, and why the others lose. */
+/**
+ * @defgroup gpuferry_explain Explanations and proofs
+ * Which route a copy would take, how long it should last, and why the others lose.
+ * @{
+ */
 #ifndef GPUFERRY_EXPLAIN_H
 #define GPUFERRY_EXPLAIN_H
 
@@ -8,30 +12,32 @@
 extern "C" {
 #endif
 
+/** What the proof of a route showed. */
 typedef enum ferry_verdict {
-    FERRY_VERDICT_UNTRIED = 0, /* no proof yet, or none could run */
+    FERRY_VERDICT_UNTRIED = 0, /**< no proof yet, or none could run */
     FERRY_VERDICT_OK = 1,
-    FERRY_VERDICT_UNAVAILABLE = 2, /* the pair lacks the route, or it is disabled */
+    FERRY_VERDICT_UNAVAILABLE = 2, /**< the pair lacks the route, or it is disabled */
     FERRY_VERDICT_CORRUPT = 3,
     FERRY_VERDICT_HANG = 4,
-    FERRY_VERDICT_CRASH = 5 /* the driver crashed, or failed in mid-copy */
+    FERRY_VERDICT_CRASH = 5 /**< the driver crashed, or failed in mid-copy */
 } ferry_verdict;
 
-/* "untried", "ok", "unavailable", "corrupt", "hang" or "crash". */
+/** The verdict's name: "untried", "ok", "unavailable", "corrupt", "hang" or "crash". */
 const char *ferry_verdict_name(ferry_verdict verdict);
 
+/** What is known about one route for one copy. */
 typedef struct ferry_explanation {
     size_t size;
     ferry_route route;
     ferry_verdict verdict;
-    double seconds;      /* predicted from this machine's timings; 0 without any */
-    uint64_t chunk_size; /* 0 for a route that cannot be taken */
-    uint32_t chosen;     /* 1 if the copy would take this route */
-    uint32_t compressed; /* 1 if it would compress */
-    char reason[512];    /* why it is chosen or not, in plain words */
+    double seconds;      /**< predicted from this machine's timings; 0 without any */
+    uint64_t chunk_size; /**< 0 for a route that cannot be taken */
+    uint32_t chosen;     /**< 1 if the copy would take this route */
+    uint32_t compressed; /**< 1 if it would compress */
+    char reason[512];    /**< why it is chosen or not, in plain words */
 } ferry_explanation;
 
-/*
+/**
  * Explains `route` for a copy of `size` bytes between memory like `src` and `dst`, with `options`
  * as for ferry_copy(). FERRY_ROUTE_AUTO explains whichever route is chosen. `size` may exceed the
  * buffers. It tells what is known now, and neither starts a proof nor waits for one. With
@@ -41,16 +47,18 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
                            const ferry_copy_options *options, ferry_route route,
                            ferry_explanation *explanation);
 
-/* Set aside what is known of the pair, also in the cache, and try every route again. */
+/** Set aside what is known of the pair, also in the cache, and try every route again. */
 #define FERRY_PROVE_AGAIN 1U
-/* Prove and time compression too. Otherwise that waits for a copy that names a type. */
+/** Prove and time compression too. Otherwise that waits for a copy that names a type. */
 #define FERRY_PROVE_COMPRESSION 2U
 
-/*
+/**
  * As ferry_warmup(), for the contexts and kinds of memory of these buffers, which it does not
  * touch. `flags` holds FERRY_PROVE_* bits.
  */
 ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags);
+
+/** @} */
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,8 @@
-/* A communicator over MPI's ranks. Inline, so that the library itself needs no MPI. */
+/**
+ * @defgroup gpuferry_mpi MPI
+ * A communicator over MPI's ranks. Inline, so that the library itself needs no MPI.
+ * @{
+ */
 #ifndef GPUFERRY_MPI_H
 #define GPUFERRY_MPI_H
 
@@ -6,13 +10,17 @@
 
 #include <gpuferry/comm.h>
 
+/** A ferry_allgather over the MPI_Comm that `argument` points to. */
 static inline int ferry_mpi_allgather(void *argument, const void *mine, void *all, size_t size)
 {
     return MPI_Allgather(mine, (int)size, MPI_BYTE, all, (int)size, MPI_BYTE,
                          *(MPI_Comm *)argument) != MPI_SUCCESS;
 }
 
-/* Every rank of `ranks` calls it. MPI is used during this call only. */
+/**
+ * As ferry_comm_create(), for the processes of `ranks`, which all call it. MPI is used during this
+ * call only.
+ */
 static inline ferry_status ferry_comm_create_mpi(ferry_context *context, MPI_Comm ranks,
                                                  const ferry_comm_options *options,
                                                  ferry_comm **comm)
@@ -23,5 +31,7 @@ static inline ferry_status ferry_comm_create_mpi(ferry_context *context, MPI_Com
     MPI_Comm_size(ranks, &size);
     return ferry_comm_create(context, rank, size, ferry_mpi_allgather, &ranks, options, comm);
 }
+
+/** @} */
 
 #endif
