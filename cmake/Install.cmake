@@ -7,12 +7,15 @@ if(SKBUILD)
   set_target_properties(gpuferry PROPERTIES VERSION 0)
 endif()
 
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(gpuferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
-install(TARGETS gpuferry_cli)
+if(FERRY_TOOL)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(gpuferry_cli PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${bin_to_lib};${CMAKE_INSTALL_RPATH}")
+  install(TARGETS gpuferry_cli)
+  install(FILES docs/gpuferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
 install(TARGETS gpuferry EXPORT gpuferry INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES docs/gpuferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 # The library looks for its helper below its own folder, and the tool for its modules in ../lib.
 install(TARGETS gpuferry-probe DESTINATION ${CMAKE_INSTALL_LIBDIR}/gpuferry)

@@ -1,16 +1,24 @@
 # Building kernels into a binary as PTX and as source text.
 
-# clang needs no toolkit and targets older cards and drivers than a current nvcc does.
-find_program(FERRY_CLANG NAMES clang clang-20 clang-19 clang-18 clang-17 clang-16 clang-15 clang-14)
-find_program(FERRY_NVCC nvcc PATHS /usr/local/cuda/bin)
-if(FERRY_CLANG)
-  set(FERRY_PTX_COMMAND ${FERRY_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_50
+# Sets FERRY_PTX_COMMAND if a compiler here can make PTX. clang comes first: it needs no toolkit, and
+# targets older cards and drivers than a current nvcc does. Some builds of it lack the NVPTX target.
+function(ferry_find_ptx_compiler)
+  find_program(FERRY_CLANG NAMES clang clang-20 clang-19 clang-18 clang-17 clang-16 clang-15 clang-14)
+  find_program(FERRY_NVCC nvcc PATHS /usr/local/cuda/bin)
+  set(with_clang ${FERRY_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_50
       --cuda-path=${PROJECT_BINARY_DIR}/no-toolkit -nocudainc -nocudalib -O3 -fno-strict-aliasing -S)
-elseif(FERRY_NVCC)
-  set(FERRY_PTX_COMMAND ${FERRY_NVCC} -x cu -ptx -O3)
-else()
-  message(WARNING "Neither clang nor nvcc was found: CUDA copies will use the copy engines alone.")
-endif()
+  set(with_nvcc ${FERRY_NVCC} -x cu -ptx -O3)
+  set(trial ${PROJECT_BINARY_DIR}/CMakeFiles/trial)
+  file(WRITE ${trial}.cu "extern \"C\" __attribute__((global)) void trial(void) {}\n")
+  foreach(command with_clang with_nvcc)
+    execute_process(COMMAND ${${command}} -o ${trial}.ptx ${trial}.cu
+                    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    if(status EQUAL 0)
+      set(FERRY_PTX_COMMAND ${${command}} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+endfunction()
 
 # Adds `const char <symbol>[]` to a target: the text of the files that follow, joined.
 function(ferry_embed_text target symbol)
@@ -25,7 +33,7 @@ function(ferry_embed_text target symbol)
   target_sources(${target} PRIVATE ${output})
 endfunction()
 
-# Adds `const char <symbol>[]` to a target: `source` as PTX, or "" without a compiler for it.
+# Adds `const char <symbol>[]` to a target: `source` as PTX, or "" if FERRY_CUDA_KERNELS is off.
 # Further arguments are the headers that it includes.
 function(ferry_embed_ptx target symbol source)
   if(NOT FERRY_PTX_COMMAND)

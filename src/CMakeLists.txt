@@ -6,7 +6,6 @@ target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMA
 target_link_libraries(ferry_base PUBLIC Threads::Threads m)
 
 # The vendors' entry points, which the baselines and tests also call directly.
-find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
 add_library(ferry_drivers STATIC backend/cuda/driver.c backend/opencl/driver.c)
 target_include_directories(ferry_drivers SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR})
 target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
@@ -15,8 +14,6 @@ add_subdirectory(kernel)
 
 add_library(ferry_plan STATIC plan/plan.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)
-
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 # Everything below the public functions, shared by the library and its helper.
 add_library(ferry_core STATIC
@@ -38,10 +35,14 @@ target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels P
 # UCX is opened at run time, and only its headers are needed here.
 add_library(ferry_comm STATIC
   comm/bootstrap.c comm/comm.c comm/transport/direct.c comm/transport/mailbox.c comm/message.c comm/transport/net.c comm/control.c
-  comm/proof.c comm/transport/staging.c comm/transport/shm.c comm/rendezvous.c comm/transport/ucx.c comm/watchdog.c
+  comm/proof.c comm/transport/staging.c comm/transport/shm.c comm/rendezvous.c comm/watchdog.c
   comm/schedule.c)
-find_path(UCX_INCLUDE_DIR ucp/api/ucp.h REQUIRED)
-target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+if(FERRY_HAS_UCX)
+  target_sources(ferry_comm PRIVATE comm/transport/ucx.c)
+  target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
+else()
+  target_sources(ferry_comm PRIVATE comm/transport/ucx_absent.c)
+endif()
 target_link_libraries(ferry_comm PUBLIC ferry_core)
 
 add_library(gpuferry SHARED

@@ -1,5 +1,3 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-
 # To add a test, see ferry_add_test() and ferry_add_cmocka_test() in here.
 include(environment.cmake)
 

@@ -1,7 +1,4 @@
 # Linked into the tool alone, so that a program which only copies needs neither SQLite nor zlib.
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.31)
-pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
-
 add_library(ferry_profile STATIC
   figures.c findings.c json_scan.c load.c nccl_log.c profile.c quantity.c read_sqlite.c
   read_text.c read_torch.c sweep.c table_header.c table_row.c verdict.c vocabulary.c)

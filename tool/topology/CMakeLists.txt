@@ -1,7 +1,4 @@
 # Linked into the tool alone, so that a program which only copies needs neither hwloc nor Expat.
-pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET GLOBAL expat)
-pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.1)
-
 add_library(ferry_machine STATIC link.c machine.c pci.c)
 target_link_libraries(ferry_machine PUBLIC ferry_tool_common)
 
