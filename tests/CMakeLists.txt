@@ -3,8 +3,8 @@ include(environment.cmake)
 
 add_subdirectory(fake_cuda)
 
-add_library(ferry_test_support STATIC support/block.c support/groups.c support/lane.c support/rig.c
-            support/parcel.c support/sequence.c support/trial.c)
+add_library(ferry_test_support STATIC support/test_buffer.c support/groups.c support/test_stream.c support/fixture.c
+            support/copy_case.c support/sequence.c support/range_copy.c)
 target_include_directories(ferry_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig::CMOCKA)
 
@@ -12,7 +12,7 @@ target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig
 ferry_add_cmocka_test(conformance
   SOURCES conformance/main.c conformance/copies.c conformance/lifetime.c conformance/ordering.c
           conformance/refusals.c conformance/requests.c conformance/wrapping.c
-          conformance/shapes.c conformance/bad_shapes.c conformance/compression.c
+          conformance/layouts.c conformance/bad_layouts.c conformance/compression.c
           conformance/prepared.c conformance/graphs.c
   LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=96M)
 ferry_add_cmocka_test(stand_in
@@ -26,19 +26,14 @@ endif()
 add_subdirectory(backend)
 add_subdirectory(comm)
 add_subdirectory(plan)
-add_subdirectory(profile)
-add_subdirectory(topology)
-add_subdirectory(trace)
+add_subdirectory(tool)
 add_subdirectory(fuzz)
 add_subdirectory(fake_icd)
 add_subdirectory(probe)
 if(FERRY_EXAMPLES)
-  add_subdirectory(lbm)
+  add_subdirectory(examples/lbm)
 endif()
 add_subdirectory(soak)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/CMakeLists.txt)
-  add_subdirectory(cli)
-endif()
 add_subdirectory(package)
 add_subdirectory(release)

@@ -14,12 +14,12 @@
 /* The driver takes a pageable upload of up to this size without making the caller wait. */
 #define MAX_INLINE_COPY (64 * KIB)
 
-enum { SPARE_BUFFERS = 8 };
+enum { MAX_FREE_BUFFERS = 8 };
 
 static atomic_uint_fast64_t host_copies;
 
 /* A fresh buffer would cost the launching thread a page fault for every twenty kernels. */
-static _Atomic(uint8_t *) spares[SPARE_BUFFERS];
+static _Atomic(uint8_t *) free_buffers[MAX_FREE_BUFFERS];
 
 static bool uses_memory(const pti_activity *copy, uint8_t kind)
 {
@@ -115,15 +115,15 @@ static void take_activity(const pti_activity *activity)
         spool_record(&record);
 }
 
-static void give_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
+static void give_buffer(uint8_t **buffer, size_t *size, size_t *max_records)
 {
     *buffer = NULL;
-    for (size_t i = 0; i < SPARE_BUFFERS && !*buffer; i++)
-        *buffer = atomic_exchange(&spares[i], NULL);
+    for (size_t i = 0; i < MAX_FREE_BUFFERS && !*buffer; i++)
+        *buffer = atomic_exchange(&free_buffers[i], NULL);
     if (!*buffer)
         *buffer = malloc(BUFFER_SIZE);
     *size = *buffer ? BUFFER_SIZE : 0;
-    *most_records = 0;
+    *max_records = 0;
 }
 
 static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t filled)
@@ -132,8 +132,8 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t 
     pti_activity *activity = NULL;
     while (filled && cupti.ActivityGetNextRecord(buffer, filled, &activity) == PTI_SUCCESS)
         take_activity(activity);
-    for (size_t i = 0; i < SPARE_BUFFERS && buffer; i++)
-        buffer = atomic_exchange(&spares[i], buffer);
+    for (size_t i = 0; i < MAX_FREE_BUFFERS && buffer; i++)
+        buffer = atomic_exchange(&free_buffers[i], buffer);
     free(buffer);
     size_t dropped = 0;
     if (cupti.ActivityGetNumDroppedRecords(context, stream, &dropped) == PTI_SUCCESS)

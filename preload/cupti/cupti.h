@@ -131,7 +131,7 @@ typedef struct pti_call {
 } pti_call;
 
 typedef void pti_callback(void *user, uint32_t domain, uint32_t id, const void *call);
-typedef void pti_buffer_request(uint8_t **buffer, size_t *size, size_t *most_records);
+typedef void pti_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
 typedef void pti_buffer_done(void *context, uint32_t stream, uint8_t *buffer, size_t size,
                              size_t filled);
 

@@ -1,7 +1,7 @@
 /* A program that has not loaded the CUDA driver, and then does. */
 #include <dlfcn.h>
 
-#include "support/rig.h"
+#include "support/fixture.h"
 
 static int searches;
 

@@ -1,10 +1,10 @@
 /* Run where the drivers cannot be loaded, or have no device. */
-#include "support/trial.h"
+#include "support/range_copy.h"
 
 TEST(only_the_host_is_there_and_it_copies)
 {
-    static rig bare;
-    rig_open(&bare, NULL, NULL);
+    static fixture bare;
+    fixture_open(&bare, NULL, NULL);
     assert_int_equal(bare.count, 1);
     ferry_device *device = NULL;
     ferry_buffer *buffer = NULL;
@@ -14,8 +14,8 @@ TEST(only_the_host_is_there_and_it_copies)
     assert_refused(ferry_device_find(bare.context, "opencl:0", &device), FERRY_NOT_FOUND, "OpenCL");
     assert_refused(ferry_buffer_wrap_cuda(bare.context, &device, 1, NULL, &buffer), FERRY_NOT_FOUND,
                    "CUDA");
-    check_copy(bare.sites, bare.sites, MIB, FERRY_ROUTE_AUTO);
-    rig_close(&bare);
+    check_copy(bare.locations, bare.locations, MIB, FERRY_ROUTE_AUTO);
+    fixture_close(&bare);
 }
 
 int main(void)

@@ -1,25 +1,25 @@
 # No test traffic leaves loopback, or the namespaces that the test makes itself.
 set(on_loopback FAKE_CUDA_MEMORY=32M UCX_NET_DEVICES=lo UCX_TLS=tcp,self UCX_LOG_LEVEL=fatal)
 
-add_library(ferry_test_crew STATIC crew.c)
-target_link_libraries(ferry_test_crew PUBLIC ferry_test_support)
+add_library(ferry_test_rank_procs STATIC rank_procs.c)
+target_link_libraries(ferry_test_rank_procs PUBLIC ferry_test_support)
 if(NOT POCL_ICD)
-  target_compile_definitions(ferry_test_crew PRIVATE WITHOUT_OPENCL)
+  target_compile_definitions(ferry_test_rank_procs PRIVATE WITHOUT_OPENCL)
 endif()
 
 ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c
-                      LIBRARIES ferry_test_crew fake_cuda ENVIRONMENT ${on_loopback})
-ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_crew
+                      LIBRARIES ferry_test_rank_procs fake_cuda ENVIRONMENT ${on_loopback})
+ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_rank_procs
                       ENVIRONMENT ${on_loopback})
 ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c ${PROJECT_SOURCE_DIR}/src/comm/transport/ucx.c
-                      LIBRARIES ferry_test_crew ENVIRONMENT ${on_loopback})
+                      LIBRARIES ferry_test_rank_procs ENVIRONMENT ${on_loopback})
 target_include_directories(test_comm_dying_peer SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 ferry_add_cmocka_test(comm_packets SOURCES test_packets.c ${PROJECT_SOURCE_DIR}/src/comm/transport/mailbox.c
                       LIBRARIES ferry_test_support ENVIRONMENT ${on_loopback})
 
 set(cmd ${PROJECT_SOURCE_DIR}/tool/cmd)
 ferry_add_cmocka_test(comm_slow_nodes
-  SOURCES test_slow_nodes.c ${cmd}/doctor/rank_paths.c ${cmd}/doctor/examination.c ${cmd}/device_pairs.c
+  SOURCES test_slow_nodes.c ${cmd}/doctor/rank_paths.c ${cmd}/doctor/results.c ${cmd}/device_pairs.c
   LIBRARIES ferry_bench ferry_machine)
 
 find_path(NCCL_INCLUDE_DIR nccl.h PATHS /usr/local/cuda/include)
@@ -33,7 +33,7 @@ find_package(MPI QUIET COMPONENTS C)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 if(MPI_C_FOUND)
   add_executable(check_collectives check_collectives.c elements.c)
-  target_link_libraries(check_collectives PRIVATE ferry_test_crew MPI::MPI_C)
+  target_link_libraries(check_collectives PRIVATE ferry_test_rank_procs MPI::MPI_C)
 endif()
 
 # These settings keep Open MPI on this machine, so no other MPI runs the tests.

@@ -11,8 +11,8 @@
 #include <gpuferry/mpi.h>
 
 #include "base/text.h"
-#include "comm/crew.h"
 #include "comm/elements.h"
+#include "comm/rank_procs.h"
 
 typedef enum call {
     REDUCE,
@@ -27,7 +27,7 @@ typedef enum call {
 /* Around each range, and no multiple of a kernel's vector. */
 enum { MARGIN = 24, SMALL_COUNT = 37, RING_BYTES = 140000 };
 
-typedef struct trial {
+typedef struct collective_case {
     call what;
     ferry_type type;
     ferry_reduction reduction;
@@ -36,11 +36,11 @@ typedef struct trial {
     int root;
     /* In bytes. In place, the smaller range lies inside the larger. */
     size_t part, src_size, dst_size, src_offset, dst_offset;
-} trial;
+} collective_case;
 
-static const site *place;
+static const location *place;
 static ferry_comm *comm;
-static int rank, ranks, trials;
+static int rank, ranks, cases;
 static uint64_t digest;
 
 static uint64_t hash(uint64_t state, const void *bytes, size_t size)
@@ -50,7 +50,7 @@ static uint64_t hash(uint64_t state, const void *bytes, size_t size)
     return state;
 }
 
-static void fail_trial(const trial *t, const char *fault, size_t at)
+static void fail_case(const collective_case *t, const char *fault, size_t at)
 {
     static const char *const names[CALLS] = {"reduce",    "all-reduce", "reduce-scatter",
                                              "broadcast", "all-gather", "all-to-all"};
@@ -59,7 +59,7 @@ static void fail_trial(const trial *t, const char *fault, size_t at)
               t->in_place ? "in" : "out of", fault, at);
 }
 
-static void lay_out(trial *t)
+static void lay_out(collective_case *t)
 {
     t->part = t->count * width_of(t->type);
     t->src_size =
@@ -71,7 +71,7 @@ static void lay_out(trial *t)
     t->dst_offset = MARGIN + (t->what == REDUCE_SCATTER ? own_part : 0);
 }
 
-static ferry_status make_call(const trial *t, ferry_buffer *dst, ferry_buffer *src)
+static ferry_status make_call(const collective_case *t, ferry_buffer *dst, ferry_buffer *src)
 {
     size_t to = t->dst_offset;
     size_t from = t->src_offset;
@@ -94,25 +94,26 @@ static ferry_status make_call(const trial *t, ferry_buffer *dst, ferry_buffer *s
     }
 }
 
-static void check_reduced(const trial *t, const void *input, const void *found, size_t size)
+static void check_reduced(const collective_case *t, const void *input, const void *found,
+                          size_t size)
 {
     size_t checked = size / width_of(t->type);
     size_t first = t->what == REDUCE_SCATTER ? (size_t)rank * t->count : 0;
     size_t wrong = elements_compare(t->type, t->reduction, input, t->src_size / width_of(t->type),
                                     found, first, checked);
     if (wrong < checked)
-        fail_trial(t, "an element differs from MPI's", wrong);
+        fail_case(t, "an element differs from MPI's", wrong);
     if (t->what != ALL_REDUCE)
         return;
     uint64_t own = hash(0, found, size);
     uint64_t first_rank = own;
     MPI_Bcast(&first_rank, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
     if (own != first_rank)
-        fail_trial(t, "the bits differ from rank 0's", 0);
+        fail_case(t, "the bits differ from rank 0's", 0);
 }
 
 /* Turns `expected` from the destination's old bytes into its new ones. */
-static void move_by_mpi(const trial *t, const void *input, void *expected)
+static void move_by_mpi(const collective_case *t, const void *input, void *expected)
 {
     int part = (int)t->part;
     if (t->what == BROADCAST)
@@ -123,19 +124,20 @@ static void move_by_mpi(const trial *t, const void *input, void *expected)
         MPI_Alltoall(input, part, MPI_BYTE, expected, part, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-static unsigned char *read_all(const block *source)
+static unsigned char *read_all(const test_buffer *source)
 {
     unsigned char *bytes = malloc(source->size);
     require(bytes);
-    block_read(source, 0, bytes, source->size);
+    test_buffer_read(source, 0, bytes, source->size);
     return bytes;
 }
 
-static void call_and_check(const trial *t, const void *input, const block *dst, const block *src)
+static void call_and_check(const collective_case *t, const void *input, const test_buffer *dst,
+                           const test_buffer *src)
 {
     unsigned char *expected = read_all(dst);
     if (make_call(t, dst->buffer, src->buffer) != FERRY_OK)
-        fail_trial(t, ferry_last_error(), 0);
+        fail_case(t, ferry_last_error(), 0);
     unsigned char *found = read_all(dst);
     unsigned char *source = read_all(src);
     if (t->what >= BROADCAST) {
@@ -146,31 +148,31 @@ static void call_and_check(const trial *t, const void *input, const block *dst, 
         memcpy(expected + t->dst_offset, found + t->dst_offset, size);
     }
     if (memcmp(found, expected, dst->size) != 0)
-        fail_trial(t, "the destination or the bytes around it are wrong", 0);
+        fail_case(t, "the destination or the bytes around it are wrong", 0);
     if (!t->in_place && memcmp(source + t->src_offset, input, t->src_size) != 0)
-        fail_trial(t, "the source has changed", 0);
+        fail_case(t, "the source has changed", 0);
     digest = hash(digest, found + t->dst_offset, t->dst_size);
     free(source);
     free(found);
     free(expected);
 }
 
-static void run_trial(trial t)
+static void run_case(collective_case t)
 {
-    t.root = trials++ / 3 % ranks;
+    t.root = cases++ / 3 % ranks;
     lay_out(&t);
-    uint64_t seed = (uint64_t)trials * FERRY_MAX_RANKS + (uint64_t)rank;
+    uint64_t seed = (uint64_t)cases * FERRY_MAX_RANKS + (uint64_t)rank;
     size_t size = max_size(t.src_size, t.dst_size) + MARGIN + MARGIN;
-    block dst = block_alloc(place, size);
-    block src = t.in_place ? dst : block_alloc(place, size);
+    test_buffer dst = test_buffer_alloc(place, size);
+    test_buffer src = t.in_place ? dst : test_buffer_alloc(place, size);
     void *input = elements_create(t.type, t.src_size / width_of(t.type), seed);
-    block_fill(&dst, ~seed);
-    block_write(&src, t.src_offset, input, t.src_size);
+    test_buffer_fill(&dst, ~seed);
+    test_buffer_write(&src, t.src_offset, input, t.src_size);
     call_and_check(&t, input, &dst, &src);
     free(input);
     if (!t.in_place)
-        block_release(&src);
-    block_release(&dst);
+        test_buffer_release(&src);
+    test_buffer_release(&dst);
 }
 
 /* About `bytes` in the larger buffer, and no multiple of 2, 3 or 5. */
@@ -189,14 +191,15 @@ static void run_call(call what, size_t large_bytes)
         for (ferry_reduction how = FERRY_SUM; how <= (reduces ? FERRY_AVERAGE : FERRY_SUM); how++) {
             for (int way = 0; way < (ranks <= 2 ? 4 : 2); way++) {
                 size_t count = way % 2 ? count_for(what, type, RING_BYTES) : SMALL_COUNT;
-                run_trial(
-                    (trial){what, type, how, count, .in_place = (way + way / 2 + type + how) % 2});
+                run_case((collective_case){what, type, how, count,
+                                           .in_place = (way + way / 2 + type + how) % 2});
             }
         }
     }
     size_t counts[] = {0, 1, count_for(what, FERRY_TYPE_FP32, large_bytes)};
     for (size_t i = 0; i < 2 * COUNT_OF(counts); i++)
-        run_trial((trial){what, FERRY_TYPE_FP32, FERRY_SUM, counts[i / 2], .in_place = i % 2});
+        run_case(
+            (collective_case){what, FERRY_TYPE_FP32, FERRY_SUM, counts[i / 2], .in_place = i % 2});
 }
 
 /* The others' barriers cannot end before rank 0 has entered its own. */
@@ -224,9 +227,9 @@ int main(int argc, char **argv)
     require(argc < 3 || text_to_size(argv[2], &large_bytes));
     char name[32];
     pick_device(argc > 1 ? argv[1] : "cuda:0", rank, name, sizeof name);
-    static rig machine;
-    rig_open(&machine, NULL, name);
-    place = &machine.sites[strcmp(name, "host") != 0];
+    static fixture machine;
+    fixture_open(&machine, NULL, name);
+    place = &machine.locations[strcmp(name, "host") != 0];
     ferry_comm_options options = {sizeof options, .device = place->device};
     assert_ok(ferry_comm_create_mpi(machine.context, MPI_COMM_WORLD, &options, &comm));
 
@@ -235,8 +238,8 @@ int main(int argc, char **argv)
     check_barrier();
     MPI_Allreduce(MPI_IN_PLACE, &digest, 1, MPI_UINT64_T, MPI_BXOR, MPI_COMM_WORLD);
     if (rank == 0)
-        printf("%d calls on %d ranks match MPI; digest %016" PRIx64 "\n", trials, ranks, digest);
+        printf("%d calls on %d ranks match MPI; digest %016" PRIx64 "\n", cases, ranks, digest);
     assert_ok(ferry_comm_destroy(comm));
-    rig_close(&machine);
+    fixture_close(&machine);
     return MPI_Finalize();
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <mpi.h>
 
-#include "support/block.h"
+#include "support/test_buffer.h"
 
 /* Floats are described by their bits, so that no conversion is shared with the kernels. */
 static const struct {

@@ -12,83 +12,84 @@ enum { SHORT_TIMEOUT_MS = 1500 };
 static const ferry_transport transports[] = {FERRY_TRANSPORT_SHM, FERRY_TRANSPORT_NET,
                                              FERRY_TRANSPORT_IPC};
 
-static void lose_rank_1(hand *self)
+static void lose_rank_1(rank_proc *self)
 {
     assert_ok(checked_all_reduce(self, 200003, 0));
-    crew_meet(self); /* or the fault could strike a rank that is still in that call */
+    rank_procs_barrier(self); /* or the fault could strike a rank that is still in that call */
     if (self->rank == 1)
         signal_self_soon(self->spec->variant);
     reduce_until_failure(self, "failed: rank 1 ");
-    crew_signal(); /* a rank that left now would be a second loss */
-    crew_await(self->size - 1);
+    rank_procs_signal(); /* a rank that left now would be a second loss */
+    rank_procs_await(self->size - 1);
 }
 
 TEST(a_killed_rank_is_named)
 {
     for (size_t i = 0; i < COUNT_OF(transports); i++)
-        crew_run((crew_spec){lose_rank_1, 4, .transport = transports[i], .victims = 1U << 1,
-                             .variant = SIGKILL});
+        rank_procs_run((rank_procs_spec){lose_rank_1, 4, .transport = transports[i],
+                                         .victims = 1U << 1, .variant = SIGKILL});
 }
 
 TEST(a_stopped_rank_is_named)
 {
     for (size_t i = 0; i < 2; i++)
-        crew_run((crew_spec){lose_rank_1, 3, "host", transports[i], SHORT_TIMEOUT_MS,
-                             .victims = 1U << 1, .variant = SIGSTOP});
+        rank_procs_run((rank_procs_spec){lose_rank_1, 3, "host", transports[i], SHORT_TIMEOUT_MS,
+                                         .victims = 1U << 1, .variant = SIGSTOP});
 }
 
 /* Each rank waits for the next, and the first has waited longest. The last makes no call. */
-static void wait_in_a_chain(hand *self)
+static void wait_in_a_chain(rank_proc *self)
 {
-    block own = block_alloc(self->place, 64);
-    crew_meet(self);
+    test_buffer own = test_buffer_alloc(self->place, 64);
+    rank_procs_barrier(self);
     clock_sleep(self->rank * 50 * NS_PER_MS);
     if (self->rank < self->size - 1) {
         assert_refused(ferry_receive(self->comm, own.buffer, 0, 64, self->rank + 1, 0, NULL, NULL),
                        FERRY_RANK_FAILED, "failed: rank 3 has stalled");
-        crew_signal();
+        rank_procs_signal();
     }
-    crew_await(self->size - 1);
+    rank_procs_await(self->size - 1);
     assert_refused(ferry_barrier(self->comm, NULL, NULL), FERRY_RANK_FAILED, "failed: rank 3 ");
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(an_absent_rank_is_named_behind_a_chain_of_waiting_ones)
 {
     for (size_t i = 0; i < 2; i++)
-        crew_run(
-            (crew_spec){wait_in_a_chain, 4, "host", transports[i], .timeout_ms = SHORT_TIMEOUT_MS});
+        rank_procs_run((rank_procs_spec){wait_in_a_chain, 4, "host", transports[i],
+                                         .timeout_ms = SHORT_TIMEOUT_MS});
 }
 
-static void miss_a_collective(hand *self)
+static void miss_a_collective(rank_proc *self)
 {
     if (self->rank != 3) {
         reduce_until_failure(self, "failed: rank 3 ");
-        crew_signal();
+        rank_procs_signal();
     } else if (self->spec->variant) {
         return;
     }
-    crew_await(self->size - 1);
+    rank_procs_await(self->size - 1);
 }
 
 TEST(a_rank_that_misses_a_collective_or_has_left_is_named)
 {
-    crew_run((crew_spec){miss_a_collective, 5, "host", .timeout_ms = SHORT_TIMEOUT_MS});
+    rank_procs_run((rank_procs_spec){miss_a_collective, 5, "host", .timeout_ms = SHORT_TIMEOUT_MS});
     for (size_t i = 0; i < 2; i++)
-        crew_run((crew_spec){miss_a_collective, 5, "host", transports[i], .variant = 1});
+        rank_procs_run(
+            (rank_procs_spec){miss_a_collective, 5, "host", transports[i], .variant = 1});
 }
 
 enum { BY_COUNT, BY_TYPE, BY_REDUCTION, BY_ROOT, BY_CALL, DISAGREEMENTS };
 
-static void disagree(hand *self)
+static void disagree(rank_proc *self)
 {
-    block own = block_alloc(self->place, 4096);
-    block_fill(&own, self->rank);
+    test_buffer own = test_buffer_alloc(self->place, 4096);
+    test_buffer_fill(&own, self->rank);
     for (int kind = 0; kind < DISAGREEMENTS; kind++) {
         int odd = self->rank == 2 ? kind : -1;
         ferry_comm *comm;
-        assert_ok(ferry_comm_create(self->rig.context, self->rank, self->size, crew_allgather, self,
-                                    NULL, &comm));
+        assert_ok(ferry_comm_create(self->devices.context, self->rank, self->size,
+                                    rank_procs_allgather, self, NULL, &comm));
         ferry_status status =
             odd == BY_CALL
                 ? ferry_broadcast(comm, own.buffer, 0, 1000, FERRY_TYPE_FP32, 0, NULL, NULL)
@@ -97,16 +98,16 @@ static void disagree(hand *self)
                                odd == BY_REDUCTION ? FERRY_MAX : FERRY_SUM, odd == BY_ROOT, NULL,
                                NULL);
         assert_refused(status, FERRY_RANK_FAILED, "disagrees");
-        require(strstr(ferry_last_error(), "rank 2") && block_holds(&own, self->rank));
-        crew_meet(self);
+        require(strstr(ferry_last_error(), "rank 2") && test_buffer_holds(&own, self->rank));
+        rank_procs_barrier(self);
         assert_ok(ferry_comm_destroy(comm));
     }
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(ranks_that_disagree_all_fail_and_nothing_is_written)
 {
-    crew_run((crew_spec){disagree, 5, "host", .bare = true});
+    rank_procs_run((rank_procs_spec){disagree, 5, "host", .bare = true});
 }
 
 static void *abort_soon(void *comm)
@@ -115,14 +116,14 @@ static void *abort_soon(void *comm)
     return ferry_comm_abort(comm, "out of \033[2Jpatience") == FERRY_OK ? comm : NULL;
 }
 
-static void give_up(hand *self)
+static void give_up(rank_proc *self)
 {
     const char *news = "rank 2 aborted: out of ?[2Jpatience";
-    block own = block_alloc(self->place, 64);
+    test_buffer own = test_buffer_alloc(self->place, 64);
     pthread_t aborter;
     ferry_request *pending;
     assert_ok(ferry_send(self->comm, own.buffer, 0, 64, (self->rank + 1) % 3, 1, NULL, &pending));
-    crew_meet(self);
+    rank_procs_barrier(self);
     bool aborts = self->rank == 2;
     require(!aborts || pthread_create(&aborter, NULL, abort_soon, self->comm) == 0);
     assert_refused(
@@ -132,18 +133,18 @@ static void give_up(hand *self)
     ferry_request_release(pending);
     void *aborted = NULL;
     require(!aborts || (pthread_join(aborter, &aborted) == 0 && aborted));
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(an_abort_ends_every_call_on_every_rank)
 {
     for (size_t i = 0; i < 2; i++)
-        crew_run((crew_spec){give_up, 3, "host", .transport = transports[i]});
+        rank_procs_run((rank_procs_spec){give_up, 3, "host", .transport = transports[i]});
 }
 
-static void fail_in_the_driver(hand *self)
+static void fail_in_the_driver(rank_proc *self)
 {
-    block own = block_alloc(self->place, 3 * MIB);
+    test_buffer own = test_buffer_alloc(self->place, 3 * MIB);
     pass_pattern(self, &own, 0, 1, 1);
     int culprit = self->spec->variant;
     require(self->rank != culprit || fake_cuda_set_faults("copy-stream"));
@@ -151,22 +152,22 @@ static void fail_in_the_driver(hand *self)
                        self->comm, own.buffer, 0, own.size, !self->rank, 0, NULL, NULL),
                    FERRY_RANK_FAILED, culprit ? "failed: rank 1 " : "failed: rank 0 ");
     fake_cuda_clear_errors();
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(a_copy_that_fails_on_either_side_fails_both)
 {
     for (size_t i = 0; i < COUNT_OF(transports); i++)
         for (int culprit = transports[i] == FERRY_TRANSPORT_IPC; culprit < 2; culprit++)
-            crew_run(
-                (crew_spec){fail_in_the_driver, .transport = transports[i], .variant = culprit});
+            rank_procs_run((rank_procs_spec){fail_in_the_driver, .transport = transports[i],
+                                             .variant = culprit});
 }
 
-static void refuse_to_join(hand *self)
+static void refuse_to_join(rank_proc *self)
 {
     ferry_comm_options options = {sizeof options, .transport = self->rank ? 99 : 0};
-    assert_refused(ferry_comm_create(self->rig.context, self->rank, 2, crew_allgather, self,
-                                     &options, &self->comm),
+    assert_refused(ferry_comm_create(self->devices.context, self->rank, 2, rank_procs_allgather,
+                                     self, &options, &self->comm),
                    self->rank ? FERRY_INVALID : FERRY_RANK_FAILED,
                    self->rank ? "transport" : "rank 1 cannot join");
 }
@@ -174,23 +175,23 @@ static void refuse_to_join(hand *self)
 /* The version is the first thing gathered, and the only one of its size. */
 static int gather_other_version(void *argument, const void *mine, void *all, size_t size)
 {
-    crew_allgather(argument, mine, all, size);
+    rank_procs_allgather(argument, mine, all, size);
     if (size == sizeof(uint32_t))
-        ((uint32_t *)all)[!((hand *)argument)->rank]++;
+        ((uint32_t *)all)[!((rank_proc *)argument)->rank]++;
     return 0;
 }
 
-static void meet_strangers(hand *self)
+static void meet_strangers(rank_proc *self)
 {
     refuse_to_join(self);
-    assert_refused(ferry_comm_create(self->rig.context, self->rank, 2, gather_other_version, self,
-                                     NULL, &self->comm),
+    assert_refused(ferry_comm_create(self->devices.context, self->rank, 2, gather_other_version,
+                                     self, NULL, &self->comm),
                    FERRY_UNSUPPORTED, "wire format");
 }
 
 TEST(a_rank_with_bad_options_or_another_version_fails_the_creation)
 {
-    crew_run((crew_spec){meet_strangers, 2, "host", .bare = true});
+    rank_procs_run((rank_procs_spec){meet_strangers, 2, "host", .bare = true});
 }
 
 /* A file in /dev/shm can outlive a process only while it has a name. */
@@ -204,12 +205,12 @@ static void require_no_named_memory(void)
     fclose(maps);
 }
 
-static void die_with_memory_shared(hand *self)
+static void die_with_memory_shared(rank_proc *self)
 {
     assert_ok(checked_all_reduce(self, 200003, 0));
     require(count_private_segments() > 0);
     require_no_named_memory();
-    crew_meet(self);
+    rank_procs_barrier(self);
     if (self->rank < 2)
         raise(SIGKILL);
     reduce_until_failure(self, "is lost");
@@ -224,8 +225,8 @@ static void let_ucx_choose(int rank)
 TEST(shared_memory_is_private_and_goes_with_kill_9)
 {
     for (size_t i = 0; i < 2; i++)
-        crew_run((crew_spec){die_with_memory_shared, 3, .transport = transports[i],
-                             .prepare = let_ucx_choose, .victims = 3});
+        rank_procs_run((rank_procs_spec){die_with_memory_shared, 3, .transport = transports[i],
+                                         .prepare = let_ucx_choose, .victims = 3});
 }
 
 int run_faults(void)

@@ -24,7 +24,7 @@ static CUresult open_handle(CUdeviceptr *address, CUipcMemHandle handle)
 }
 
 /* Both ranks export, and import from each other. */
-static void break_the_rules(hand *self)
+static void break_the_rules(rank_proc *self)
 {
     CUdeviceptr own;
     CUdeviceptr pooled;
@@ -41,7 +41,7 @@ static void break_the_rules(hand *self)
     assert_driver(cuStreamSynchronize(CU_STREAM_LEGACY));
     assert_driver(cuIpcGetMemHandle(&mine, own + 512));
     assert_int_equal(open_handle(&theirs, mine), CUDA_ERROR_INVALID_CONTEXT);
-    crew_allgather(self, &mine, all, sizeof mine);
+    rank_procs_allgather(self, &mine, all, sizeof mine);
 
     require(fake_cuda_set_faults("no-peer"));
     assert_int_equal(open_handle(&theirs, all[!self->rank]), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
@@ -49,22 +49,22 @@ static void break_the_rules(hand *self)
     assert_driver(open_handle(&theirs, all[!self->rank]));
     assert_driver(cuMemcpy((uintptr_t)&byte, theirs, 1));
     assert_int_equal(byte, 2 - self->rank);
-    crew_meet(self);
+    rank_procs_barrier(self);
 
     unsigned long long first_id = buffer_id(own);
     assert_driver(cuMemFree_v2(own));
     assert_int_equal(counters().freed_while_imported, 1);
     assert_driver(cuMemAlloc_v2(&again, 4096));
     require(again == own && buffer_id(again) != first_id);
-    crew_meet(self);
+    rank_procs_barrier(self);
     assert_driver(cuIpcCloseMemHandle(theirs));
     assert_int_equal(open_handle(&theirs, all[!self->rank]), CUDA_ERROR_INVALID_HANDLE);
-    crew_meet(self);
+    rank_procs_barrier(self);
 }
 
 TEST(the_stand_in_is_strict_about_handles)
 {
-    crew_run((crew_spec){break_the_rules, 2, "cuda:0,cuda:1", .bare = true});
+    rank_procs_run((rank_procs_spec){break_the_rules, 2, "cuda:0,cuda:1", .bare = true});
 }
 
 static const struct {
@@ -81,11 +81,11 @@ static const struct {
     {"cuda:0,cuda:1", "drop:0-1", .reason = "no peer copies"},
 };
 
-static void fall_back(hand *self)
+static void fall_back(rank_proc *self)
 {
-    site place = *self->place;
+    location place = *self->place;
     place.allocation.memory = obstacles[self->spec->variant].memory;
-    block own = block_alloc(&place, 2 * MIB);
+    test_buffer own = test_buffer_alloc(&place, 2 * MIB);
     pass_pattern(self, &own, 0, 1, 1);
     pass_pattern(self, &own, 0, 1, 2);
     ferry_peer_info info = peer_of(self->comm, !self->rank);
@@ -94,20 +94,20 @@ static void fall_back(hand *self)
         fail_test("the reason is \"%s\"", info.reason);
     if (self->rank == 1)
         assert_int_equal(info.verdict, obstacles[self->spec->variant].verdict);
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(ipc_falls_back_and_says_why)
 {
     for (int i = 0; i < (int)COUNT_OF(obstacles); i++)
-        crew_run((crew_spec){fall_back, 2, obstacles[i].devices, FERRY_TRANSPORT_IPC,
-                             .faults = obstacles[i].faults, .variant = i});
+        rank_procs_run((rank_procs_spec){fall_back, 2, obstacles[i].devices, FERRY_TRANSPORT_IPC,
+                                         .faults = obstacles[i].faults, .variant = i});
 }
 
-static void earn_ipc(hand *self)
+static void earn_ipc(rank_proc *self)
 {
-    block large = block_alloc(self->place, 4 * MIB);
-    block small = block_alloc(self->place, 64);
+    test_buffer large = test_buffer_alloc(self->place, 4 * MIB);
+    test_buffer small = test_buffer_alloc(self->place, 64);
     pass_pattern(self, &large, 0, 1, 0);
     assert_int_equal(peer_of(self->comm, !self->rank).transport, FERRY_TRANSPORT_SHM);
     for (uint64_t seed = 1; peer_of(self->comm, !self->rank).transport != FERRY_TRANSPORT_IPC;
@@ -119,13 +119,13 @@ static void earn_ipc(hand *self)
     }
     pass_pattern(self, &small, 0, 1, 0);
     assert_int_equal(peer_of(self->comm, !self->rank).transport, FERRY_TRANSPORT_SHM);
-    block_release(&small);
-    block_release(&large);
+    test_buffer_release(&small);
+    test_buffer_release(&large);
 }
 
 TEST(large_messages_take_ipc_once_it_is_proven)
 {
-    crew_run((crew_spec){.body = earn_ipc, .devices = "cuda:0,cuda:1"});
+    rank_procs_run((rank_procs_spec){.body = earn_ipc, .devices = "cuda:0,cuda:1"});
 }
 
 static void post_flag(void *flag)
@@ -134,7 +134,7 @@ static void post_flag(void *flag)
 }
 
 /* The sender owns the memory, and frees it as soon as gpuferry lets go. */
-static void reallocate_between_messages(hand *self)
+static void reallocate_between_messages(rank_proc *self)
 {
     enum { SIZE = 65536, OFFSET = 768 };
     CUdeviceptr memory = 0;
@@ -151,46 +151,47 @@ static void reallocate_between_messages(hand *self)
         require(round < 2 || memory == before);
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): a device address. */
         void *inside = (void *)(uintptr_t)(memory + OFFSET);
-        assert_ok(ferry_buffer_wrap_cuda(self->rig.context, inside, SIZE, &options, &wrapped));
-        block own = block_of(self->place, wrapped);
+        assert_ok(ferry_buffer_wrap_cuda(self->devices.context, inside, SIZE, &options, &wrapped));
+        test_buffer own = test_buffer_of(self->place, wrapped);
         pass_pattern(self, &own, 0, 1, 2 * round);
         uint64_t made = counters().allocations;
         pass_pattern(self, &own, 0, 1, 2 * round + 1);
         require(round == 0 || counters().allocations == made); /* the handle stayed open */
         assert_int_equal(peer_of(self->comm, !self->rank).transport, FERRY_TRANSPORT_IPC);
-        block_release(&own);
+        test_buffer_release(&own);
         while (!let_go)
             clock_sleep(NS_PER_MS);
         assert_driver(cuMemFree_v2(memory));
-        crew_meet(self);
+        rank_procs_barrier(self);
     }
     require(counters().freed_while_imported == 0 && counters().imports == 0);
 }
 
 TEST(a_new_buffer_at_an_old_address_is_opened_anew)
 {
-    crew_run((crew_spec){reallocate_between_messages, .transport = FERRY_TRANSPORT_IPC});
+    rank_procs_run(
+        (rank_procs_spec){reallocate_between_messages, .transport = FERRY_TRANSPORT_IPC});
 }
 
-static void leave_with_memory_lent(hand *self)
+static void leave_with_memory_lent(rank_proc *self)
 {
-    block own = block_alloc(self->place, 4096);
+    test_buffer own = test_buffer_alloc(self->place, 4096);
     pass_pattern(self, &own, 0, 1, 1);
     if (self->rank == self->spec->variant) {
         assert_ok(ferry_comm_destroy(self->comm));
         self->comm = NULL;
     }
-    crew_meet(self);
-    block_release(&own);
+    rank_procs_barrier(self);
+    test_buffer_release(&own);
     require(counters().freed_while_imported == 0 && counters().imports == 0);
-    crew_meet(self);
+    rank_procs_barrier(self);
 }
 
 TEST(whichever_rank_leaves_first_the_import_is_closed)
 {
     for (int first = 0; first < 2; first++)
-        crew_run((crew_spec){leave_with_memory_lent, .transport = FERRY_TRANSPORT_IPC,
-                             .variant = first});
+        rank_procs_run((rank_procs_spec){leave_with_memory_lent, .transport = FERRY_TRANSPORT_IPC,
+                                         .variant = first});
 }
 
 int run_ipc(void)

@@ -1,36 +1,36 @@
 /* Sends and receives, over each transport. */
 #include "comm/suite.h"
-#include "support/lane.h"
+#include "support/test_stream.h"
 #include "support/weights.h"
 
 #define LARGE (3 * MIB + 5)
 
 /* One start of the processes serves a whole body, since that is most of a test's time. */
-static void on_each_transport(void (*body)(hand *), size_t staging_limit)
+static void on_each_transport(void (*body)(rank_proc *), size_t staging_limit)
 {
-    static const crew_spec ways[] = {
+    static const rank_procs_spec ways[] = {
         {.transport = FERRY_TRANSPORT_IPC, .devices = "cuda:0,cuda:1"},
         {.transport = FERRY_TRANSPORT_SHM, .devices = "cuda:0,opencl:0"},
         {.transport = FERRY_TRANSPORT_NET, .devices = "opencl:0,cuda:0"},
         {.transport = FERRY_TRANSPORT_NET, .devices = "host,cuda:0"},
     };
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
-        crew_spec spec = ways[i];
+        rank_procs_spec spec = ways[i];
         spec.body = body;
         spec.staging_limit = staging_limit;
-        crew_run(spec);
+        rank_procs_run(spec);
     }
 }
 
-static void pass_sizes(hand *self)
+static void pass_sizes(rank_proc *self)
 {
     static const size_t sizes[] = {0, 1, 4097, 256 * KIB, LARGE};
     size_t total = 0;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        block own = block_alloc(self->place, sizes[i]);
+        test_buffer own = test_buffer_alloc(self->place, sizes[i]);
         pass_pattern(self, &own, 0, 1, 2 * i);
         pass_pattern(self, &own, 1, 0, 2 * i + 1);
-        block_release(&own);
+        test_buffer_release(&own);
         total += sizes[i];
     }
     ferry_peer_info info = peer_of(self->comm, !self->rank);
@@ -40,12 +40,12 @@ static void pass_sizes(hand *self)
 }
 
 /* Piece i has the tag i % 2, and all the odd ones are asked for first. */
-static void match_tags(hand *self)
+static void match_tags(rank_proc *self)
 {
     enum { PIECES = 80, PIECE = 333 }; /* more than a mailbox holds */
-    block own = block_alloc(self->place, (size_t)PIECES * PIECE);
+    test_buffer own = test_buffer_alloc(self->place, (size_t)PIECES * PIECE);
     ferry_request *requests[PIECES];
-    block_fill(&own, 10 + self->rank);
+    test_buffer_fill(&own, 10 + self->rank);
     for (int i = 0; i < PIECES && self->rank == 0; i++)
         assert_ok(ferry_send(self->comm, own.buffer, (size_t)i * PIECE, PIECE, 1, i % 2, NULL,
                              &requests[i]));
@@ -57,35 +57,35 @@ static void match_tags(hand *self)
         for (int i = tag; i < PIECES; i += 2)
             assert_ok(ferry_receive(self->comm, own.buffer, (size_t)i * PIECE, PIECE, 0, tag, NULL,
                                     NULL));
-    require(block_holds(&own, 10));
-    block_release(&own);
+    require(test_buffer_holds(&own, 10));
+    test_buffer_release(&own);
 }
 
-static void exchange_in_group(hand *self, int peer)
+static void exchange_in_group(rank_proc *self, int peer)
 {
-    block out = block_alloc(self->place, LARGE);
-    block in = block_alloc(self->place, LARGE);
-    block_fill(&out, 20 + self->rank);
+    test_buffer out = test_buffer_alloc(self->place, LARGE);
+    test_buffer in = test_buffer_alloc(self->place, LARGE);
+    test_buffer_fill(&out, 20 + self->rank);
     assert_ok(ferry_group_start());
     assert_ok(ferry_send(self->comm, out.buffer, 0, LARGE, peer, 7, NULL, NULL));
     assert_ok(ferry_receive(self->comm, in.buffer, 0, LARGE, peer, 7, NULL, NULL));
     assert_ok(ferry_group_end());
-    require(block_holds(&in, 20 + peer));
-    block_release(&in);
-    block_release(&out);
+    require(test_buffer_holds(&in, 20 + peer));
+    test_buffer_release(&in);
+    test_buffer_release(&out);
 }
 
 /* The two sides cut the same bytes into different rows. */
-static void pass_region(hand *self)
+static void pass_region(rank_proc *self)
 {
     enum { SIZE = 1 << 20, BYTES = 60 * 9000 };
     ferry_region sent = {sizeof sent, 60, 9000, 1, .src = {.offset = 3, .row_pitch = 100}};
     ferry_region taken = {sizeof taken, 90, 6000, 1, .dst = {.offset = 7, .row_pitch = 128}};
-    block own = block_alloc(self->place, SIZE);
-    block_fill(&own, 30 + self->rank);
+    test_buffer own = test_buffer_alloc(self->place, SIZE);
+    test_buffer_fill(&own, 30 + self->rank);
     if (self->rank == 0) {
         assert_ok(ferry_send_region(self->comm, own.buffer, &sent, 1, 0, NULL, NULL));
-        block_release(&own);
+        test_buffer_release(&own);
         return;
     }
     assert_ok(ferry_receive_region(self->comm, own.buffer, &taken, 0, 0, NULL, NULL));
@@ -93,40 +93,40 @@ static void pass_region(hand *self)
     unsigned char *expected = pattern_create(SIZE, 31);
     for (size_t i = 0; i < BYTES; i++)
         expected[7 + i / 90 * 128 + i % 90] = source[3 + i / 60 * 100 + i % 60];
-    block_read(&own, 0, source, SIZE);
+    test_buffer_read(&own, 0, source, SIZE);
     require(memcmp(source, expected, SIZE) == 0);
     require(peer_of(self->comm, 0).transport != FERRY_TRANSPORT_IPC);
     free(expected);
     free(source);
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 /* Held streams still have to write the source, and to read the destination's old bytes. */
-static void follow_streams(hand *self)
+static void follow_streams(rank_proc *self)
 {
-    block own = block_alloc(self->place, 64 * KIB);
-    block other = block_alloc(self->place, 64 * KIB);
+    test_buffer own = test_buffer_alloc(self->place, 64 * KIB);
+    test_buffer other = test_buffer_alloc(self->place, 64 * KIB);
     bool sends = self->rank == 0, has_stream = self->place->api != FERRY_API_HOST;
     ferry_message_options options = {.size = sizeof options};
-    lane held;
-    block_fill(&own, sends && !has_stream ? 40 : 41);
-    block_fill(&other, sends ? 40 : 42);
+    test_stream held;
+    test_buffer_fill(&own, sends && !has_stream ? 40 : 41);
+    test_buffer_fill(&other, sends ? 40 : 42);
     if (has_stream) {
-        lane_open(&held, self->place, LANE_CREATED);
-        lane_hold(&held, sends ? 30 : 90);
-        lane_copy(&held, sends ? &own : &other, sends ? &other : &own);
+        test_stream_open(&held, self->place, TEST_STREAM_CREATED);
+        test_stream_hold(&held, sends ? 30 : 90);
+        test_stream_copy(&held, sends ? &own : &other, sends ? &other : &own);
         options.stream = held.stream;
     }
     assert_ok((sends ? ferry_send : ferry_receive)(self->comm, own.buffer, 0, own.size, !self->rank,
                                                    0, &options, NULL));
     if (has_stream)
-        lane_close(&held);
-    require(block_holds(&own, 40) && (sends || block_holds(&other, 41)));
-    block_release(&other);
-    block_release(&own);
+        test_stream_close(&held);
+    require(test_buffer_holds(&own, 40) && (sends || test_buffer_holds(&other, 41)));
+    test_buffer_release(&other);
+    test_buffer_release(&own);
 }
 
-static void refuse_mismatches(hand *self)
+static void refuse_mismatches(rank_proc *self)
 {
     static const struct {
         size_t sizes[2];
@@ -137,21 +137,21 @@ static void refuse_mismatches(hand *self)
         {.sizes = {4096, 8192}, .word = "4096 bytes"},
         {{4096, 4096}, {FERRY_TYPE_FP32, FERRY_TYPE_INT32}, "different types"},
     };
-    block own = block_alloc(self->place, 8192);
-    block_fill(&own, 50 + self->rank);
+    test_buffer own = test_buffer_alloc(self->place, 8192);
+    test_buffer_fill(&own, 50 + self->rank);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ferry_message_options options = {sizeof options, .type = cases[i].types[self->rank]};
         assert_refused((self->rank == 0 ? ferry_send : ferry_receive)(
                            self->comm, own.buffer, 0, cases[i].sizes[self->rank], !self->rank, 0,
                            &options, NULL),
                        FERRY_INVALID, cases[i].word);
-        require(block_holds(&own, 50 + self->rank));
+        require(test_buffer_holds(&own, 50 + self->rank));
     }
     pass_pattern(self, &own, 0, 1, 52);
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
-static void exchange_everything(hand *self)
+static void exchange_everything(rank_proc *self)
 {
     pass_sizes(self);
     match_tags(self);
@@ -167,13 +167,13 @@ TEST(messages_keep_their_contract_on_each_transport)
     on_each_transport(exchange_everything, 0);
 }
 
-static void exchange_under_least_limit(hand *self)
+static void exchange_under_least_limit(rank_proc *self)
 {
     exchange_in_group(self, !self->rank);
     exchange_in_group(self, self->rank);
     pass_region(self);
     assert_ok(checked_all_reduce(self, 300001, 0));
-    require(usage_of(self->rig.context).peak_pinned_bytes <= MIN_STAGING);
+    require(usage_of(self->devices.context).peak_pinned_bytes <= MIN_STAGING);
 }
 
 TEST(the_least_staging_limit_is_enough)
@@ -181,48 +181,48 @@ TEST(the_least_staging_limit_is_enough)
     on_each_transport(exchange_under_least_limit, MIN_STAGING);
 }
 
-static void pass_weights(hand *self)
+static void pass_weights(rank_proc *self)
 {
     enum { SIZE = 3 << 20 };
     ferry_message_options options = {sizeof options, .type = FERRY_TYPE_BF16,
                                      .compression = FERRY_COMPRESS_ON};
     unsigned char *weights = pattern_create(SIZE, 1);
     unsigned char *found = pattern_create(SIZE, 2);
-    weights_shape(weights, SIZE - MIB / 2, options.type); /* the rest does not shrink */
-    block own = block_alloc(self->place, SIZE);
-    block_write(&own, 0, self->rank == 0 ? weights : found, SIZE);
+    make_weight_like(weights, SIZE - MIB / 2, options.type); /* the rest does not shrink */
+    test_buffer own = test_buffer_alloc(self->place, SIZE);
+    test_buffer_write(&own, 0, self->rank == 0 ? weights : found, SIZE);
     assert_ok((self->rank == 0 ? ferry_send : ferry_receive)(self->comm, own.buffer, 0, SIZE,
                                                              !self->rank, 0, &options, NULL));
-    block_read(&own, 0, found, SIZE);
+    test_buffer_read(&own, 0, found, SIZE);
     require(memcmp(found, weights, SIZE) == 0);
     ferry_peer_info info = peer_of(self->comm, !self->rank);
     require(self->rank == 1 || (info.bytes_sent == SIZE && info.wire_bytes_sent < SIZE / 10 * 9));
-    block_release(&own);
+    test_buffer_release(&own);
     free(found);
     free(weights);
 }
 
 TEST(compression_saves_bytes_on_the_wire)
 {
-    crew_run((crew_spec){pass_weights, .transport = FERRY_TRANSPORT_SHM});
-    crew_run((crew_spec){pass_weights, .transport = FERRY_TRANSPORT_NET});
+    rank_procs_run((rank_procs_spec){pass_weights, .transport = FERRY_TRANSPORT_SHM});
+    rank_procs_run((rank_procs_spec){pass_weights, .transport = FERRY_TRANSPORT_NET});
 }
 
-static void drive_local_ranks(hand *self)
+static void drive_local_ranks(rank_proc *self)
 {
     enum { RANKS = 5, COUNT = 70001 };
-    rig all;
-    rig_open(&all, NULL, NULL);
+    fixture all;
+    fixture_open(&all, NULL, NULL);
     ferry_device *devices[RANKS];
     ferry_comm *comms[RANKS];
-    block blocks[RANKS];
+    test_buffer blocks[RANKS];
     static int64_t values[COUNT];
     for (size_t r = 0; r < RANKS; r++) {
-        devices[r] = all.sites[r % all.count].device;
-        blocks[r] = block_alloc(&all.sites[r % all.count], sizeof values);
+        devices[r] = all.locations[r % all.count].device;
+        blocks[r] = test_buffer_alloc(&all.locations[r % all.count], sizeof values);
         for (size_t i = 0; i < COUNT; i++)
             values[i] = (int64_t)(i << 8 * r);
-        block_write(&blocks[r], 0, values, sizeof values);
+        test_buffer_write(&blocks[r], 0, values, sizeof values);
     }
     ferry_comm_options options = {sizeof options, .timeout_ms = self->spec->timeout_ms};
     assert_ok(ferry_comm_create_local(all.context, devices, RANKS, &options, comms));
@@ -232,30 +232,30 @@ static void drive_local_ranks(hand *self)
                                    FERRY_TYPE_INT64, FERRY_SUM, NULL, NULL));
     assert_ok(ferry_group_end());
     for (size_t r = 0; r < RANKS; r++) {
-        block_read(&blocks[r], 0, values, sizeof values);
+        test_buffer_read(&blocks[r], 0, values, sizeof values);
         for (size_t i = 0; i < COUNT; i++)
             require(values[i] == (int64_t)i * 0x0101010101);
     }
 
     ferry_request *sending;
-    block_fill(&blocks[1], 1);
+    test_buffer_fill(&blocks[1], 1);
     assert_ok(ferry_send(comms[1], blocks[1].buffer, 0, sizeof values, 3, 0, NULL, &sending));
     assert_refused(ferry_request_wait(sending, 10), FERRY_TIMEOUT, "not ended");
     assert_ok(ferry_receive(comms[3], blocks[3].buffer, 0, sizeof values, 1, 0, NULL, NULL));
     assert_ok(ferry_request_wait(sending, FERRY_WAIT_FOREVER));
     ferry_request_release(sending);
-    require(block_holds(&blocks[3], 1));
+    require(test_buffer_holds(&blocks[3], 1));
     assert_int_equal(peer_of(comms[3], 1).transport, FERRY_TRANSPORT_LOCAL);
     for (size_t r = 0; r < RANKS; r++) {
         assert_ok(ferry_comm_destroy(comms[r]));
-        block_release(&blocks[r]);
+        test_buffer_release(&blocks[r]);
     }
-    rig_close(&all);
+    fixture_close(&all);
 }
 
 TEST(one_thread_drives_the_ranks_of_mixed_devices)
 {
-    crew_run((crew_spec){drive_local_ranks, 1, "host", .bare = true});
+    rank_procs_run((rank_procs_spec){drive_local_ranks, 1, "host", .bare = true});
 }
 
 int run_messages(void)

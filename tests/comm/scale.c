@@ -3,7 +3,7 @@
 #include "comm/suite.h"
 #include "fake_cuda/control.h"
 
-static int count_connections(hand *self)
+static int count_connections(rank_proc *self)
 {
     int count = 0;
     for (int rank = 0; rank < self->size; rank++)
@@ -11,7 +11,7 @@ static int count_connections(hand *self)
     return count;
 }
 
-static void send_the_least(hand *self)
+static void send_the_least(rank_proc *self)
 {
     enum { COUNT = 524309 };
     assert_ok(checked_all_reduce(self, COUNT, 0));
@@ -25,76 +25,77 @@ static void send_the_least(hand *self)
 
 TEST(an_all_reduce_sends_no_more_than_a_ring_must)
 {
-    crew_run((crew_spec){.body = send_the_least, .size = 2});
-    crew_run((crew_spec){send_the_least, 3, .transport = FERRY_TRANSPORT_NET});
-    crew_run((crew_spec){send_the_least, 8, .devices = "cuda:0,host"});
+    rank_procs_run((rank_procs_spec){.body = send_the_least, .size = 2});
+    rank_procs_run((rank_procs_spec){send_the_least, 3, .transport = FERRY_TRANSPORT_NET});
+    rank_procs_run((rank_procs_spec){send_the_least, 8, .devices = "cuda:0,host"});
 }
 
-static void connect_on_first_use(hand *self)
+static void connect_on_first_use(rank_proc *self)
 {
-    block own = block_alloc(self->place, 64);
+    test_buffer own = test_buffer_alloc(self->place, 64);
     assert_int_equal(count_connections(self), 0);
-    crew_meet(self);
+    rank_procs_barrier(self);
     pass_pattern(self, &own, 0, 1, 1);
-    crew_meet(self);
+    rank_procs_barrier(self);
     assert_int_equal(count_connections(self), self->rank < 2);
-    crew_meet(self);
-    block_release(&own);
+    rank_procs_barrier(self);
+    test_buffer_release(&own);
 }
 
 TEST(ucx_connects_on_first_use)
 {
-    crew_run((crew_spec){connect_on_first_use, 4, "host", .transport = FERRY_TRANSPORT_NET});
+    rank_procs_run(
+        (rank_procs_spec){connect_on_first_use, 4, "host", .transport = FERRY_TRANSPORT_NET});
 }
 
-static void crowd(hand *self)
+static void crowd(rank_proc *self)
 {
     enum { PART = 40000 };
     connect_on_first_use(self);
     send_the_least(self);
     require(count_connections(self) <= 2 * 5); /* each way at each doubling distance */
-    crew_meet(self);
+    rank_procs_barrier(self);
 
     size_t size = (size_t)self->size * PART;
-    block out = block_alloc(self->place, size);
-    block in = block_alloc(self->place, size);
-    block_fill(&out, self->rank);
+    test_buffer out = test_buffer_alloc(self->place, size);
+    test_buffer in = test_buffer_alloc(self->place, size);
+    test_buffer_fill(&out, self->rank);
     assert_ok(ferry_all_to_all(self->comm, in.buffer, 0, out.buffer, 0, PART, FERRY_TYPE_BYTES,
                                NULL, NULL));
     for (int rank = 0; rank < self->size; rank++) {
         unsigned char found[PART];
         unsigned char *theirs = pattern_create((size_t)(self->rank + 1) * PART, rank);
-        block_read(&in, (size_t)rank * PART, found, PART);
+        test_buffer_read(&in, (size_t)rank * PART, found, PART);
         require(memcmp(found, theirs + (size_t)self->rank * PART, PART) == 0);
         free(theirs);
     }
-    uint64_t peak = usage_of(self->rig.context).peak_pinned_bytes;
+    uint64_t peak = usage_of(self->devices.context).peak_pinned_bytes;
     require(peak > 0 && peak <= self->spec->staging_limit);
-    block_release(&in);
-    block_release(&out);
+    test_buffer_release(&in);
+    test_buffer_release(&out);
 }
 
 TEST(thirty_two_ranks_stay_under_the_cap)
 {
-    crew_run((crew_spec){crowd, 32, .transport = FERRY_TRANSPORT_SHM, .timeout_ms = 100000,
-                         .staging_limit = MIB});
+    rank_procs_run((rank_procs_spec){crowd, 32, .transport = FERRY_TRANSPORT_SHM,
+                                     .timeout_ms = 100000, .staging_limit = MIB});
 }
 
-static uint64_t pinned_beyond_pool(hand *self)
+static uint64_t pinned_beyond_pool(rank_proc *self)
 {
     fake_cuda_counters now;
     fake_cuda_read_counters(&now);
-    return now.pinned_bytes - usage_of(self->rig.context).pinned_bytes;
+    return now.pinned_bytes - usage_of(self->devices.context).pinned_bytes;
 }
 
 /* A ring counts against its sender's cap, so it must not live on in the receiver alone. */
-static void evict_a_shared_ring(hand *self)
+static void evict_a_shared_ring(rank_proc *self)
 {
-    block own = block_alloc(self->place, 2 * MIB);
+    test_buffer own = test_buffer_alloc(self->place, 2 * MIB);
     uint64_t before = pinned_beyond_pool(self);
     pass_pattern(self, &own, 0, 1, 1);
     require(self->rank == 0 || pinned_beyond_pool(self) > before);
-    crew_meet(self);
+    rank_procs_barrier(self);
     ferry_copy_options staged = {sizeof staged, .route = FERRY_ROUTE_STAGED};
     if (self->rank == 0)
         assert_ok(ferry_copy(own.buffer, 0, own.buffer, MIB, MIB, &staged));
@@ -102,13 +103,13 @@ static void evict_a_shared_ring(hand *self)
          self->rank == 1 && pinned_beyond_pool(self) > before; clock_sleep(NS_PER_MS))
         require(clock_ns() < deadline);
     pass_pattern(self, &own, 0, 1, 2);
-    block_release(&own);
+    test_buffer_release(&own);
 }
 
 TEST(a_receiver_lets_go_of_a_ring_that_its_sender_has_freed)
 {
-    crew_run((crew_spec){evict_a_shared_ring, .transport = FERRY_TRANSPORT_SHM,
-                         .staging_limit = MIN_STAGING});
+    rank_procs_run((rank_procs_spec){evict_a_shared_ring, .transport = FERRY_TRANSPORT_SHM,
+                                     .staging_limit = MIN_STAGING});
 }
 
 int run_scale(void)

@@ -2,7 +2,7 @@
 #ifndef FERRY_TESTS_COMM_SUITE_H
 #define FERRY_TESTS_COMM_SUITE_H
 
-#include "comm/crew.h"
+#include "comm/rank_procs.h"
 
 int run_messages(void);
 int run_ipc(void);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "comm/crew.h"
+#include "comm/rank_procs.h"
 #include "comm/transport/ucx.h"
 
 static _Atomic pid_t doomed;
@@ -50,11 +50,11 @@ static void await_stop(pid_t process)
 }
 
 /* Its kernel has taken the connection, and it has not. */
-static void connect_to_the_dying(hand *self)
+static void connect_to_the_dying(rank_proc *self)
 {
     pid_t own = getpid();
     pid_t processes[2];
-    crew_allgather(self, &own, processes, sizeof own);
+    rank_procs_allgather(self, &own, processes, sizeof own);
     if (self->rank == 1)
         raise(SIGSTOP);
     await_stop(processes[1]);
@@ -65,7 +65,8 @@ static void connect_to_the_dying(hand *self)
 
 TEST(a_rank_that_dies_while_it_is_being_connected_to_is_named)
 {
-    crew_run((crew_spec){connect_to_the_dying, 2, "host", FERRY_TRANSPORT_NET, .victims = 1U << 1});
+    rank_procs_run((rank_procs_spec){connect_to_the_dying, 2, "host", FERRY_TRANSPORT_NET,
+                                     .victims = 1U << 1});
 }
 
 typedef struct card {
@@ -87,7 +88,7 @@ static void make_passes(net *n, int count)
 }
 
 /* Rank 1 connects and dies. Rank 0 has made `variant` passes over that, and connects in turn. */
-static void cross_a_dead_connection(hand *self)
+static void cross_a_dead_connection(rank_proc *self)
 {
     net *n;
     size_t size;
@@ -99,7 +100,7 @@ static void cross_a_dead_connection(hand *self)
     const void *address = net_address(n, &size);
     require(size <= sizeof own.address);
     memcpy(own.address, address, size);
-    crew_allgather(self, &own, cards, sizeof own);
+    rank_procs_allgather(self, &own, cards, sizeof own);
     if (self->rank == 1) {
         send_to(n, &cards[0], &link, &request);
         make_passes(n, 5);
@@ -120,8 +121,8 @@ static void cross_a_dead_connection(hand *self)
 TEST(connecting_to_a_rank_that_connected_first_and_died_fails_cleanly)
 {
     for (int round = 0; round < 32; round++)
-        crew_run((crew_spec){cross_a_dead_connection, 2, "host", .bare = true, .victims = 1U << 1,
-                             .variant = round % 4});
+        rank_procs_run((rank_procs_spec){cross_a_dead_connection, 2, "host", .bare = true,
+                                         .victims = 1U << 1, .variant = round % 4});
 }
 
 int main(void)

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "comm/crew.h"
+#include "comm/rank_procs.h"
 
 enum { EXIT_SKIPPED = 77, RANKS = 4 };
 
@@ -101,7 +101,7 @@ static void move_in(int rank)
     setenv("UCX_NET_DEVICES", "wire", 1);
 }
 
-static void work_across_nodes(hand *self)
+static void work_across_nodes(rank_proc *self)
 {
     enum { COUNT = 500009 };
     assert_ok(checked_all_reduce(self, COUNT, 0));
@@ -109,11 +109,11 @@ static void work_across_nodes(hand *self)
     uint64_t crossed[RANKS];
     for (int rank = !(self->rank % 2); rank < RANKS; rank += 2)
         own += peer_of(self->comm, rank).bytes_sent;
-    crew_allgather(self, &own, crossed, sizeof own);
+    rank_procs_allgather(self, &own, crossed, sizeof own);
     require(!crossed[0] + !crossed[1] + !crossed[2] + !crossed[3] == 2);
 
     assert_ok(checked_all_reduce(self, 11, 1));
-    block data = block_alloc(self->place, MIB + 1);
+    test_buffer data = test_buffer_alloc(self->place, MIB + 1);
     for (int pair = 0; pair < RANKS * RANKS; pair++)
         if (pair / RANKS != pair % RANKS)
             pass_pattern(self, &data, pair / RANKS, pair % RANKS, pair);
@@ -123,19 +123,19 @@ static void work_across_nodes(hand *self)
         require(info.node == (uint32_t)rank % 2 && info.over_tcp == far);
         require((info.transport == FERRY_TRANSPORT_NET) == far);
     }
-    block_release(&data);
+    test_buffer_release(&data);
 }
 
 TEST(results_are_right_across_nodes)
 {
-    crew_run(
-        (crew_spec){work_across_nodes, RANKS, "cuda:0,opencl:0,host,cuda:1", .prepare = move_in});
+    rank_procs_run((rank_procs_spec){work_across_nodes, RANKS, "cuda:0,opencl:0,host,cuda:1",
+                                     .prepare = move_in});
 }
 
-static void lose_a_rank(hand *self)
+static void lose_a_rank(rank_proc *self)
 {
     assert_ok(checked_all_reduce(self, 200003, 0));
-    crew_meet(self); /* or the fault could strike a rank that is still in that call */
+    rank_procs_barrier(self); /* or the fault could strike a rank that is still in that call */
     if (self->rank == 3)
         signal_self_soon(SIGKILL);
     reduce_until_failure(self, "failed: rank 3 ");
@@ -143,7 +143,7 @@ static void lose_a_rank(hand *self)
 
 TEST(a_killed_rank_is_named_on_both_nodes)
 {
-    crew_run((crew_spec){lose_a_rank, RANKS, .prepare = move_in, .victims = 1U << 3});
+    rank_procs_run((rank_procs_spec){lose_a_rank, RANKS, .prepare = move_in, .victims = 1U << 3});
 }
 
 static void *cut_the_wire(void *cut)
@@ -152,12 +152,12 @@ static void *cut_the_wire(void *cut)
     return NULL;
 }
 
-static void lose_the_link(hand *self)
+static void lose_the_link(rank_proc *self)
 {
     pthread_t cutter;
     bool cuts = self->rank == 0, cut = false;
     assert_ok(checked_all_reduce(self, 200003, 0));
-    crew_meet(self); /* or the fault could strike a rank that is still in that call */
+    rank_procs_barrier(self); /* or the fault could strike a rank that is still in that call */
     require(!cuts || pthread_create(&cutter, NULL, cut_the_wire, &cut) == 0);
     reduce_until_failure(self, "failed: rank ");
     int named = strstr(ferry_last_error(), "rank ")[strlen("rank ")] - '0';
@@ -168,7 +168,7 @@ static void lose_the_link(hand *self)
 
 TEST(a_dropped_link_fails_every_rank)
 {
-    crew_run((crew_spec){lose_the_link, RANKS, .timeout_ms = 2000, .prepare = move_in});
+    rank_procs_run((rank_procs_spec){lose_the_link, RANKS, .timeout_ms = 2000, .prepare = move_in});
 }
 
 int main(void)

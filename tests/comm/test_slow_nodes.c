@@ -7,7 +7,7 @@
 enum { NODES = 4 };
 
 /* A path is as fast as its slower end. */
-static examination judge(const double *speeds)
+static doctor_results judge(const double *speeds)
 {
     member members[NODES] = {0};
     path paths[NODES * NODES];
@@ -23,17 +23,17 @@ static examination judge(const double *speeds)
                                              FERRY_VERDICT_OK,
                                              speeds[speeds[src] < speeds[dst] ? src : dst]};
     }
-    examination found = {0};
+    doctor_results found = {0};
     paths_judge(&list, &found);
     return found;
 }
 
 TEST(only_the_slow_node_is_named)
 {
-    examination found = judge((double[]){20, 22, 5, 21});
+    doctor_results found = judge((double[]){20, 22, 5, 21});
     assert_int_equal(found.finding_count, 1);
     require(strstr(found.findings[0].text, "node 2 (host-2) is slow"));
-    examination_close(&found);
+    doctor_results_close(&found);
     assert_int_equal(judge((double[]){20, 22, 15, 90}).finding_count, 0);
 }
 

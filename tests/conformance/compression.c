@@ -12,43 +12,44 @@
     for (ferry_type type = FERRY_TYPE_BF16; type <= FERRY_TYPE_FP32; (type)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-typedef void pair_check(const site *dst, const site *src);
+typedef void pair_check(const location *dst, const location *src);
 
 /* One device stands for its implementation, since each pair's codec needs a proof of its own. */
-static bool is_first_of_its_driver(const rig *shared, const site *device)
+static bool is_first_of_its_driver(const fixture *shared, const location *device)
 {
-    FOR_EACH_SITE (shared, each)
-        if (each->api == device->api && each->opencl == device->opencl)
-            return each == device && device->api != FERRY_API_HOST;
+    FOR_EACH_LOCATION(shared, each)
+    if (each->api == device->api && each->opencl == device->opencl)
+        return each == device && device->api != FERRY_API_HOST;
     return false;
 }
 
-static void across_back_ends(const rig *shared, pair_check *check)
+static void across_back_ends(const fixture *shared, pair_check *check)
 {
-    rig_need_device(shared);
+    fixture_need_device(shared);
     FOR_EACH_PAIR (shared, dst, src)
         if (is_first_of_its_driver(shared, dst) && is_first_of_its_driver(shared, src))
             check(dst, src);
 }
 
-static parcel compressed(parcel sent, ferry_type type, const site *dst, const site *src)
+static copy_case compressed(copy_case sent, ferry_type type, const location *dst,
+                            const location *src)
 {
     sent.options.type = type;
     sent.options.compression = FERRY_COMPRESS_ON;
-    parcel_open(&sent, dst, src);
+    copy_case_open(&sent, dst, src);
     return sent;
 }
 
 /* What crossed the link may be at most `percent` of the payload, and a chunk's header. */
-static void deliver_within(parcel *sent, size_t percent)
+static void deliver_within(copy_case *sent, size_t percent)
 {
-    require(parcel_deliver(sent));
+    require(copy_case_run(sent));
     assert_true(sent->report.compressed);
     assert_in_range(sent->report.wire_bytes, 1, sent->bytes * percent / 100 + 2 * KIB);
 }
 
 /* One element in sixteen, so that every tile still shrinks. fp32 gets these as its high half. */
-static void plant_every_pattern(parcel *sent, size_t spacing)
+static void plant_every_pattern(copy_case *sent, size_t spacing)
 {
     static const uint16_t low_halves[] = {0, 1, 0x8000, 0xFFFF};
     size_t size = element_size(sent->options.type);
@@ -63,138 +64,140 @@ static void plant_every_pattern(parcel *sent, size_t spacing)
         element[size - 2] = (unsigned char)pattern;
         element[size - 1] = (unsigned char)(pattern >> 8);
     }
-    parcel_reload(sent);
+    copy_case_refill(sent);
 }
 
-static void check_every_pattern(const site *dst, const site *src)
+static void check_every_pattern(const location *dst, const location *src)
 {
     enum { SPACING = 16 };
     FOR_EACH_TYPE(type)
     {
         size_t size = (size_t)(UINT16_MAX + 1) * SPACING * element_size(type);
-        parcel sent = compressed(parcel_of_range(0, 0, size), type, dst, src);
+        copy_case sent = compressed(copy_case_of_range(0, 0, size), type, dst, src);
         size_t rounds = type == FERRY_TYPE_FP32 ? 2 : 1;
         for (sent.seed = 0; sent.seed < rounds; sent.seed++) {
             plant_every_pattern(&sent, SPACING);
             deliver_within(&sent, 90);
         }
-        parcel_close(&sent);
+        copy_case_close(&sent);
     }
 }
 
 TEST(every_bit_pattern_survives_being_coded)
 {
-    across_back_ends(usual_rig(), check_every_pattern);
+    across_back_ends(usual_fixture(), check_every_pattern);
 }
 
-static void check_odd_sizes(const site *dst, const site *src)
+static void check_odd_sizes(const location *dst, const location *src)
 {
     FOR_EACH_TYPE(type)
     {
         size_t tile = TILE_ELEMENTS * element_size(type);
         const size_t sizes[] = {1, 7, tile - 1, tile, tile + 1, 9 * tile + 4099};
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-            parcel sent = compressed(parcel_of_range(i * 3, i % 4 * 5, sizes[i]), type, dst, src);
+            copy_case sent =
+                compressed(copy_case_of_range(i * 3, i % 4 * 5, sizes[i]), type, dst, src);
             sent.options.chunk_size = i % 2 * 70001;
             deliver_within(&sent, sizes[i] < tile ? 100 : 92);
-            parcel_close(&sent);
+            copy_case_close(&sent);
         }
     }
 }
 
 TEST(odd_sizes_offsets_and_chunks)
 {
-    across_back_ends(usual_rig(), check_odd_sizes);
+    across_back_ends(usual_fixture(), check_odd_sizes);
 }
 
-static void check_mixed_data(const site *dst, const site *src)
+static void check_mixed_data(const location *dst, const location *src)
 {
     FOR_EACH_TYPE(type)
     {
-        parcel sent = compressed(parcel_of_range(0, 0, 3 * MIN_STAGING), type, dst, src);
+        copy_case sent = compressed(copy_case_of_range(0, 0, 3 * MIN_STAGING), type, dst, src);
         unsigned char *noise = pattern_create(sent.bytes, type);
         size_t stripe = 5 * TILE_ELEMENTS * type / 2;
         for (size_t at = 0; at + stripe <= sent.bytes; at += 2 * stripe)
             memcpy(sent.source + at, noise + at, stripe);
-        parcel_reload(&sent);
+        copy_case_refill(&sent);
         deliver_within(&sent, 99);
         memcpy(sent.source, noise, sent.bytes);
-        parcel_reload(&sent);
+        copy_case_refill(&sent);
         deliver_within(&sent, 101);
         memset(sent.source, 0, sent.bytes);
-        parcel_reload(&sent);
+        copy_case_refill(&sent);
         deliver_within(&sent, 85);
         free(noise);
-        parcel_close(&sent);
+        copy_case_close(&sent);
     }
 }
 
 TEST(alternating_incompressible_and_constant_data)
 {
-    across_back_ends(usual_rig(), check_mixed_data);
+    across_back_ends(usual_fixture(), check_mixed_data);
 }
 
 TEST(compressed_copies_lap_the_least_staging)
 {
-    const site *device = rig_need_device(tight_rig());
+    const location *device = fixture_need_device(tight_fixture());
     check_mixed_data(device, device);
-    assert_true(usage_of(tight_rig()->context).peak_pinned_bytes <= MIN_STAGING);
+    assert_true(usage_of(tight_fixture()->context).peak_pinned_bytes <= MIN_STAGING);
 }
 
-static void check_shapes(const site *dst, const site *src)
+static void check_layouts(const location *dst, const location *src)
 {
     static uint64_t round;
     ferry_region rows = {0, 1000, 150, 3, {6, 1004, 160000}, {8, 2048, 0}};
-    parcel sent = compressed(parcel_of_region(rows), FERRY_TYPE_BF16, dst, src);
+    copy_case sent = compressed(copy_case_of_region(rows), FERRY_TYPE_BF16, dst, src);
     deliver_within(&sent, 80);
-    parcel_close(&sent);
+    copy_case_close(&sent);
     FOR_EACH_TYPE(type)
     {
         round++;
-        parcel any = parcel_random(PARCEL_REGION + round % 2, first_seed() + round, 600 * KIB);
+        copy_case any =
+            copy_case_random(COPY_CASE_REGION + round % 2, first_seed() + round, 600 * KIB);
         sent = compressed(any, type, dst, src);
-        require(parcel_deliver(&sent));
-        parcel_close(&sent);
+        require(copy_case_run(&sent));
+        copy_case_close(&sent);
     }
 }
 
 TEST(regions_and_lists_are_compressed_too)
 {
-    across_back_ends(usual_rig(), check_shapes);
+    across_back_ends(usual_fixture(), check_layouts);
 }
 
-static void check_streams(const site *dst, const site *src)
+static void check_streams(const location *dst, const location *src)
 {
-    parcel sent = compressed(parcel_of_range(2, 4, 600 * KIB), FERRY_TYPE_BF16, dst, src);
+    copy_case sent = compressed(copy_case_of_range(2, 4, 600 * KIB), FERRY_TYPE_BF16, dst, src);
     sent.options.chunk_size = 64 * KIB;
     deliver_within(&sent, 80);
     check_sequence(&sent);
-    check_prepared_sequence(&sent, usual_rig()->context);
-    parcel_close(&sent);
+    check_prepared_sequence(&sent, usual_fixture()->context);
+    copy_case_close(&sent);
 }
 
 TEST(compressed_copies_keep_their_place_in_streams)
 {
-    across_back_ends(usual_rig(), check_streams);
+    across_back_ends(usual_fixture(), check_streams);
 }
 
-static void check_left_alone(const site *dst, const site *src, size_t size,
+static void check_left_alone(const location *dst, const location *src, size_t size,
                              ferry_copy_options options)
 {
-    parcel sent = parcel_of_range(0, 0, size);
+    copy_case sent = copy_case_of_range(0, 0, size);
     sent.options = options;
     sent.options.size = sizeof options;
     sent.options.type = FERRY_TYPE_BF16;
-    parcel_open(&sent, dst, src);
+    copy_case_open(&sent, dst, src);
     assert_ok(ferry_prove(sent.dst.buffer, sent.src.buffer, FERRY_PROVE_COMPRESSION));
-    if (parcel_deliver(&sent)) {
+    if (copy_case_run(&sent)) {
         assert_false(sent.report.compressed);
         assert_int_equal(sent.report.wire_bytes, size);
     }
-    parcel_close(&sent);
+    copy_case_close(&sent);
 }
 
-static void check_restraint(const site *dst, const site *src)
+static void check_restraint(const location *dst, const location *src)
 {
     ferry_copy_options staged = {.route = FERRY_ROUTE_STAGED};
     check_left_alone(dst, src, 4 * KIB, (ferry_copy_options){0});
@@ -206,13 +209,13 @@ static void check_restraint(const site *dst, const site *src)
 
 TEST(small_and_local_copies_are_left_alone)
 {
-    across_back_ends(usual_rig(), check_restraint);
+    across_back_ends(usual_fixture(), check_restraint);
 }
 
 TEST(peer_copies_are_left_alone)
 {
-    const site *dst = rig_need(usual_rig(), FERRY_API_CUDA, 1);
-    const site *src = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    const location *dst = fixture_need(usual_fixture(), FERRY_API_CUDA, 1);
+    const location *src = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
     check_left_alone(dst, src, 8 * MIB, (ferry_copy_options){.route = FERRY_ROUTE_PEER});
 }
 

@@ -1,20 +1,20 @@
 /* A prepared transfer is captured into the caller's CUDA graph whole, or refused. */
 #include "conformance/suite.h"
-#include "support/notice.h"
+#include "support/release_counter.h"
 #include "support/sequence.h"
 
 enum { REPLAYS = 4, STALE = 2 };
 
 typedef struct recording {
-    lane work;
+    test_stream work;
     CUgraph graph;
     CUgraphExec executable;
 } recording;
 
 /* In the strictest mode. The stream's context is current until recording_close(). */
-static void recording_begin(recording *self, const site *gpu)
+static void recording_begin(recording *self, const location *gpu)
 {
-    lane_open(&self->work, gpu, LANE_CREATED);
+    test_stream_open(&self->work, gpu, TEST_STREAM_CREATED);
     assert_driver(cu.CtxPushCurrent(gpu->cuda));
     assert_driver(cu.StreamBeginCapture(self->work.stream.handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
 }
@@ -36,64 +36,66 @@ static void recording_close(recording *self)
     assert_driver(cu.GraphExecDestroy(self->executable));
     assert_driver(cu.GraphDestroy(self->graph));
     assert_driver(cu.CtxPopCurrent(&(CUcontext){NULL}));
-    lane_close(&self->work);
+    test_stream_close(&self->work);
 }
 
 /* The capture is ended before any verdict, lest a failure leave it open for later tests. */
-static void record(recording *self, const site *gpu, ferry_prepared *set, const parcel *first)
+static void record(recording *self, const location *gpu, ferry_prepared *set,
+                   const copy_case *first)
 {
     recording_begin(self, gpu);
     ferry_status status = ferry_prepared_start(set, &self->work.stream);
     recording_end(self);
     if (status != FERRY_OK)
-        parcel_check(first, status);
+        copy_case_check(first, status);
 }
 
-static void check_replays(const rig *shared, const site *dst, const site *src, ferry_route route)
+static void check_replays(const fixture *shared, const location *dst, const location *src,
+                          ferry_route route)
 {
     static uint64_t seed;
-    parcel parcels[PARCEL_KINDS];
-    for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++) {
+    copy_case cases[COPY_CASE_KINDS];
+    for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++) {
         /* Host threads pack a host buffer's short pieces. */
-        parcel_kind shape = dst->cuda && src->cuda ? kind : PARCEL_FLAT;
-        parcels[kind] = parcel_random(shape, first_seed() + seed++, 900 * KIB);
-        parcels[kind].options.route = route;
-        parcels[kind].options.chunk_size = seed % 2 * 32 * KIB;
-        parcel_open(&parcels[kind], dst, src);
+        copy_case_kind layout = dst->cuda && src->cuda ? kind : COPY_CASE_FLAT;
+        cases[kind] = copy_case_random(layout, first_seed() + seed++, 900 * KIB);
+        cases[kind].options.route = route;
+        cases[kind].options.chunk_size = seed % 2 * 32 * KIB;
+        copy_case_open(&cases[kind], dst, src);
     }
-    ferry_prepared *set = prepare_parcels(shared->context, parcels, PARCEL_KINDS);
-    block_fill(&parcels[0].dst, STALE);
+    ferry_prepared *set = prepare_copy_cases(shared->context, cases, COPY_CASE_KINDS);
+    test_buffer_fill(&cases[0].dst, STALE);
     recording captured;
-    record(&captured, src->cuda ? src : dst, set, parcels);
-    require(block_holds(&parcels[0].dst, STALE));
+    record(&captured, src->cuda ? src : dst, set, cases);
+    require(test_buffer_holds(&cases[0].dst, STALE));
 
     for (int round = 0; round < REPLAYS; round++) {
-        for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++)
-            parcel_load(&parcels[kind]);
+        for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++)
+            copy_case_fill(&cases[kind]);
         ferry_status status = FERRY_OK;
         if (round == 1) { /* the set itself still runs, and then the graph does without it */
             assert_ok(ferry_prepared_start(set, NULL));
-            status = ferry_prepared_wait(set, PATIENCE_MS);
+            status = ferry_prepared_wait(set, WAIT_LIMIT_MS);
             ferry_prepared_release(set);
         } else {
             replay(&captured);
         }
-        for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++)
-            parcel_check(&parcels[kind], status);
+        for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++)
+            copy_case_check(&cases[kind], status);
     }
     recording_close(&captured);
-    for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++)
-        parcel_close(&parcels[kind]);
+    for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++)
+        copy_case_close(&cases[kind]);
 }
 
-static bool cuda_reaches(const site *place, const site *gpu)
+static bool cuda_reaches(const location *place, const location *gpu)
 {
     return place->cuda || place->allocation.pinned_for == gpu->device;
 }
 
-static void check_all_replays(const rig *shared)
+static void check_all_replays(const fixture *shared)
 {
-    const site *gpu = rig_need(shared, FERRY_API_CUDA, 0);
+    const location *gpu = fixture_need(shared, FERRY_API_CUDA, 0);
     FOR_EACH_PAIR (shared, dst, src) {
         if (!cuda_reaches(dst, gpu) || !cuda_reaches(src, gpu) || (!dst->cuda && !src->cuda))
             continue;
@@ -108,113 +110,113 @@ static void check_all_replays(const rig *shared)
 
 TEST(replays_deliver_fresh_data_by_every_route)
 {
-    check_all_replays(usual_rig());
+    check_all_replays(usual_fixture());
 }
 
 TEST(a_graph_does_not_depend_on_the_staging_limit)
 {
-    const site *gpu = rig_need(tight_rig(), FERRY_API_CUDA, 0);
-    check_replays(tight_rig(), gpu, gpu, FERRY_ROUTE_STAGED);
+    const location *gpu = fixture_need(tight_fixture(), FERRY_API_CUDA, 0);
+    check_replays(tight_fixture(), gpu, gpu, FERRY_ROUTE_STAGED);
 }
 
 TEST(the_copy_lies_between_the_nodes_around_it)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    parcel sent = parcel_of_range(0, 0, 2 * MIB);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    copy_case sent = copy_case_of_range(0, 0, 2 * MIB);
     sent.options.route = FERRY_ROUTE_STAGED;
-    parcel_open(&sent, gpu, gpu);
-    block produced = block_alloc(gpu, sent.src.size);
-    block stale = block_alloc(gpu, sent.src.size);
-    block consumed = block_alloc(gpu, sent.dst.size);
-    block_fill(&stale, STALE);
-    ferry_prepared *set = prepare_parcels(usual_rig()->context, &sent, 1);
+    copy_case_open(&sent, gpu, gpu);
+    test_buffer produced = test_buffer_alloc(gpu, sent.src.size);
+    test_buffer stale = test_buffer_alloc(gpu, sent.src.size);
+    test_buffer consumed = test_buffer_alloc(gpu, sent.dst.size);
+    test_buffer_fill(&stale, STALE);
+    ferry_prepared *set = prepare_copy_cases(usual_fixture()->context, &sent, 1);
 
     recording captured;
     recording_begin(&captured, gpu);
-    lane_copy(&captured.work, &sent.src, &produced);
+    test_stream_copy(&captured.work, &sent.src, &produced);
     ferry_status status = ferry_prepared_start(set, &captured.work.stream);
-    lane_copy(&captured.work, &sent.src, &stale);
-    lane_copy(&captured.work, &consumed, &sent.dst);
+    test_stream_copy(&captured.work, &sent.src, &stale);
+    test_stream_copy(&captured.work, &consumed, &sent.dst);
     recording_end(&captured);
     ferry_prepared_release(set);
     for (int round = 0; round < REPLAYS; round++) {
-        parcel_load(&sent);
-        block_write(&produced, 0, sent.source, produced.size);
-        block_fill(&sent.src, STALE);
+        copy_case_fill(&sent);
+        test_buffer_write(&produced, 0, sent.source, produced.size);
+        test_buffer_fill(&sent.src, STALE);
         replay(&captured);
-        parcel_check_result(&sent, status, &consumed);
+        copy_case_check_result(&sent, status, &consumed);
     }
     recording_close(&captured);
-    block_release(&consumed);
-    block_release(&stale);
-    block_release(&produced);
-    parcel_close(&sent);
+    test_buffer_release(&consumed);
+    test_buffer_release(&stale);
+    test_buffer_release(&produced);
+    copy_case_close(&sent);
 }
 
 TEST(a_graph_holds_its_buffers_until_it_is_destroyed)
 {
-    static notice released;
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    parcel sent = noticed_parcel(gpu, &released);
-    ferry_prepared *set = prepare_parcels(usual_rig()->context, &sent, 1);
+    static release_counter released;
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    copy_case sent = copy_case_with_counter(gpu, &released);
+    ferry_prepared *set = prepare_copy_cases(usual_fixture()->context, &sent, 1);
     recording captured;
     record(&captured, gpu, set, &sent);
     ferry_prepared_release(set);
-    block_release(&sent.src);
+    test_buffer_release(&sent.src);
 
     replay(&captured);
-    parcel_check_result(&sent, FERRY_OK, &sent.dst);
+    copy_case_check_result(&sent, FERRY_OK, &sent.dst);
     assert_int_equal(atomic_load(&released), 0);
     recording_close(&captured);
-    notice_await(&released);
-    parcel_close(&sent);
+    release_counter_await(&released);
+    copy_case_close(&sent);
 }
 
 /* The set's first copy could be captured, and must not be. The caller's own node survives. */
-static void check_refused(const site *gpu, const site *other, ferry_compression compression)
+static void check_refused(const location *gpu, const location *other, ferry_compression compression)
 {
-    parcel parcels[] = {parcel_of_range(0, 0, MIB), parcel_of_range(0, 0, MIB)};
-    parcels[1].options.type = FERRY_TYPE_BF16;
-    parcels[1].options.compression = compression;
-    parcel_open(&parcels[0], gpu, gpu);
-    parcel_open(&parcels[1], other, gpu);
-    ferry_prepared *set = prepare_parcels(usual_rig()->context, parcels, COUNT_OF(parcels));
-    block own = block_alloc(gpu, parcels[0].dst.size);
-    block_fill(&parcels[0].dst, STALE);
-    block_fill(&parcels[1].dst, STALE);
-    block_fill(&own, STALE + 1);
+    copy_case cases[] = {copy_case_of_range(0, 0, MIB), copy_case_of_range(0, 0, MIB)};
+    cases[1].options.type = FERRY_TYPE_BF16;
+    cases[1].options.compression = compression;
+    copy_case_open(&cases[0], gpu, gpu);
+    copy_case_open(&cases[1], other, gpu);
+    ferry_prepared *set = prepare_copy_cases(usual_fixture()->context, cases, COUNT_OF(cases));
+    test_buffer own = test_buffer_alloc(gpu, cases[0].dst.size);
+    test_buffer_fill(&cases[0].dst, STALE);
+    test_buffer_fill(&cases[1].dst, STALE);
+    test_buffer_fill(&own, STALE + 1);
 
     recording captured;
     recording_begin(&captured, gpu);
     ferry_status status = ferry_prepared_start(set, &captured.work.stream);
-    lane_copy(&captured.work, &own, &parcels[0].dst);
+    test_stream_copy(&captured.work, &own, &cases[0].dst);
     recording_end(&captured);
     assert_refused(status, FERRY_UNSUPPORTED, "copy 1 cannot be captured");
     replay(&captured);
-    require(block_holds(&own, STALE) && block_holds(&parcels[0].dst, STALE) &&
-            block_holds(&parcels[1].dst, STALE));
+    require(test_buffer_holds(&own, STALE) && test_buffer_holds(&cases[0].dst, STALE) &&
+            test_buffer_holds(&cases[1].dst, STALE));
     recording_close(&captured);
 
-    parcel_load(&parcels[1]);
+    copy_case_fill(&cases[1]);
     assert_ok(ferry_prepared_start(set, NULL));
-    parcel_check(&parcels[1], ferry_prepared_wait(set, PATIENCE_MS));
+    copy_case_check(&cases[1], ferry_prepared_wait(set, WAIT_LIMIT_MS));
     ferry_prepared_release(set);
-    block_release(&own);
-    parcel_close(&parcels[1]);
-    parcel_close(&parcels[0]);
+    test_buffer_release(&own);
+    copy_case_close(&cases[1]);
+    copy_case_close(&cases[0]);
 }
 
 TEST(copies_that_need_the_host_are_refused)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    check_refused(gpu, usual_rig()->sites, FERRY_COMPRESS_OFF);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    check_refused(gpu, usual_fixture()->locations, FERRY_COMPRESS_OFF);
     check_refused(gpu, gpu, FERRY_COMPRESS_ON);
 }
 
 TEST(copies_to_opencl_are_refused)
 {
-    check_refused(rig_need(usual_rig(), FERRY_API_CUDA, 0),
-                  rig_need(usual_rig(), FERRY_API_OPENCL, 0), FERRY_COMPRESS_OFF);
+    check_refused(fixture_need(usual_fixture(), FERRY_API_CUDA, 0),
+                  fixture_need(usual_fixture(), FERRY_API_OPENCL, 0), FERRY_COMPRESS_OFF);
 }
 
 int run_graphs(void)

@@ -1,20 +1,20 @@
 #include "conformance/suite.h"
 #include "support/groups.h"
 
-static rig usual, tight;
+static fixture usual, tight;
 
-const rig *usual_rig(void)
+const fixture *usual_fixture(void)
 {
     if (!usual.context)
-        rig_open(&usual, NULL, NULL);
+        fixture_open(&usual, NULL, NULL);
     return &usual;
 }
 
-const rig *tight_rig(void)
+const fixture *tight_fixture(void)
 {
     ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     if (!tight.context)
-        rig_open(&tight, &options, NULL);
+        fixture_open(&tight, &options, NULL);
     return &tight;
 }
 
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 #define GROUP_ROW(name) {#name, run_##name},
     static const test_group groups[] = {CONFORMANCE_GROUPS(GROUP_ROW)};
     int status = run_groups(groups, COUNT_OF(groups), argc, argv);
-    rig_close(&tight);
-    rig_close(&usual);
+    fixture_close(&tight);
+    fixture_close(&usual);
     return status;
 }

@@ -6,25 +6,25 @@ enum { HOLD_MS = 4, PAYLOAD = 1, STALE = 2 };
 
 /* One end of the copy. A host buffer borrows a stream from the device at the other end. */
 typedef struct end {
-    block buffer;
-    block payload, stale; /* on the stream's device */
-    lane work;
+    test_buffer buffer;
+    test_buffer payload, stale; /* on the stream's device */
+    test_stream work;
 } end;
 
-static void end_open(end *side, const site *place, const site *other, size_t size)
+static void end_open(end *side, const location *place, const location *other, size_t size)
 {
-    const site *device = place->api == FERRY_API_HOST ? other : place;
-    side->buffer = block_alloc(place, size);
-    side->payload = block_alloc(device, size);
-    side->stale = block_alloc(device, size);
-    block_fill(&side->stale, STALE);
+    const location *device = place->api == FERRY_API_HOST ? other : place;
+    side->buffer = test_buffer_alloc(place, size);
+    side->payload = test_buffer_alloc(device, size);
+    side->stale = test_buffer_alloc(device, size);
+    test_buffer_fill(&side->stale, STALE);
 }
 
 static void end_close(end *side)
 {
-    block_release(&side->stale);
-    block_release(&side->payload);
-    block_release(&side->buffer);
+    test_buffer_release(&side->stale);
+    test_buffer_release(&side->payload);
+    test_buffer_release(&side->buffer);
 }
 
 /* A host buffer's default stream is that of the current context, so only then is one current. */
@@ -47,41 +47,41 @@ static ferry_status start_copy(end *dst, end *src, ferry_route route, ferry_requ
 }
 
 /* Every one of the four orderings, if lost, leaves stale bytes with the consumer. */
-static void check_order(end *dst, end *src, ferry_route route, lane_kind kind, end *slow)
+static void check_order(end *dst, end *src, ferry_route route, test_stream_kind kind, end *slow)
 {
-    block_fill(&src->buffer, STALE);
-    block_fill(&dst->buffer, STALE);
-    block_fill(&dst->payload, STALE);
-    lane_open(&src->work, src->payload.place, kind);
-    lane_open(&dst->work, dst->payload.place, kind);
+    test_buffer_fill(&src->buffer, STALE);
+    test_buffer_fill(&dst->buffer, STALE);
+    test_buffer_fill(&dst->payload, STALE);
+    test_stream_open(&src->work, src->payload.place, kind);
+    test_stream_open(&dst->work, dst->payload.place, kind);
 
-    lane_hold(&slow->work, HOLD_MS);
-    lane_copy(&src->work, &src->buffer, &src->payload);
-    lane_copy(&dst->work, &dst->buffer, &dst->stale);
+    test_stream_hold(&slow->work, HOLD_MS);
+    test_stream_copy(&src->work, &src->buffer, &src->payload);
+    test_stream_copy(&dst->work, &dst->buffer, &dst->stale);
     ferry_request *request = NULL;
     ferry_status status = start_copy(dst, src, route, &request);
-    lane_copy(&src->work, &src->buffer, &src->stale);
-    lane_copy(&dst->work, &dst->payload, &dst->buffer);
-    lane_close(&dst->work);
-    lane_close(&src->work);
+    test_stream_copy(&src->work, &src->buffer, &src->stale);
+    test_stream_copy(&dst->work, &dst->payload, &dst->buffer);
+    test_stream_close(&dst->work);
+    test_stream_close(&src->work);
 
     if (status == FERRY_OK)
-        status = ferry_request_wait(request, PATIENCE_MS);
+        status = ferry_request_wait(request, WAIT_LIMIT_MS);
     ferry_request_release(request);
-    if (status != FERRY_OK || !block_holds(&dst->payload, PAYLOAD))
+    if (status != FERRY_OK || !test_buffer_holds(&dst->payload, PAYLOAD))
         fail_test("%zu bytes from %s to %s, route %s, stream kind %d, slow %s: %s",
                   src->buffer.size, src->buffer.place->name, dst->buffer.place->name,
                   ferry_route_name(route), kind, slow == src ? "source" : "destination",
                   status == FERRY_OK ? "the consumer saw wrong bytes" : ferry_last_error());
 }
 
-static void check_pair(const site *to, const site *from, size_t size, lane_kind kind)
+static void check_pair(const location *to, const location *from, size_t size, test_stream_kind kind)
 {
     end dst;
     end src;
     end_open(&dst, to, from, size);
     end_open(&src, from, to, size);
-    block_fill(&src.payload, PAYLOAD);
+    test_buffer_fill(&src.payload, PAYLOAD);
     FOR_EACH_ROUTE (route) {
         /* It also proves the route, which would otherwise outlast the hold. */
         if (!route || !check_copy(to, from, size, route))
@@ -93,12 +93,12 @@ static void check_pair(const site *to, const site *from, size_t size, lane_kind 
     end_close(&dst);
 }
 
-static void check_all_pairs(const rig *shared, size_t size, lane_kind kind)
+static void check_all_pairs(const fixture *shared, size_t size, test_stream_kind kind)
 {
     size_t checked = 0;
     FOR_EACH_PAIR (shared, dst, src) {
         bool has_device = dst->api != FERRY_API_HOST || src->api != FERRY_API_HOST;
-        if (kind == LANE_PER_THREAD ? dst->cuda || src->cuda : has_device) {
+        if (kind == TEST_STREAM_PER_THREAD ? dst->cuda || src->cuda : has_device) {
             check_pair(dst, src, size, kind);
             checked++;
         }
@@ -109,33 +109,33 @@ static void check_all_pairs(const rig *shared, size_t size, lane_kind kind)
 
 TEST(small_copies_on_created_streams)
 {
-    check_all_pairs(usual_rig(), 4 * KIB + 1, LANE_CREATED);
+    check_all_pairs(usual_fixture(), 4 * KIB + 1, TEST_STREAM_CREATED);
 }
 
 TEST(copies_that_lap_the_ring_on_created_streams)
 {
-    check_all_pairs(tight_rig(), 2 * MIN_STAGING + 3, LANE_CREATED);
+    check_all_pairs(tight_fixture(), 2 * MIN_STAGING + 3, TEST_STREAM_CREATED);
 }
 
 TEST(legacy_streams_and_queues_out_of_order)
 {
-    check_all_pairs(usual_rig(), 300 * KIB, LANE_LEGACY);
+    check_all_pairs(usual_fixture(), 300 * KIB, TEST_STREAM_LEGACY);
 }
 
 TEST(per_thread_streams)
 {
-    check_all_pairs(usual_rig(), 300 * KIB, LANE_PER_THREAD);
+    check_all_pairs(usual_fixture(), 300 * KIB, TEST_STREAM_PER_THREAD);
 }
 
 TEST(a_capturing_stream_is_refused)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    block device = block_alloc(gpu, MIB);
-    block pageable = block_alloc(&usual_rig()->sites[0], MIB);
-    block_fill(&device, PAYLOAD);
-    block_fill(&pageable, STALE);
-    lane captured;
-    lane_open(&captured, gpu, LANE_CREATED);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    test_buffer device = test_buffer_alloc(gpu, MIB);
+    test_buffer pageable = test_buffer_alloc(&usual_fixture()->locations[0], MIB);
+    test_buffer_fill(&device, PAYLOAD);
+    test_buffer_fill(&pageable, STALE);
+    test_stream captured;
+    test_stream_open(&captured, gpu, TEST_STREAM_CREATED);
     CUgraph graph = NULL;
     ferry_copy_options options = {.size = sizeof options, .src_stream = captured.stream};
 
@@ -147,10 +147,10 @@ TEST(a_capturing_stream_is_refused)
     assert_driver(cu.CtxPopCurrent(&(CUcontext){NULL}));
 
     assert_refused(status, status == FERRY_INVALID ? FERRY_INVALID : FERRY_UNSUPPORTED, "captur");
-    require(block_holds(&pageable, STALE));
-    lane_close(&captured);
-    block_release(&pageable);
-    block_release(&device);
+    require(test_buffer_holds(&pageable, STALE));
+    test_stream_close(&captured);
+    test_buffer_release(&pageable);
+    test_buffer_release(&device);
 }
 
 int run_ordering(void)

@@ -15,7 +15,8 @@ static ferry_status copy_with(ferry_copy_options options)
 
 TEST(ranges_past_the_end_or_overflowing)
 {
-    FOR_EACH_SITE (usual_rig(), place) {
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    {
         open_blocks(place, place);
         assert_refused(copy_range(1, 0, SIZE), FERRY_INVALID, "destination");
         assert_refused(copy_range(0, 1, SIZE), FERRY_INVALID, "source");
@@ -29,24 +30,24 @@ TEST(ranges_past_the_end_or_overflowing)
 
 TEST(size_zero_succeeds)
 {
-    FOR_EACH_PAIR (usual_rig(), dst, src) {
+    FOR_EACH_PAIR (usual_fixture(), dst, src) {
         open_blocks(dst, src);
-        block empty = block_alloc(src, 0);
+        test_buffer empty = test_buffer_alloc(src, 0);
         ferry_request *request = NULL;
         assert_ok(copy_range(SIZE, SIZE, 0));
         assert_ok(ferry_copy(to.buffer, 5, to.buffer, 5, 0, NULL));
         assert_ok(ferry_copy_async(to.buffer, 0, empty.buffer, 0, 0, NULL, &request));
-        assert_ok(ferry_request_wait(request, PATIENCE_MS));
+        assert_ok(ferry_request_wait(request, WAIT_LIMIT_MS));
         ferry_request_release(request);
-        block_release(&empty);
+        test_buffer_release(&empty);
         close_untouched_blocks();
     }
 }
 
 /* A second handle for the upper half of the block's memory. */
-static ferry_buffer *wrap_upper_half(const block *whole)
+static ferry_buffer *wrap_upper_half(const test_buffer *whole)
 {
-    ferry_context *context = usual_rig()->context;
+    ferry_context *context = usual_fixture()->context;
     ferry_buffer *half = NULL;
     void *middle = (char *)whole->native + SIZE / 2;
     if (whole->place->api == FERRY_API_HOST) {
@@ -64,7 +65,8 @@ static ferry_buffer *wrap_upper_half(const block *whole)
 
 TEST(overlapping_ranges)
 {
-    FOR_EACH_SITE (usual_rig(), place) {
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    {
         open_blocks(place, place);
         ferry_buffer *whole = to.buffer;
         ferry_buffer *half = wrap_upper_half(&to);
@@ -80,8 +82,8 @@ TEST(overlapping_ranges)
 
 TEST(null_handles_and_outputs)
 {
-    ferry_context *context = usual_rig()->context;
-    const site *host = &usual_rig()->sites[0];
+    ferry_context *context = usual_fixture()->context;
+    const location *host = &usual_fixture()->locations[0];
     ferry_device *device = NULL;
     ferry_buffer *buffer = NULL;
     open_blocks(host, host);
@@ -113,8 +115,8 @@ TEST(null_handles_and_outputs)
 TEST(foreign_handles)
 {
     static uint64_t not_a_handle[128];
-    const site *host = &usual_rig()->sites[0];
-    const site *foreign = &tight_rig()->sites[0];
+    const location *host = &usual_fixture()->locations[0];
+    const location *foreign = &tight_fixture()->locations[0];
     open_blocks(host, foreign);
     assert_refused(copy_range(0, 0, SIZE), FERRY_INVALID, "context");
     assert_refused(ferry_warmup(host->device, foreign->device), FERRY_INVALID, "context");
@@ -129,7 +131,7 @@ TEST(unknown_devices)
     static const char *const absent[] = {"cuda:999", "opencl:999"};
     static const char *const malformed[] = {
         "", "gpu", "cuda", "cuda:", "cuda:-1", "cuda:0x", "host:0x", "cuda:4294967296"};
-    ferry_context *context = usual_rig()->context;
+    ferry_context *context = usual_fixture()->context;
     ferry_device *device = NULL;
     for (size_t i = 0; i < COUNT_OF(absent); i++)
         assert_refused(ferry_device_find(context, absent[i], &device), FERRY_NOT_FOUND, absent[i]);
@@ -149,7 +151,7 @@ static ferry_status force(ferry_route route)
 
 TEST(a_forced_route_that_the_pair_lacks)
 {
-    FOR_EACH_PAIR (usual_rig(), dst, src) {
+    FOR_EACH_PAIR (usual_fixture(), dst, src) {
         open_blocks(dst, src);
         if (dst->api != src->api || dst->device == src->device)
             assert_refused(force(FERRY_ROUTE_PEER), FERRY_UNSUPPORTED, "peer");
@@ -166,8 +168,8 @@ TEST(a_forced_route_that_the_pair_lacks)
 
 TEST(a_stream_of_the_wrong_api)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    const site *other = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    const location *other = fixture_need(usual_fixture(), FERRY_API_OPENCL, 0);
     open_blocks(gpu, other);
     assert_refused(copy_with((ferry_copy_options){.dst_stream = ferry_opencl_queue(other->queue)}),
                    FERRY_INVALID, "");
@@ -182,7 +184,7 @@ TEST(a_stream_of_the_wrong_api)
 
 TEST(options_from_another_version)
 {
-    const site *host = &usual_rig()->sites[0];
+    const location *host = &usual_fixture()->locations[0];
     struct {
         ferry_copy_options known;
         uint64_t unknown;
@@ -211,7 +213,8 @@ TEST(context_options_out_of_range)
 
 TEST(more_memory_than_there_is)
 {
-    FOR_EACH_SITE (usual_rig(), place) {
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    {
         ferry_buffer *buffer = NULL;
         assert_refused(
             ferry_buffer_alloc(place->device, (size_t)1 << 60, &place->allocation, &buffer),
@@ -226,8 +229,8 @@ TEST(more_memory_than_there_is)
 TEST(memory_wrapped_as_what_it_is_not)
 {
     static char pageable[64];
-    ferry_context *context = usual_rig()->context;
-    block device = block_alloc(rig_need(usual_rig(), FERRY_API_CUDA, 0), SIZE);
+    ferry_context *context = usual_fixture()->context;
+    test_buffer device = test_buffer_alloc(fixture_need(usual_fixture(), FERRY_API_CUDA, 0), SIZE);
     ferry_buffer *buffer = NULL;
     assert_refused(ferry_buffer_wrap_cuda(context, pageable, sizeof pageable, NULL, &buffer),
                    FERRY_INVALID, "");
@@ -238,7 +241,7 @@ TEST(memory_wrapped_as_what_it_is_not)
     assert_refused(ferry_buffer_wrap_host(context, pageable, SIZE_MAX, NULL, &buffer),
                    FERRY_INVALID, "");
     assert_null(buffer);
-    block_release(&device);
+    test_buffer_release(&device);
 }
 
 int run_refusals(void)

@@ -4,7 +4,7 @@
 
 static void poll_until_done(ferry_request *request)
 {
-    int64_t deadline = clock_deadline(PATIENCE_MS);
+    int64_t deadline = clock_deadline(WAIT_LIMIT_MS);
     for (bool done = false; !done; clock_sleep(50 * NS_PER_US)) {
         assert_ok(ferry_request_test(request, &done));
         require(clock_ns() < deadline);
@@ -24,47 +24,47 @@ static void check_report(ferry_request *request, size_t size)
 TEST(several_requests_between_every_pair)
 {
     enum { COUNT = 4, SPAN = 600 * 1024 };
-    FOR_EACH_PAIR (tight_rig(), dst, src) {
-        block to = block_alloc(dst, (size_t)COUNT * SPAN);
-        block from = block_alloc(src, (size_t)COUNT * SPAN);
-        trial attempts[COUNT];
+    FOR_EACH_PAIR (tight_fixture(), dst, src) {
+        test_buffer to = test_buffer_alloc(dst, (size_t)COUNT * SPAN);
+        test_buffer from = test_buffer_alloc(src, (size_t)COUNT * SPAN);
+        range_copy attempts[COUNT];
         ferry_request *requests[COUNT];
         for (size_t i = 0; i < COUNT; i++) {
-            attempts[i] = (trial){&to,
-                                  &from,
-                                  i * SPAN + KIB,
-                                  i * SPAN + 1,
-                                  SPAN - 2 * KIB - i,
-                                  .route = i % 2 ? FERRY_ROUTE_STAGED : FERRY_ROUTE_AUTO};
-            trial_prepare(&attempts[i]);
+            attempts[i] = (range_copy){&to,
+                                       &from,
+                                       i * SPAN + KIB,
+                                       i * SPAN + 1,
+                                       SPAN - 2 * KIB - i,
+                                       .route = i % 2 ? FERRY_ROUTE_STAGED : FERRY_ROUTE_AUTO};
+            range_copy_prepare(&attempts[i]);
         }
         for (size_t i = 0; i < COUNT; i++)
-            assert_ok(trial_start(&attempts[i], &requests[i]));
+            assert_ok(range_copy_start(&attempts[i], &requests[i]));
         poll_until_done(requests[COUNT - 1]);
         for (size_t i = COUNT; i-- > 0;)
-            assert_ok(ferry_request_wait(requests[i], i ? PATIENCE_MS : FERRY_WAIT_FOREVER));
+            assert_ok(ferry_request_wait(requests[i], i ? WAIT_LIMIT_MS : FERRY_WAIT_FOREVER));
         for (size_t i = 0; i < COUNT; i++) {
-            require(trial_arrived(&attempts[i]));
+            require(range_copy_arrived(&attempts[i]));
             check_report(requests[i], attempts[i].size);
             ferry_request_release(requests[i]);
         }
-        block_release(&from);
-        block_release(&to);
+        test_buffer_release(&from);
+        test_buffer_release(&to);
     }
 }
 
-static void check_held_request(const site *place, ferry_route route)
+static void check_held_request(const location *place, ferry_route route)
 {
-    block to = block_alloc(place, MIB);
-    block from = block_alloc(place, MIB);
-    trial attempt = {&to, &from, .size = MIB, .route = route};
-    require(trial_passes(&attempt));
-    trial_prepare(&attempt);
-    lane producer;
-    lane_open(&producer, place, LANE_CREATED);
-    lane_hold(&producer, PATIENCE_MS);
+    test_buffer to = test_buffer_alloc(place, MIB);
+    test_buffer from = test_buffer_alloc(place, MIB);
+    range_copy attempt = {&to, &from, .size = MIB, .route = route};
+    require(range_copy_passes(&attempt));
+    range_copy_prepare(&attempt);
+    test_stream producer;
+    test_stream_open(&producer, place, TEST_STREAM_CREATED);
+    test_stream_hold(&producer, WAIT_LIMIT_MS);
 
-    ferry_copy_options options = trial_options(&attempt);
+    ferry_copy_options options = range_copy_options(&attempt);
     options.src_stream = producer.stream;
     ferry_request *request = NULL;
     ferry_report report = {.size = sizeof report};
@@ -77,20 +77,21 @@ static void check_held_request(const site *place, ferry_route route)
     assert_false(done);
     assert_true(report.seconds == 0);
 
-    lane_release(&producer);
+    test_stream_release(&producer);
     assert_ok(ferry_request_wait(request, INT64_MAX));
     assert_ok(ferry_request_wait(request, 0));
-    require(trial_arrived(&attempt));
+    require(range_copy_arrived(&attempt));
     check_report(request, MIB);
     ferry_request_release(request);
-    lane_close(&producer);
-    block_release(&from);
-    block_release(&to);
+    test_stream_close(&producer);
+    test_buffer_release(&from);
+    test_buffer_release(&to);
 }
 
 TEST(a_timeout_cancels_nothing)
 {
-    FOR_EACH_SITE (usual_rig(), place) {
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    {
         if (place->api != FERRY_API_HOST)
             check_held_request(place, FERRY_ROUTE_LOCAL);
         if (place->api == FERRY_API_CUDA)
@@ -100,11 +101,12 @@ TEST(a_timeout_cancels_nothing)
 
 TEST(the_current_cuda_context_is_left_alone)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
     CUcontext own = NULL;
     CUcontext current = NULL;
     assert_driver(cu.CtxCreate(&own, 0, 0));
-    FOR_EACH_SITE (usual_rig(), other) {
+    FOR_EACH_LOCATION(usual_fixture(), other)
+    {
         check_copy(other, gpu, MIB, FERRY_ROUTE_STAGED);
         check_copy(gpu, other, KIB, FERRY_ROUTE_AUTO);
         assert_driver(cu.CtxGetCurrent(&current));

@@ -2,25 +2,25 @@
 #ifndef FERRY_TESTS_CONFORMANCE_UNTOUCHED_H
 #define FERRY_TESTS_CONFORMANCE_UNTOUCHED_H
 
-#include "support/block.h"
+#include "support/test_buffer.h"
 
 #define SIZE (64 * KIB)
 
-static block to, from;
+static test_buffer to, from;
 
-static inline void open_blocks(const site *dst, const site *src)
+static inline void open_blocks(const location *dst, const location *src)
 {
-    to = block_alloc(dst, SIZE);
-    from = block_alloc(src, SIZE);
-    block_fill(&to, 1);
-    block_fill(&from, 2);
+    to = test_buffer_alloc(dst, SIZE);
+    from = test_buffer_alloc(src, SIZE);
+    test_buffer_fill(&to, 1);
+    test_buffer_fill(&from, 2);
 }
 
 static inline void close_untouched_blocks(void)
 {
-    require(block_holds(&to, 1) && block_holds(&from, 2));
-    block_release(&from);
-    block_release(&to);
+    require(test_buffer_holds(&to, 1) && test_buffer_holds(&from, 2));
+    test_buffer_release(&from);
+    test_buffer_release(&to);
 }
 
 #endif

@@ -2,63 +2,64 @@
 #include <gpuferry/region.h>
 
 #include "conformance/suite.h"
-#include "support/notice.h"
+#include "support/release_counter.h"
 
 #define SIZE (300 * KIB)
 
-static notice released;
+static release_counter released;
 
-static void exchange_with(const block *wrapped, const site *other)
+static void exchange_with(const test_buffer *wrapped, const location *other)
 {
-    block partner = block_alloc(other, SIZE);
+    test_buffer partner = test_buffer_alloc(other, SIZE);
     FOR_EACH_ROUTE (route) {
-        trial out = {&partner, wrapped, 5, 1, SIZE - 9, .route = route};
-        trial in = {wrapped, &partner, 3, 0, SIZE - 3, .route = route};
-        require(trial_passes(&out) && trial_passes(&in));
+        range_copy out = {&partner, wrapped, 5, 1, SIZE - 9, .route = route};
+        range_copy in = {wrapped, &partner, 3, 0, SIZE - 3, .route = route};
+        require(range_copy_passes(&out) && range_copy_passes(&in));
     }
-    block_release(&partner);
+    test_buffer_release(&partner);
 }
 
-/* Copies to and from the other sites, then releases the buffer and waits until its memory is free.
+/* Copies to and from the other locations, then releases the buffer and waits until its memory is
+ * free.
  */
-static void exercise(const site *place, ferry_buffer *buffer, void *native, ferry_memory kind)
+static void exercise(const location *place, ferry_buffer *buffer, void *native, ferry_memory kind)
 {
-    block wrapped = block_of(place, buffer);
+    test_buffer wrapped = test_buffer_of(place, buffer);
     assert_ptr_equal(wrapped.native, native);
     assert_ptr_equal(ferry_buffer_device(buffer), place->device);
     assert_int_equal(ferry_buffer_memory(buffer), kind);
     /* Each new pair costs a proof, so a CUDA buffer meets only one of the OpenCL devices. */
-    size_t opencl_sites = 0;
-    FOR_EACH_SITE (usual_rig(), other)
-        if (!place->cuda || !other->opencl || opencl_sites++ == 0)
-            exchange_with(&wrapped, other);
+    size_t opencl_locations = 0;
+    FOR_EACH_LOCATION(usual_fixture(), other)
+    if (!place->cuda || !other->opencl || opencl_locations++ == 0)
+        exchange_with(&wrapped, other);
     assert_int_equal(atomic_load(&released), 0);
-    block_release(&wrapped);
-    notice_await(&released);
+    test_buffer_release(&wrapped);
+    release_counter_await(&released);
 }
 
-static void exercise_cuda(const site *place, CUdeviceptr address, ferry_memory kind)
+static void exercise_cuda(const location *place, CUdeviceptr address, ferry_memory kind)
 {
-    ferry_buffer_options options = notice_options(&released);
+    ferry_buffer_options options = release_counter_options(&released);
     ferry_buffer *buffer = NULL;
     void *pointer = (void *)(uintptr_t)address;
-    assert_ok(ferry_buffer_wrap_cuda(usual_rig()->context, pointer, SIZE, &options, &buffer));
+    assert_ok(ferry_buffer_wrap_cuda(usual_fixture()->context, pointer, SIZE, &options, &buffer));
     exercise(place, buffer, pointer, kind);
 }
 
 static void exercise_host(void *bytes, ferry_device *pinned_for, ferry_memory kind)
 {
-    ferry_buffer_options options = notice_options(&released);
+    ferry_buffer_options options = release_counter_options(&released);
     options.pinned_for = pinned_for;
     ferry_buffer *buffer = NULL;
-    assert_ok(ferry_buffer_wrap_host(usual_rig()->context, bytes, SIZE, &options, &buffer));
-    exercise(&usual_rig()->sites[0], buffer, bytes, kind);
+    assert_ok(ferry_buffer_wrap_host(usual_fixture()->context, bytes, SIZE, &options, &buffer));
+    exercise(&usual_fixture()->locations[0], buffer, bytes, kind);
 }
 
 /* Makes the first CUDA device's primary context current. */
-static const site *enter_gpu(CUdevice *device)
+static const location *enter_gpu(CUdevice *device)
 {
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
     assert_driver(cu.CtxSetCurrent(gpu->cuda));
     assert_driver(cu.CtxGetDevice(device));
     return gpu;
@@ -84,20 +85,20 @@ TEST(memory_that_cuda_has_pinned)
     void *bytes = NULL;
     assert_driver(cu.MemHostAlloc(&bytes, SIZE + 1, 0));
     exercise_host((char *)bytes + 1, NULL, FERRY_MEMORY_PINNED);
-    exercise_cuda(&usual_rig()->sites[0], (uintptr_t)bytes, FERRY_MEMORY_PINNED);
+    exercise_cuda(&usual_fixture()->locations[0], (uintptr_t)bytes, FERRY_MEMORY_PINNED);
     assert_driver(cu.MemFreeHost(bytes));
 }
 
 TEST(memory_that_is_registered_only_in_part)
 {
-    const site *gpu = enter_gpu(&(CUdevice){0});
+    const location *gpu = enter_gpu(&(CUdevice){0});
     void *bytes = aligned_alloc(64 * KIB, round_up(SIZE, 64 * KIB));
     assert_driver(cu.MemHostRegister(bytes, 64 * KIB, 0));
     ferry_buffer *buffer = NULL;
-    assert_ok(ferry_buffer_wrap_host(usual_rig()->context, bytes, SIZE, NULL, &buffer));
-    block wrapped = block_of(&usual_rig()->sites[0], buffer);
+    assert_ok(ferry_buffer_wrap_host(usual_fixture()->context, bytes, SIZE, NULL, &buffer));
+    test_buffer wrapped = test_buffer_of(&usual_fixture()->locations[0], buffer);
     exchange_with(&wrapped, gpu);
-    block_release(&wrapped);
+    test_buffer_release(&wrapped);
     assert_driver(cu.MemHostUnregister(bytes));
     free(bytes);
 }
@@ -106,7 +107,7 @@ TEST(memory_that_is_registered_only_in_part)
 TEST(memory_in_the_callers_cuda_contexts)
 {
     CUdevice device = 0;
-    site own = *enter_gpu(&device);
+    location own = *enter_gpu(&device);
     for (int round = 0; round < 2; round++) {
         CUdeviceptr address = 0;
         assert_driver(cu.CtxCreate(&own.cuda, 0, device));
@@ -114,7 +115,7 @@ TEST(memory_in_the_callers_cuda_contexts)
         exercise_cuda(&own, address + 13, FERRY_MEMORY_DEFAULT);
         assert_driver(cu.CtxDestroy(own.cuda));
     }
-    check_copy(&usual_rig()->sites[0], enter_gpu(&device), MIB, FERRY_ROUTE_STAGED);
+    check_copy(&usual_fixture()->locations[0], enter_gpu(&device), MIB, FERRY_ROUTE_STAGED);
 }
 
 static void need_attribute(CUdevice device, CUdevice_attribute attribute)
@@ -127,7 +128,7 @@ static void need_attribute(CUdevice device, CUdevice_attribute attribute)
 TEST(pool_memory)
 {
     CUdevice device = 0;
-    const site *gpu = enter_gpu(&device);
+    const location *gpu = enter_gpu(&device);
     need_attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
     CUdeviceptr address = 0;
     assert_driver(cu.MemAllocAsync(&address, SIZE, NULL));
@@ -140,11 +141,11 @@ TEST(pool_memory)
 TEST(virtual_memory_across_two_mappings)
 {
     CUdevice device = 0;
-    const site *gpu = enter_gpu(&device);
+    const location *gpu = enter_gpu(&device);
     need_attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
-    CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
-    CUmemAccessDesc access = {location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemLocation on_device = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = on_device};
+    CUmemAccessDesc access = {on_device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     size_t unit = 0;
     CUdeviceptr base = 0;
     assert_driver(
@@ -165,7 +166,7 @@ TEST(virtual_memory_across_two_mappings)
 
 TEST(managed_memory)
 {
-    const site *gpu = enter_gpu(&(CUdevice){0});
+    const location *gpu = enter_gpu(&(CUdevice){0});
     CUdeviceptr address = 0;
     assert_driver(cu.MemAllocManaged(&address, SIZE, CU_MEM_ATTACH_GLOBAL));
     exercise_cuda(gpu, address, FERRY_MEMORY_MANAGED);
@@ -174,16 +175,16 @@ TEST(managed_memory)
 
 TEST(each_cuda_allocator_through_gpuferry)
 {
-    site place = *rig_need(usual_rig(), FERRY_API_CUDA, 0);
+    location place = *fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
     for (ferry_memory kind = FERRY_MEMORY_POOL; kind <= FERRY_MEMORY_MANAGED; kind++) {
-        place.allocation = notice_options(&released);
+        place.allocation = release_counter_options(&released);
         place.allocation.memory = kind;
-        block made = block_alloc(&place, SIZE);
+        test_buffer made = test_buffer_alloc(&place, SIZE);
         exercise(&place, made.buffer, made.native, kind);
     }
 }
 
-static cl_mem create_memory(const site *place, cl_mem_flags flags, size_t size)
+static cl_mem create_memory(const location *place, cl_mem_flags flags, size_t size)
 {
     cl_int error = CL_SUCCESS;
     cl_mem memory = cl.CreateBuffer(place->opencl, flags, size, NULL, &error);
@@ -192,22 +193,22 @@ static cl_mem create_memory(const site *place, cl_mem_flags flags, size_t size)
 }
 
 /* The caller's reference goes at once, since the buffer holds its own. */
-static void exercise_opencl(const site *place, cl_mem memory)
+static void exercise_opencl(const location *place, cl_mem memory)
 {
-    ferry_buffer_options options = notice_options(&released);
+    ferry_buffer_options options = release_counter_options(&released);
     ferry_buffer *buffer = NULL;
-    assert_ok(
-        ferry_buffer_wrap_opencl(usual_rig()->context, memory, place->queue, &options, &buffer));
+    assert_ok(ferry_buffer_wrap_opencl(usual_fixture()->context, memory, place->queue, &options,
+                                       &buffer));
     assert_driver(cl.ReleaseMemObject(memory));
     exercise(place, buffer, memory, FERRY_MEMORY_DEFAULT);
 }
 
-static void exercise_own_context(site own)
+static void exercise_own_context(location own)
 {
     cl_int error = CL_SUCCESS;
     own.opencl = cl.CreateContext(NULL, 1, &own.id, NULL, NULL, &error);
     assert_driver(error);
-    site_open_queue(&own);
+    location_open_queue(&own);
     exercise_opencl(&own, create_memory(&own, CL_MEM_READ_WRITE, SIZE));
 
     cl_mem whole = create_memory(&own, CL_MEM_READ_WRITE, SIZE + 64 * KIB);
@@ -222,61 +223,63 @@ static void exercise_own_context(site own)
 
 TEST(buffers_and_sub_buffers_in_the_callers_opencl_context)
 {
-    rig_need(usual_rig(), FERRY_API_OPENCL, 0);
-    FOR_EACH_SITE (usual_rig(), place)
-        if (place->api == FERRY_API_OPENCL)
-            exercise_own_context(*place);
+    fixture_need(usual_fixture(), FERRY_API_OPENCL, 0);
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    if (place->api == FERRY_API_OPENCL)
+        exercise_own_context(*place);
 }
 
-static block wrap_opencl(const site *place, cl_mem memory)
+static test_buffer wrap_opencl(const location *place, cl_mem memory)
 {
     ferry_buffer *buffer = NULL;
-    assert_ok(ferry_buffer_wrap_opencl(usual_rig()->context, memory, place->queue, NULL, &buffer));
+    assert_ok(
+        ferry_buffer_wrap_opencl(usual_fixture()->context, memory, place->queue, NULL, &buffer));
     assert_driver(cl.ReleaseMemObject(memory));
-    return block_of(place, buffer);
+    return test_buffer_of(place, buffer);
 }
 
 /* The test cannot reach the buffer either, so the bytes go into it and out again. */
-static void pass_through(const block *hidden, const site *other, ferry_route route)
+static void pass_through(const test_buffer *hidden, const location *other, ferry_route route)
 {
     static uint64_t seed;
-    block from = block_alloc(other, SIZE);
-    block to = block_alloc(other, SIZE);
+    test_buffer from = test_buffer_alloc(other, SIZE);
+    test_buffer to = test_buffer_alloc(other, SIZE);
     ferry_copy_options options = {.size = sizeof options, .route = route, .chunk_size = 64 * KIB};
-    block_fill(&from, ++seed);
+    test_buffer_fill(&from, ++seed);
     assert_ok(ferry_copy(hidden->buffer, 3, from.buffer, 0, SIZE, &options));
     assert_ok(ferry_copy(to.buffer, 0, hidden->buffer, 3, SIZE, &options));
-    require(block_holds(&to, seed));
+    require(test_buffer_holds(&to, seed));
 
     ferry_region rows = {sizeof rows, 4 * KIB, SIZE / (4 * KIB), 1, .dst.row_pitch = 5 * KIB};
-    block_fill(&from, ++seed);
+    test_buffer_fill(&from, ++seed);
     assert_ok(ferry_copy_region(hidden->buffer, from.buffer, &rows, &options));
     rows.src = rows.dst;
     rows.dst = (ferry_strides){0};
     assert_ok(ferry_copy_region(to.buffer, hidden->buffer, &rows, &options));
-    require(block_holds(&to, seed));
-    block_release(&to);
-    block_release(&from);
+    require(test_buffer_holds(&to, seed));
+    test_buffer_release(&to);
+    test_buffer_release(&from);
 }
 
 TEST(opencl_buffers_that_keep_the_host_out)
 {
     static const cl_mem_flags flags[] = {CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_READ_ONLY,
                                          CL_MEM_HOST_WRITE_ONLY};
-    const site *place = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    const location *place = fixture_need(usual_fixture(), FERRY_API_OPENCL, 0);
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
-        block hidden = wrap_opencl(place, create_memory(place, flags[i], 2 * SIZE));
-        FOR_EACH_SITE (usual_rig(), other) {
+        test_buffer hidden = wrap_opencl(place, create_memory(place, flags[i], 2 * SIZE));
+        FOR_EACH_LOCATION(usual_fixture(), other)
+        {
             pass_through(&hidden, other, FERRY_ROUTE_AUTO);
             pass_through(&hidden, other, FERRY_ROUTE_STAGED);
         }
-        block_release(&hidden);
+        test_buffer_release(&hidden);
     }
 }
 
 TEST(memory_that_opencl_has_pinned)
 {
-    const site *place = rig_need(usual_rig(), FERRY_API_OPENCL, 0);
+    const location *place = fixture_need(usual_fixture(), FERRY_API_OPENCL, 0);
     cl_mem memory = create_memory(place, CL_MEM_ALLOC_HOST_PTR, SIZE);
     cl_int error = CL_SUCCESS;
     void *bytes = cl.EnqueueMapBuffer(place->queue, memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
@@ -290,8 +293,9 @@ TEST(memory_that_opencl_has_pinned)
 
 TEST(a_device_is_found_by_name_and_by_native_handle)
 {
-    ferry_context *context = usual_rig()->context;
-    FOR_EACH_SITE (usual_rig(), place) {
+    ferry_context *context = usual_fixture()->context;
+    FOR_EACH_LOCATION(usual_fixture(), place)
+    {
         ferry_device_info info = {.size = sizeof info};
         ferry_device *by_name = NULL;
         ferry_device *by_handle = NULL;
@@ -311,31 +315,31 @@ TEST(a_device_is_found_by_name_and_by_native_handle)
 
 TEST(bare_cuda_pointers_need_no_wrapping)
 {
-    ferry_context *context = usual_rig()->context;
-    const site *gpu = rig_need(usual_rig(), FERRY_API_CUDA, 0);
-    block src = block_alloc(gpu, SIZE);
-    block dst = block_alloc(gpu, SIZE);
-    block_fill(&src, 1);
-    block_fill(&dst, 2);
+    ferry_context *context = usual_fixture()->context;
+    const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
+    test_buffer src = test_buffer_alloc(gpu, SIZE);
+    test_buffer dst = test_buffer_alloc(gpu, SIZE);
+    test_buffer_fill(&src, 1);
+    test_buffer_fill(&dst, 2);
     assert_refused(ferry_copy_cuda(context, dst.native, &src, SIZE, NULL), FERRY_INVALID, "CUDA");
-    require(block_holds(&dst, 2));
+    require(test_buffer_holds(&dst, 2));
     assert_ok(ferry_copy_cuda(context, dst.native, src.native, SIZE, NULL));
-    require(block_holds(&dst, 1));
-    block_release(&src);
-    block_release(&dst);
+    require(test_buffer_holds(&dst, 1));
+    test_buffer_release(&src);
+    test_buffer_release(&dst);
 }
 
 TEST(a_region_between_bare_pointers_needs_no_wrapping)
 {
-    ferry_context *context = usual_rig()->context;
-    block gpu = block_alloc(rig_need(usual_rig(), FERRY_API_CUDA, 0), 16);
+    ferry_context *context = usual_fixture()->context;
+    test_buffer gpu = test_buffer_alloc(fixture_need(usual_fixture(), FERRY_API_CUDA, 0), 16);
     char text[] = "-ab-cd-ef";
     char seen[17] = "................";
     ferry_region region = {sizeof region, 2, 3, 1, .dst = {4, 5, 0}, .src = {1, 3, 0}};
-    block_write(&gpu, 0, seen, 16);
+    test_buffer_write(&gpu, 0, seen, 16);
     assert_ok(ferry_copy_pointers(context, FERRY_API_CUDA, gpu.native, FERRY_API_HOST, text,
                                   &region, NULL));
-    block_read(&gpu, 0, seen, 16);
+    test_buffer_read(&gpu, 0, seen, 16);
     assert_string_equal(seen, "....ab...cd...ef");
 
     ferry_region back = {sizeof back, 1, 3, 1, .src = {5, 5, 0}};
@@ -357,7 +361,7 @@ TEST(a_region_between_bare_pointers_needs_no_wrapping)
         ferry_copy_pointers(context, FERRY_API_HOST, text, FERRY_API_HOST, seen, &back, NULL),
         FERRY_INVALID, "overflows");
     assert_string_equal(text, "bdf-cd-ef");
-    block_release(&gpu);
+    test_buffer_release(&gpu);
 }
 
 int run_wrapping(void)

@@ -20,7 +20,7 @@ void capture_add(CUstream stream, const operation *record, size_t awaited)
     driver.counters.captured += record->step != NULL;
 }
 
-CUresult capture_spoil(CUgraph graph, CUresult error)
+CUresult capture_invalidate(CUgraph graph, CUresult error)
 {
     graph->invalidated = true;
     return error;
@@ -30,9 +30,9 @@ CUresult capture_join(CUstream stream, CUgraph graph, size_t awaited)
 {
     REQUIRE(graph->origin, CUDA_ERROR_CAPTURED_EVENT);
     if (stream == stream->header.context->legacy_stream)
-        return capture_spoil(graph, ERROR_CAPTURE_IMPLICIT);
+        return capture_invalidate(graph, ERROR_CAPTURE_IMPLICIT);
     if (stream->capture && stream->capture != graph)
-        return capture_spoil(graph, capture_spoil(stream->capture, ERROR_CAPTURE_MERGE));
+        return capture_invalidate(graph, capture_invalidate(stream->capture, ERROR_CAPTURE_MERGE));
     stream->capture = graph;
     capture_add(stream, &(operation){0}, awaited);
     return CUDA_SUCCESS;
@@ -48,7 +48,7 @@ CUresult capture_check_unsafe_call(void)
                            : each->mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
                                  thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
         if (forbids)
-            result = capture_spoil(each, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+            result = capture_invalidate(each, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
     return result;
 }
@@ -57,9 +57,9 @@ CUresult capture_check_context(CUcontext context, bool blocking_only)
 {
     for (CUstream each = context->streams; open_captures && each; each = each->next_in_context)
         if (each->capture && (each->blocking || !blocking_only))
-            return capture_spoil(each->capture, blocking_only
-                                                    ? ERROR_CAPTURE_IMPLICIT
-                                                    : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+            return capture_invalidate(each->capture, blocking_only
+                                                         ? ERROR_CAPTURE_IMPLICIT
+                                                         : CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return CUDA_SUCCESS;
 }
 

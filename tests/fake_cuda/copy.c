@@ -150,24 +150,24 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *dsts, CUdeviceptr *srcs, size_t *siz
 }
 /* NOLINTEND(readability-non-const-parameter) */
 
-CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *shape, CUstream stream)
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *desc, CUstream stream)
 {
     ENTER();
     CUdeviceptr dst =
-        shape->dstMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)shape->dstHost : shape->dstDevice;
+        desc->dstMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)desc->dstHost : desc->dstDevice;
     CUdeviceptr src =
-        shape->srcMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)shape->srcHost : shape->srcDevice;
-    size_t least_pitch = min_size(shape->dstPitch, shape->srcPitch);
-    size_t most_pitch = max_size(shape->dstPitch, shape->srcPitch);
-    REQUIRE(shape->Height <= 1 || (least_pitch >= shape->WidthInBytes && most_pitch <= INT32_MAX),
+        desc->srcMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)desc->srcHost : desc->srcDevice;
+    size_t min_pitch = min_size(desc->dstPitch, desc->srcPitch);
+    size_t max_pitch = max_size(desc->dstPitch, desc->srcPitch);
+    REQUIRE(desc->Height <= 1 || (min_pitch >= desc->WidthInBytes && max_pitch <= INT32_MAX),
             CUDA_ERROR_INVALID_VALUE);
-    copy_record copy = {.dst = dst + shape->dstY * shape->dstPitch + shape->dstXInBytes,
-                        .src = src + shape->srcY * shape->srcPitch + shape->srcXInBytes,
-                        .width = shape->WidthInBytes,
-                        .height = shape->Height,
-                        .dst_pitch = shape->dstPitch,
-                        .src_pitch = shape->srcPitch};
-    return submit(copy, shape->dstMemoryType, shape->srcMemoryType, stream);
+    copy_record copy = {.dst = dst + desc->dstY * desc->dstPitch + desc->dstXInBytes,
+                        .src = src + desc->srcY * desc->srcPitch + desc->srcXInBytes,
+                        .width = desc->WidthInBytes,
+                        .height = desc->Height,
+                        .dst_pitch = desc->dstPitch,
+                        .src_pitch = desc->srcPitch};
+    return submit(copy, desc->dstMemoryType, desc->srcMemoryType, stream);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dst, unsigned char value, size_t size, CUstream stream)

@@ -95,13 +95,13 @@ fault *fault_find(fault_kind kind, int src, int dst)
     return NULL;
 }
 
-bool fault_strikes_once(fault_kind kind, int device)
+bool fault_fires_once(fault_kind kind, int device)
 {
     fault *found = fault_find(kind, device, device);
     return found && ++found->occasions == found->value;
 }
 
-bool fault_strikes_onward(fault_kind kind, int device)
+bool fault_fires_onward(fault_kind kind, int device)
 {
     fault *found = fault_find(kind, device, device);
     return found && ++found->occasions >= found->value;

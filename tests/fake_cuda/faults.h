@@ -46,7 +46,7 @@ bool faults_update(const char *text);
 fault *fault_find(fault_kind kind, int src, int dst);
 
 /* Each counts an occasion. True on the fault's Nth alone; true from its Nth on. */
-bool fault_strikes_once(fault_kind kind, int device);
-bool fault_strikes_onward(fault_kind kind, int device);
+bool fault_fires_once(fault_kind kind, int device);
+bool fault_fires_onward(fault_kind kind, int device);
 
 #endif

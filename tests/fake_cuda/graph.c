@@ -16,7 +16,7 @@ struct CUgraphExec_st {
     object header;
     node *nodes; /* each on a hidden stream that stands for the one it was captured from */
     size_t count;
-    keepsake *keepsakes;
+    retained_object *retained;
     mark latest_launch;
 };
 
@@ -40,17 +40,17 @@ static void user_object_drop(CUuserObject kept, unsigned references)
     pthread_detach(thread);
 }
 
-static void keep(keepsake **list, CUuserObject kept, unsigned references)
+static void keep(retained_object **list, CUuserObject kept, unsigned references)
 {
-    keepsake *added = record_alloc(sizeof *added);
-    *added = (keepsake){*list, kept, references};
+    retained_object *added = record_alloc(sizeof *added);
+    *added = (retained_object){*list, kept, references};
     *list = added;
 }
 
-static void drop_keepsakes(keepsake **list)
+static void release_retained(retained_object **list)
 {
     while (*list) {
-        keepsake *first = *list;
+        retained_object *first = *list;
         *list = first->next;
         user_object_drop(first->kept, first->references);
         free(first);
@@ -88,13 +88,13 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject retained, unsigned 
     REQUIRE(references && flags <= CU_GRAPH_USER_OBJECT_MOVE, CUDA_ERROR_INVALID_VALUE);
     if (flags != CU_GRAPH_USER_OBJECT_MOVE)
         retained->references += references;
-    keep(&graph->keepsakes, retained, references);
+    keep(&graph->retained, retained, references);
     return CUDA_SUCCESS;
 }
 
 void graph_destroy(CUgraph graph)
 {
-    drop_keepsakes(&graph->keepsakes);
+    release_retained(&graph->retained);
     free(graph->nodes);
     graph->nodes = NULL;
     object_destroy(&graph->header);
@@ -125,9 +125,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
         each->stream = each->previous ? made->nodes[each->previous].stream
                                       : stream_hidden(each->stream->header.context);
     }
-    for (const keepsake *each = graph->keepsakes; each; each = each->next) {
+    for (const retained_object *each = graph->retained; each; each = each->next) {
         each->kept->references++;
-        keep(&made->keepsakes, each->kept, 1);
+        keep(&made->retained, each->kept, 1);
     }
     return CUDA_SUCCESS;
 }
@@ -165,7 +165,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
 static bool step_let_go(operation *op)
 {
     CUgraphExec gone = op->host.argument;
-    drop_keepsakes(&gone->keepsakes);
+    release_retained(&gone->retained);
     return true;
 }
 

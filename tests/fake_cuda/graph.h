@@ -20,17 +20,17 @@ typedef struct node {
 } node;
 
 /* References to user objects. */
-typedef struct keepsake {
-    struct keepsake *next;
+typedef struct retained_object {
+    struct retained_object *next;
     CUuserObject kept;
     unsigned references;
-} keepsake;
+} retained_object;
 
 struct CUgraph_st {
     object header;
     node *nodes;
     size_t count, capacity;
-    keepsake *keepsakes;
+    retained_object *retained;
 
     /* While it is being captured. */
     CUstream origin; /* NULL afterwards */
@@ -48,7 +48,7 @@ void capture_add(CUstream stream, const operation *record, size_t awaited);
 CUresult capture_join(CUstream stream, CUgraph graph, size_t awaited);
 
 /* Invalidates the capture, and gives `error`. */
-CUresult capture_spoil(CUgraph graph, CUresult error);
+CUresult capture_invalidate(CUgraph graph, CUresult error);
 
 /* For calls that allocate, free or wait: an error, if a capture's mode forbids this thread them. */
 CUresult capture_check_unsafe_call(void);

@@ -72,7 +72,7 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
     REQUIRE(given.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     REQUIRE(given.device == context->device || peer_possible(context->device, given.device),
             CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
-    REQUIRE(!fault_strikes_onward(FAULT_IPC_OPEN, context->device), ERROR_MAP_FAILED);
+    REQUIRE(!fault_fires_onward(FAULT_IPC_OPEN, context->device), ERROR_MAP_FAILED);
 
     region *open = region_imported(given.inode, context->device);
     if (open) {
@@ -81,14 +81,14 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
         *address = open->base;
         return CUDA_SUCCESS;
     }
-    region shape = {.kind = REGION_IMPORTED,
-                    .size = given.size,
-                    .device = given.device,
-                    .context = context,
-                    .inode = given.inode,
-                    .opens = 1};
-    CHECK(open_backing(&given, &shape.file));
-    return region_map(shape, address);
+    region initial = {.kind = REGION_IMPORTED,
+                      .size = given.size,
+                      .device = given.device,
+                      .context = context,
+                      .inode = given.inode,
+                      .opens = 1};
+    CHECK(open_backing(&given, &initial.file));
+    return region_map(initial, address);
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address)

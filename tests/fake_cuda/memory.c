@@ -27,7 +27,7 @@ static CUresult add_host_visible(region_kind kind, void **bytes, size_t size)
     REQUIRE(size, CUDA_ERROR_INVALID_VALUE);
     if (kind == REGION_MANAGED)
         CHECK(device_admit(context->device, size));
-    else if (fault_strikes_onward(FAULT_PINNED, context->device))
+    else if (fault_fires_onward(FAULT_PINNED, context->device))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     void *start = kind == REGION_REGISTERED ? *bytes

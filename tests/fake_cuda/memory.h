@@ -71,12 +71,12 @@ int backing_create(size_t size);
 CUresult device_admit(CUdevice device, size_t size);
 
 /* Backs and adds a region of device or pool memory, given its kind, size and owners. */
-CUresult region_allocate(region shape, CUdeviceptr *address);
+CUresult region_allocate(region initial, CUdeviceptr *address);
 
 /* Maps and adds a region whose file is open, and takes that over even on failure. */
-CUresult region_map(region shape, CUdeviceptr *address);
+CUresult region_map(region initial, CUdeviceptr *address);
 
-void region_add(region shape);
+void region_add(region initial);
 void region_destroy(region *memory);
 void regions_destroy_all(CUcontext context);
 

@@ -84,47 +84,47 @@ CUresult cuMemGetInfo_v2(size_t *left, size_t *total)
 CUresult device_admit(CUdevice device, size_t size)
 {
     REQUIRE(size, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(!fault_strikes_onward(FAULT_ALLOC, device), CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(!fault_fires_onward(FAULT_ALLOC, device), CUDA_ERROR_OUT_OF_MEMORY);
     return size <= free_memory(device) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult find_addresses(region *shape)
+static CUresult find_addresses(region *initial)
 {
-    if (shape->kind != REGION_DEVICE || vacated.size != shape->size)
-        return reservation_create(shape->size, 0, &shape->range);
-    shape->range = vacated;
+    if (initial->kind != REGION_DEVICE || vacated.size != initial->size)
+        return reservation_create(initial->size, 0, &initial->range);
+    initial->range = vacated;
     vacated = (reservation){0};
     return CUDA_SUCCESS;
 }
 
-CUresult region_map(region shape, CUdeviceptr *address)
+CUresult region_map(region initial, CUdeviceptr *address)
 {
-    if (find_addresses(&shape) == CUDA_SUCCESS) {
-        shape.bytes = mmap(shape.range.shadow, shape.size, PROT_READ | PROT_WRITE,
-                           MAP_SHARED | MAP_FIXED, shape.file, 0);
-        if (shape.bytes != MAP_FAILED) {
-            *address = shape.base = shape.range.base;
-            region_add(shape);
+    if (find_addresses(&initial) == CUDA_SUCCESS) {
+        initial.bytes = mmap(initial.range.shadow, initial.size, PROT_READ | PROT_WRITE,
+                             MAP_SHARED | MAP_FIXED, initial.file, 0);
+        if (initial.bytes != MAP_FAILED) {
+            *address = initial.base = initial.range.base;
+            region_add(initial);
             return CUDA_SUCCESS;
         }
-        reservation_destroy(shape.range);
+        reservation_destroy(initial.range);
     }
-    close(shape.file);
+    close(initial.file);
     return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult region_allocate(region shape, CUdeviceptr *address)
+CUresult region_allocate(region initial, CUdeviceptr *address)
 {
-    CHECK(device_admit(shape.device, shape.size));
-    shape.file = backing_create(shape.size);
-    REQUIRE(shape.file >= 0, CUDA_ERROR_OUT_OF_MEMORY);
-    return region_map(shape, address);
+    CHECK(device_admit(initial.device, initial.size));
+    initial.file = backing_create(initial.size);
+    REQUIRE(initial.file >= 0, CUDA_ERROR_OUT_OF_MEMORY);
+    return region_map(initial, address);
 }
 
-void region_add(region shape)
+void region_add(region initial)
 {
     region *memory = record_alloc(sizeof *memory);
-    *memory = shape;
+    *memory = initial;
     memory->id = ++driver.counters.allocations;
     memory->next = regions;
     regions = memory;

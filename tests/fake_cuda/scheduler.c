@@ -93,7 +93,7 @@ static operation *pick(int64_t *next_due)
 static void advance(operation *op)
 {
     CUcontext context = op->stream->header.context;
-    if (op->doomed)
+    if (op->faulty)
         context->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
     if (context->sticky_error || !op->step || op->step(op))
         retire(op);

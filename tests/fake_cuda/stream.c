@@ -101,11 +101,11 @@ CUresult stream_submit_transfer(CUstream stream, operation *record)
     CUdevice device = stream->header.context->device;
     REQUIRE(!stream->capture || !stream->capture->invalidated,
             CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    if (fault_strikes_once(FAULT_COPY_CALL, device)) {
+    if (fault_fires_once(FAULT_COPY_CALL, device)) {
         free(record->scratch);
         return CUDA_ERROR_LAUNCH_FAILED;
     }
-    record->doomed = fault_strikes_once(FAULT_COPY_STREAM, device);
+    record->faulty = fault_fires_once(FAULT_COPY_STREAM, device);
     stream_submit(stream, record);
     return CUDA_SUCCESS;
 }
@@ -114,7 +114,7 @@ CUresult stream_forbid_capture(CUstream stream)
 {
     if (!stream->capture)
         return CUDA_SUCCESS;
-    return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return capture_invalidate(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
 void mark_await(mark place)
@@ -190,7 +190,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
     if (event->captured)
         return capture_join(stream, event->captured, event->node);
     if (stream->capture && event->latest.stream)
-        return capture_spoil(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+        return capture_invalidate(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     stream_submit(stream, &(operation){.after = event->latest});
     return CUDA_SUCCESS;
 }
@@ -231,7 +231,7 @@ static CUresult check_observable(CUevent event)
 {
     CHECK(object_check(event));
     if (event->captured && event->captured->origin)
-        return capture_spoil(event->captured, CUDA_ERROR_CAPTURED_EVENT);
+        return capture_invalidate(event->captured, CUDA_ERROR_CAPTURED_EVENT);
     REQUIRE(!event->captured, CUDA_ERROR_CAPTURED_EVENT);
     return capture_check_unsafe_call();
 }

@@ -51,7 +51,7 @@ struct operation {
     CUstream stream;
     int64_t not_before;
     size_t progress;
-    bool doomed;   /* it gives its context a sticky error */
+    bool faulty;   /* it gives its context a sticky error */
     void *scratch; /* freed with it */
 };
 

@@ -129,7 +129,7 @@ TEST(a_host_function_holds_only_its_stream)
     assert_driver(cuStreamSynchronize(CU_STREAM_PER_THREAD));
 }
 
-static void launch_relay(int device, kernel_id id, CUdeviceptr dst, CUdeviceptr src)
+static void launch_zero_copy(int device, kernel_id id, CUdeviceptr dst, CUdeviceptr src)
 {
     CUmodule module = NULL;
     CUfunction function = NULL;
@@ -149,8 +149,8 @@ TEST(a_stalled_kernel_resumes)
     if (!*kernel_modules[MODULE_ZERO_COPY].ptx)
         skip_test();
     assert_driver(cuMemsetD8Async(memory[0], 7, SIZE, streams[0]));
-    launch_relay(1, KERNEL_ZERO_COPY_READ, memory[1], (uintptr_t)pinned);
-    launch_relay(0, KERNEL_ZERO_COPY_WRITE, (uintptr_t)pinned, memory[0]);
+    launch_zero_copy(1, KERNEL_ZERO_COPY_READ, memory[1], (uintptr_t)pinned);
+    launch_zero_copy(0, KERNEL_ZERO_COPY_WRITE, (uintptr_t)pinned, memory[0]);
     assert_int_equal(byte_of_device_1(SIZE - 1), 7);
 }
 
@@ -164,7 +164,7 @@ static CUevent follow(int follower, int leader)
     return event;
 }
 
-static CUgraph capture_relay(bool wait)
+static CUgraph capture_zero_copy(bool wait)
 {
     CUgraph graph = NULL;
     assert_driver(cuStreamBeginCapture_v2(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -180,7 +180,7 @@ static CUgraph capture_relay(bool wait)
 
 static unsigned count_wrong_replays(bool wait)
 {
-    CUgraph graph = capture_relay(wait);
+    CUgraph graph = capture_zero_copy(wait);
     CUgraphExec executable = NULL;
     assert_driver(cuGraphInstantiateWithFlags(&executable, graph, 0));
     assert_driver(cuGraphDestroy(graph));
@@ -206,7 +206,7 @@ static void begin_capture(void)
     assert_driver(cuStreamBeginCapture_v2(streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
 }
 
-static void assert_spoils(CUresult actual, CUresult expected)
+static void assert_invalidates(CUresult actual, CUresult expected)
 {
     CUgraph graph = NULL;
     assert_int_equal(actual, expected);
@@ -214,16 +214,17 @@ static void assert_spoils(CUresult actual, CUresult expected)
     begin_capture();
 }
 
-TEST(mistakes_spoil_a_capture)
+TEST(mistakes_invalidate_a_capture)
 {
     CUevent outside = follow(0, 1);
     CUdeviceptr allocated = 0;
     begin_capture();
-    assert_spoils(cuStreamWaitEvent(streams[0], outside, 0), CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
-    assert_spoils(cuEventQuery(follow(1, 0)), CUDA_ERROR_CAPTURED_EVENT);
-    assert_spoils(cuEventQuery(outside), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    assert_spoils(cuMemAlloc_v2(&allocated, SIZE), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    assert_spoils(
+    assert_invalidates(cuStreamWaitEvent(streams[0], outside, 0),
+                       CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    assert_invalidates(cuEventQuery(follow(1, 0)), CUDA_ERROR_CAPTURED_EVENT);
+    assert_invalidates(cuEventQuery(outside), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_invalidates(cuMemAlloc_v2(&allocated, SIZE), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    assert_invalidates(
         cuMemcpyPeerAsync(memory[1], contexts[1], memory[0], contexts[0], SIZE, streams[0]),
         CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 
@@ -248,7 +249,7 @@ TEST(a_user_object_outlives_the_last_launch)
     static sem_t destroyed;
     sem_init(&gate, 0, 0);
     sem_init(&destroyed, 0, 0);
-    CUgraph graph = capture_relay(true);
+    CUgraph graph = capture_zero_copy(true);
     CUuserObject kept = NULL;
     CUgraphExec executable = NULL;
     assert_driver(cuUserObjectCreate(&kept, &destroyed, post_semaphore, 1,
@@ -277,7 +278,7 @@ int main(void)
         CASE(a_host_function_holds_only_its_stream),
         CASE(a_stalled_kernel_resumes),
         CASE(a_graph_keeps_its_dependencies_and_no_others),
-        CASE(mistakes_spoil_a_capture),
+        CASE(mistakes_invalidate_a_capture),
         CASE(a_user_object_outlives_the_last_launch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

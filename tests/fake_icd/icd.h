@@ -30,7 +30,7 @@ static inline object *object_of(const void *handle)
 }
 
 /* A copy of `shape` with one reference; NULL without memory. Sets `*error` unless that is NULL. */
-void *object_create(object shape, cl_int *error);
+void *object_create(object initial, cl_int *error);
 
 /* Answers a clGet...Info call. */
 cl_int reply(const void *value, size_t size, size_t room, void *out, size_t *size_out);

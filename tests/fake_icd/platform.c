@@ -15,11 +15,11 @@ cl_icd_dispatch dispatch;
 static object platform = {.dispatch = &dispatch};
 static object devices[DEVICE_COUNT] = {{.dispatch = &dispatch}, {.dispatch = &dispatch}};
 
-void *object_create(object shape, cl_int *error)
+void *object_create(object initial, cl_int *error)
 {
     object *made = malloc(sizeof *made);
     if (made) {
-        *made = shape;
+        *made = initial;
         made->dispatch = &dispatch;
         made->references = 1;
     }

@@ -66,7 +66,7 @@ size_t fuzz_sample(size_t index, uint8_t sample[SAMPLE_CAPACITY])
     unsigned short seed[3] = {type};
     for (size_t i = 0; i < args.size; i++)
         plain[i] = (u8)nrand48(seed);
-    weights_shape(plain, args.size, (ferry_type)type);
+    make_weight_like(plain, args.size, (ferry_type)type);
     run_kernel(KERNEL_ENCODE, wire, plain, args);
 
     u32 wire_size;

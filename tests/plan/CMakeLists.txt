@@ -1,2 +1,1 @@
-ferry_add_cmocka_test(machine_plan SOURCES test_machine_plan.c LIBRARIES ferry_machine_plan)
 ferry_add_cmocka_test(plan_choice SOURCES test_choice.c LIBRARIES ferry_plan)

@@ -7,7 +7,7 @@ target_link_libraries(probe_application PRIVATE gpuferry ferry_base PkgConfig::J
 foreach(topic faults helper cache)
   ferry_add_test(probe_${topic}
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
-    ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli
+    ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tool
                 GPUFERRY_TOOL=$<TARGET_FILE:gpuferry_cli>
                 GPUFERRY_APPLICATION=$<TARGET_FILE:probe_application>
                 GPUFERRY_LIBRARY=$<TARGET_SONAME_FILE:gpuferry>

@@ -17,7 +17,7 @@ QUICK = ("--seconds", "0.001")
 BROKEN = ("env", "XDG_CACHE_HOME=/dev/null", "FAKE_CUDA_FAULTS=drop-kernels,ipc-corrupt=0")
 RANKS = (os.environ.get("GPUFERRY_MPIRUN", ""), "-n", "2")
 
-# Steps of tests/trace/program.c that leave every kind of record in a trace.
+# Steps of tests/tool/trace/program.c that leave every kind of record in a trace.
 TRACED = (
     os.environ["TRACED_PROGRAM"],
     "kernel 7 0 100 step",

@@ -11,14 +11,14 @@ static const char *const names[OPERATIONS] = {"all-reduce", "all-gather", "all-t
                                               "broadcast"};
 
 /* Every buffer holds `count` words for each rank. */
-typedef struct team {
+typedef struct rank_group {
     size_t ranks, count;
     int root;
     ferry_comm *comms[SOAK_MAX_DEVICES];
     mirror dst[SOAK_MAX_DEVICES], src[SOAK_MAX_DEVICES];
-} team;
+} rank_group;
 
-static ferry_status start(team *t, operation op, size_t rank)
+static ferry_status start(rank_group *t, operation op, size_t rank)
 {
     ferry_comm *comm = t->comms[rank];
     ferry_buffer *dst = t->dst[rank].buffer;
@@ -42,7 +42,7 @@ static uint32_t *words(const mirror *data)
     return (uint32_t *)(void *)data->expected;
 }
 
-static uint32_t expected_word(const team *t, operation op, size_t rank, size_t i)
+static uint32_t expected_word(const rank_group *t, operation op, size_t rank, size_t i)
 {
     uint32_t sum = 0;
     switch (op) {
@@ -59,7 +59,7 @@ static uint32_t expected_word(const team *t, operation op, size_t rank, size_t i
     }
 }
 
-static void run(worker *self, team *t, operation op)
+static void run(worker *self, rank_group *t, operation op)
 {
     t->count = 1 + random_below(self, (size_t)64 << random_below(self, 11));
     t->root = (int)random_below(self, t->ranks);
@@ -88,7 +88,7 @@ static void run(worker *self, team *t, operation op)
 
 void soak_collectives(worker *self)
 {
-    team t = {.ranks = self->device_count};
+    rank_group t = {.ranks = self->device_count};
     MUST(ferry_comm_create_local(self->context, self->devices, (int)t.ranks, NULL, t.comms));
     for (operation op = 0; op < OPERATIONS; op++)
         run(self, &t, op);

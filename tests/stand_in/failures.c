@@ -10,14 +10,14 @@ static uint64_t transfers(void)
     return counters().copies + counters().launches;
 }
 
-static void fail_nth_transfer(trial *attempt, const char *fault, uint64_t n, bool blocking)
+static void fail_nth_transfer(range_copy *attempt, const char *fault, uint64_t n, bool blocking)
 {
     char faults[64];
     snprintf(faults, sizeof faults, "%s=%lu", fault, (unsigned long)n);
-    trial_prepare(attempt);
+    range_copy_prepare(attempt);
     set_faults(faults);
     ferry_request *request = NULL;
-    ferry_status status = blocking ? trial_copy(attempt) : trial_start(attempt, &request);
+    ferry_status status = blocking ? range_copy_copy(attempt) : range_copy_start(attempt, &request);
     if (request)
         status = ferry_request_wait(request, 30000);
     if (status != FERRY_DRIVER_ERROR || !strstr(ferry_last_error(), "CUDA_ERROR_"))
@@ -38,21 +38,21 @@ static uint64_t check_error(size_t dst, size_t src, ferry_route route, bool stic
 {
     ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     machine_open("", &options, NULL);
-    block to = block_alloc(&machine.sites[dst], SIZE);
-    block from = block_alloc(&machine.sites[src], SIZE);
-    trial attempt = {&to, &from, .size = SIZE, .route = route};
-    require(trial_passes(&attempt));
+    test_buffer to = test_buffer_alloc(&machine.locations[dst], SIZE);
+    test_buffer from = test_buffer_alloc(&machine.locations[src], SIZE);
+    range_copy attempt = {&to, &from, .size = SIZE, .route = route};
+    require(range_copy_passes(&attempt));
     uint64_t before = transfers();
-    assert_ok(trial_copy(&attempt));
+    assert_ok(range_copy_copy(&attempt));
     uint64_t length = transfers() - before;
 
     fail_nth_transfer(&attempt, sticky ? "copy-stream" : "copy-call", n, n % 2);
     fake_cuda_clear_errors();
-    require(trial_source_intact(&attempt));
+    require(range_copy_source_intact(&attempt));
     if (!sticky)
-        require(trial_passes(&attempt));
-    block_release(&from);
-    block_release(&to);
+        require(range_copy_passes(&attempt));
+    test_buffer_release(&from);
+    test_buffer_release(&to);
     machine_close();
     return length;
 }
@@ -111,19 +111,19 @@ TEST(a_device_too_full_for_a_proof_still_copies)
 TEST(no_pinned_memory_left)
 {
     machine_open("pinned", NULL, NULL);
-    block to = block_alloc(gpu1, SIZE);
-    block from = block_alloc(gpu0, SIZE);
-    trial attempt = {&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED};
+    test_buffer to = test_buffer_alloc(gpu1, SIZE);
+    test_buffer from = test_buffer_alloc(gpu0, SIZE);
+    range_copy attempt = {&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED};
     ferry_buffer_options pinned = {.size = sizeof pinned, .pinned_for = gpu0->device};
     ferry_buffer *buffer = NULL;
-    assert_refused(ferry_buffer_alloc(machine.sites[0].device, SIZE, &pinned, &buffer),
+    assert_refused(ferry_buffer_alloc(machine.locations[0].device, SIZE, &pinned, &buffer),
                    FERRY_NO_MEMORY, "memory");
-    assert_refused(trial_copy(&attempt), FERRY_NO_MEMORY, "pin");
+    assert_refused(range_copy_copy(&attempt), FERRY_NO_MEMORY, "pin");
 
     set_faults("");
-    require(trial_passes(&attempt));
-    block_release(&from);
-    block_release(&to);
+    require(range_copy_passes(&attempt));
+    test_buffer_release(&from);
+    test_buffer_release(&to);
     machine_close();
 }
 
@@ -131,17 +131,17 @@ TEST(a_warm_copy_asks_the_driver_for_nothing)
 {
     machine_open("", NULL, NULL);
     FOR_EACH_PAIR (&machine, dst, src) {
-        block to = block_alloc(dst, SIZE);
-        block from = block_alloc(src, SIZE);
+        test_buffer to = test_buffer_alloc(dst, SIZE);
+        test_buffer from = test_buffer_alloc(src, SIZE);
         for (ferry_route route = FERRY_ROUTE_LOCAL; route <= FERRY_ROUTE_ZERO_COPY; route++) {
-            trial attempt = {&to, &from, .size = SIZE, .route = route};
-            require(trial_passes(&attempt));
+            range_copy attempt = {&to, &from, .size = SIZE, .route = route};
+            require(range_copy_passes(&attempt));
             uint64_t warm = counters().allocations;
-            require(trial_passes(&attempt));
+            require(range_copy_passes(&attempt));
             assert_int_equal(counters().allocations, warm);
         }
-        block_release(&from);
-        block_release(&to);
+        test_buffer_release(&from);
+        test_buffer_release(&to);
     }
     machine_close();
 }

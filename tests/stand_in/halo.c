@@ -1,9 +1,9 @@
-/* Shapes and prepared transfers where only the stand-in can go: eight devices, and no kernels. */
+/* Layouts and prepared transfers where only the stand-in can go: eight devices, and no kernels. */
 #include <gpuferry/prepared.h>
 
 #include "stand_in/suite.h"
-#include "support/lane.h"
-#include "support/parcel.h"
+#include "support/copy_case.h"
+#include "support/test_stream.h"
 
 enum { DEVICES = 8, SEEDS = 24, STEPS = 3, WAIT_MS = 60000 };
 
@@ -13,8 +13,8 @@ enum { LOW_GHOSTS, LOW_EDGE, HIGH_EDGE, HIGH_GHOSTS, LAYERS };
 typedef struct exchange {
     size_t extent[3]; /* in floats */
     size_t axis;
-    block grids[DEVICES];
-    lane lanes[DEVICES];
+    test_buffer grids[DEVICES];
+    test_stream streams[DEVICES];
 } exchange;
 
 static size_t stride_of(const exchange *self, size_t axis)
@@ -41,8 +41,8 @@ static ferry_region face(const exchange *self, size_t dst_layer, size_t src_laye
 static void add_face(const exchange *self, ferry_prepared *set, size_t to, size_t from,
                      ferry_region region, ferry_copy_options options)
 {
-    options.src_stream = self->lanes[from].stream;
-    options.dst_stream = self->lanes[to].stream;
+    options.src_stream = self->streams[from].stream;
+    options.dst_stream = self->streams[to].stream;
     assert_ok(ferry_prepared_add_region(set, self->grids[to].buffer, self->grids[from].buffer,
                                         &region, &options));
 }
@@ -58,7 +58,7 @@ static void check_grid(const exchange *self, size_t device, uint64_t seed)
         memcpy(expected + at + LOW_GHOSTS * step, below + at + HIGH_EDGE * step, step);
         memcpy(expected + at + HIGH_GHOSTS * step, above + at + LOW_EDGE * step, step);
     }
-    block_read(&self->grids[device], 0, below, size);
+    test_buffer_read(&self->grids[device], 0, below, size);
     if (memcmp(below, expected, size) != 0)
         fail_test("the grid of device %zu is wrong, along axis %zu", device, self->axis);
     free(above);
@@ -71,7 +71,7 @@ static void run_steps(const exchange *self, ferry_prepared *set, uint64_t *rando
     for (int step = 0; step < STEPS; step++) {
         uint64_t seed = random_below(random, UINT32_MAX);
         for (size_t i = 0; i < DEVICES; i++)
-            block_fill(&self->grids[i], seed + i);
+            test_buffer_fill(&self->grids[i], seed + i);
         assert_ok(ferry_prepared_start(set, NULL));
         assert_ok(ferry_prepared_wait(set, WAIT_MS));
         for (size_t i = 0; i < DEVICES; i++)
@@ -89,10 +89,10 @@ static void check_exchange(uint64_t seed)
         self.extent[axis] = axis == self.axis ? LAYERS : 60 + random_below(&random, 100);
     bool on_streams = random_below(&random, 2);
     for (size_t i = 0; i < DEVICES; i++) {
-        const site *gpu = rig_need(&machine, FERRY_API_CUDA, i);
-        self.grids[i] = block_alloc(gpu, stride_of(&self, 3));
+        const location *gpu = fixture_need(&machine, FERRY_API_CUDA, i);
+        self.grids[i] = test_buffer_alloc(gpu, stride_of(&self, 3));
         if (on_streams)
-            lane_open(&self.lanes[i], gpu, LANE_CREATED);
+            test_stream_open(&self.streams[i], gpu, TEST_STREAM_CREATED);
     }
 
     ferry_prepared *set = NULL;
@@ -110,8 +110,8 @@ static void check_exchange(uint64_t seed)
     ferry_prepared_release(set);
     for (size_t i = 0; i < DEVICES; i++) {
         if (on_streams)
-            lane_close(&self.lanes[i]);
-        block_release(&self.grids[i]);
+            test_stream_close(&self.streams[i]);
+        test_buffer_release(&self.grids[i]);
     }
 }
 
@@ -129,13 +129,13 @@ TEST(a_start_asks_the_driver_for_nothing_new)
 {
     machine_open("", NULL, NULL);
     ferry_prepared *set = NULL;
-    parcel parcels[PARCEL_KINDS];
+    copy_case cases[COPY_CASE_KINDS];
     assert_ok(ferry_prepared_create(machine.context, &set));
-    for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++) {
-        parcels[kind] = parcel_random(kind, first_seed(), MIB);
-        parcels[kind].options.route = FERRY_ROUTE_STAGED;
-        parcel_open(&parcels[kind], gpu1, gpu0);
-        assert_ok(parcel_add(&parcels[kind], set));
+    for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++) {
+        cases[kind] = copy_case_random(kind, first_seed(), MIB);
+        cases[kind].options.route = FERRY_ROUTE_STAGED;
+        copy_case_open(&cases[kind], gpu1, gpu0);
+        assert_ok(copy_case_add(&cases[kind], set));
     }
     assert_ok(ferry_prepared_commit(set));
     uint64_t before = counters().allocations;
@@ -144,14 +144,14 @@ TEST(a_start_asks_the_driver_for_nothing_new)
     ferry_status status = ferry_prepared_wait(set, WAIT_MS);
     assert_int_equal(counters().allocations, before);
     ferry_prepared_release(set);
-    for (parcel_kind kind = 0; kind < PARCEL_KINDS; kind++) {
-        parcel_check(&parcels[kind], status);
-        parcel_close(&parcels[kind]);
+    for (copy_case_kind kind = 0; kind < COPY_CASE_KINDS; kind++) {
+        copy_case_check(&cases[kind], status);
+        copy_case_close(&cases[kind]);
     }
     machine_close();
 }
 
-TEST(shapes_arrive_where_no_kernel_loads)
+TEST(layouts_arrive_where_no_kernel_loads)
 {
     machine_open("ptx", NULL, NULL);
     uint64_t launches = counters().launches;
@@ -159,12 +159,12 @@ TEST(shapes_arrive_where_no_kernel_loads)
     FOR_EACH_PAIR (&machine, dst, src) {
         FOR_EACH_ROUTE (route) {
             seed++;
-            parcel sent = parcel_random(PARCEL_REGION + seed % 2, seed, 100 * KIB);
+            copy_case sent = copy_case_random(COPY_CASE_REGION + seed % 2, seed, 100 * KIB);
             sent.options.route = route;
             sent.options.type = FERRY_TYPE_BF16;
-            parcel_open(&sent, dst, src);
-            parcel_deliver(&sent);
-            parcel_close(&sent);
+            copy_case_open(&sent, dst, src);
+            copy_case_run(&sent);
+            copy_case_close(&sent);
         }
     }
     assert_int_equal(counters().launches, launches);
@@ -176,7 +176,7 @@ int run_halo(void)
     const struct CMUnitTest halo[] = {
         cmocka_unit_test(a_ring_of_eight_exchanges_halos_through_the_least_staging),
         cmocka_unit_test(a_start_asks_the_driver_for_nothing_new),
-        cmocka_unit_test(shapes_arrive_where_no_kernel_loads),
+        cmocka_unit_test(layouts_arrive_where_no_kernel_loads),
     };
     return cmocka_run_group_tests(halo, NULL, NULL);
 }

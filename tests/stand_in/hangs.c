@@ -1,41 +1,41 @@
 /* Work that fails, or never ends, beside a copy: the copy says so, and no call waits for ever. */
 #include "stand_in/suite.h"
-#include "support/lane.h"
-#include "support/notice.h"
+#include "support/release_counter.h"
+#include "support/test_stream.h"
 
 #define SIZE (2 * MIB)
-enum { PATIENCE_MS = 30000 };
+enum { WAIT_LIMIT_MS = 30000 };
 
 /* The stream's error stays in its own context, where none of the copy's queues can see it. */
 static void check_failing_stream(bool producer)
 {
     machine_open("", NULL, NULL);
-    block to = block_alloc(gpu0, SIZE);
-    block from = block_alloc(gpu0, SIZE);
-    block other_to = block_alloc(gpu1, SIZE);
-    block other_from = block_alloc(gpu1, SIZE);
-    lane failing;
-    lane_open(&failing, gpu1, LANE_CREATED);
-    lane_hold(&failing, PATIENCE_MS);
+    test_buffer to = test_buffer_alloc(gpu0, SIZE);
+    test_buffer from = test_buffer_alloc(gpu0, SIZE);
+    test_buffer other_to = test_buffer_alloc(gpu1, SIZE);
+    test_buffer other_from = test_buffer_alloc(gpu1, SIZE);
+    test_stream failing;
+    test_stream_open(&failing, gpu1, TEST_STREAM_CREATED);
+    test_stream_hold(&failing, WAIT_LIMIT_MS);
     set_faults("copy-stream:1");
-    lane_copy(&failing, &other_to, &other_from);
+    test_stream_copy(&failing, &other_to, &other_from);
 
     ferry_copy_options options = {.size = sizeof options};
     *(producer ? &options.src_stream : &options.dst_stream) = failing.stream;
     ferry_request *request = NULL;
     assert_ok(ferry_copy_async(to.buffer, 0, from.buffer, 0, KIB, &options, &request));
-    lane_release(&failing);
-    assert_refused(ferry_request_wait(request, PATIENCE_MS), FERRY_DRIVER_ERROR, "CUDA_ERROR_");
+    test_stream_release(&failing);
+    assert_refused(ferry_request_wait(request, WAIT_LIMIT_MS), FERRY_DRIVER_ERROR, "CUDA_ERROR_");
 
     ferry_request_release(request);
     set_faults("");
     fake_cuda_clear_errors();
-    lane_close(&failing);
-    block_release(&other_from);
-    block_release(&other_to);
-    block_release(&from);
-    block_release(&to);
-    rig_close(&machine);
+    test_stream_close(&failing);
+    test_buffer_release(&other_from);
+    test_buffer_release(&other_to);
+    test_buffer_release(&from);
+    test_buffer_release(&to);
+    fixture_close(&machine);
 }
 
 TEST(an_error_on_the_callers_stream_fails_the_copy)
@@ -45,35 +45,35 @@ TEST(an_error_on_the_callers_stream_fails_the_copy)
 }
 
 /* Its first chunk never ends, and its second is refused. */
-static void get_stuck(trial *attempt)
+static void get_stuck(range_copy *attempt)
 {
-    require(trial_passes(attempt));
+    require(range_copy_passes(attempt));
     set_faults("hang:0-host,copy-call=2");
-    assert_refused(trial_copy(attempt), FERRY_DRIVER_ERROR, "CUDA_ERROR_");
+    assert_refused(range_copy_copy(attempt), FERRY_DRIVER_ERROR, "CUDA_ERROR_");
 }
 
 TEST(a_pool_lost_to_a_stuck_copy_refuses_the_next)
 {
     ferry_options options = {.size = sizeof options, .staging_limit = MIN_STAGING};
     machine_open("", &options, NULL);
-    static notice released;
-    site noticed = *gpu0;
-    noticed.allocation = notice_options(&released);
-    block to = block_alloc(gpu1, SIZE);
-    block from = block_alloc(&noticed, SIZE);
-    trial attempt = {&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED};
+    static release_counter released;
+    location counted = *gpu0;
+    counted.allocation = release_counter_options(&released);
+    test_buffer to = test_buffer_alloc(gpu1, SIZE);
+    test_buffer from = test_buffer_alloc(&counted, SIZE);
+    range_copy attempt = {&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED};
     get_stuck(&attempt);
 
     ferry_request *request = NULL;
-    assert_ok(trial_start(&attempt, &request));
-    assert_refused(ferry_request_wait(request, PATIENCE_MS / 10), FERRY_NO_MEMORY, "never ended");
+    assert_ok(range_copy_start(&attempt, &request));
+    assert_refused(ferry_request_wait(request, WAIT_LIMIT_MS / 10), FERRY_NO_MEMORY, "never ended");
     ferry_request_release(request);
 
-    block_release(&from);
+    test_buffer_release(&from);
     set_faults("");
-    notice_await(&released);
+    release_counter_await(&released);
     check_copy(gpu1, gpu0, SIZE, FERRY_ROUTE_STAGED);
-    block_release(&to);
+    test_buffer_release(&to);
     machine_close();
 }
 
@@ -83,11 +83,11 @@ TEST(closing_does_not_wait_for_a_stuck_copy)
     static ferry_context *volatile kept;
     machine_open("", NULL, NULL);
     check_copy(gpu1, gpu0, KIB, FERRY_ROUTE_STAGED);
-    block to = block_alloc(gpu1, SIZE);
-    block from = block_alloc(gpu0, SIZE);
-    get_stuck(&(trial){&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED});
-    block_release(&from);
-    block_release(&to);
+    test_buffer to = test_buffer_alloc(gpu1, SIZE);
+    test_buffer from = test_buffer_alloc(gpu0, SIZE);
+    get_stuck(&(range_copy){&to, &from, .size = SIZE, .route = FERRY_ROUTE_STAGED});
+    test_buffer_release(&from);
+    test_buffer_release(&to);
     kept = machine.context;
     assert_ok(ferry_close(kept));
     set_faults("");

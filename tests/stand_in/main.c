@@ -4,8 +4,8 @@
 #include "stand_in/suite.h"
 #include "support/groups.h"
 
-rig machine;
-const site *gpu0, *gpu1;
+fixture machine;
+const location *gpu0, *gpu1;
 
 static char cache_root[PATH_MAX];
 static fake_cuda_counters at_open;
@@ -30,14 +30,14 @@ void machine_open(const char *faults, const ferry_options *options, const char *
     fake_cuda_clear_errors();
     set_faults(faults);
     at_open = counters();
-    rig_open(&machine, options, devices ? devices : "cuda:0,cuda:1");
-    gpu0 = rig_need(&machine, FERRY_API_CUDA, 0);
-    gpu1 = rig_need(&machine, FERRY_API_CUDA, 1);
+    fixture_open(&machine, options, devices ? devices : "cuda:0,cuda:1");
+    gpu0 = fixture_need(&machine, FERRY_API_CUDA, 0);
+    gpu1 = fixture_need(&machine, FERRY_API_CUDA, 1);
 }
 
 void machine_close(void)
 {
-    rig_close(&machine);
+    fixture_close(&machine);
     assert_int_equal(counters().enabled_peers, at_open.enabled_peers);
     assert_int_equal(counters().pinned_bytes, at_open.pinned_bytes);
     assert_int_equal(counters().objects, at_open.objects);

@@ -3,21 +3,21 @@
 
 #define SIZE (2 * MIB)
 
-static void assert_forcing_fails(const site *dst, const site *src, ferry_route route,
+static void assert_forcing_fails(const location *dst, const location *src, ferry_route route,
                                  ferry_status expected)
 {
-    block to = block_alloc(dst, SIZE);
-    block from = block_alloc(src, SIZE);
-    block_fill(&to, 1);
-    block_fill(&from, 2);
-    trial attempt = {&to, &from, .size = SIZE, .route = route};
-    assert_refused(trial_copy(&attempt), expected, ferry_route_name(route));
-    require(block_holds(&to, 1));
-    block_release(&from);
-    block_release(&to);
+    test_buffer to = test_buffer_alloc(dst, SIZE);
+    test_buffer from = test_buffer_alloc(src, SIZE);
+    test_buffer_fill(&to, 1);
+    test_buffer_fill(&from, 2);
+    range_copy attempt = {&to, &from, .size = SIZE, .route = route};
+    assert_refused(range_copy_copy(&attempt), expected, ferry_route_name(route));
+    require(test_buffer_holds(&to, 1));
+    test_buffer_release(&from);
+    test_buffer_release(&to);
 }
 
-static void assert_peer_copy_is_direct(const site *dst, const site *src)
+static void assert_peer_copy_is_direct(const location *dst, const location *src)
 {
     assert_int_equal(check_copy(dst, src, SIZE, FERRY_ROUTE_PEER), FERRY_ROUTE_PEER);
     fake_cuda_counters before = counters();
@@ -73,18 +73,19 @@ TEST(a_pair_that_corrupts_past_an_offset)
 TEST(a_pair_that_loses_writes_to_pool_memory_alone)
 {
     machine_open("drop-pool:0-1", NULL, NULL);
-    site pool = *gpu1;
+    location pool = *gpu1;
     pool.allocation.memory = FERRY_MEMORY_POOL;
     assert_peer_copy_is_direct(gpu1, gpu0);
     assert_ok(ferry_warmup(gpu1->device, gpu0->device));
     assert_int_not_equal(check_copy(&pool, gpu0, SIZE, FERRY_ROUTE_AUTO), FERRY_ROUTE_PEER);
 
-    block to = block_alloc(&pool, SIZE);
-    block from = block_alloc(gpu0, SIZE);
-    ferry_status status = trial_copy(&(trial){&to, &from, .size = SIZE, .route = FERRY_ROUTE_PEER});
+    test_buffer to = test_buffer_alloc(&pool, SIZE);
+    test_buffer from = test_buffer_alloc(gpu0, SIZE);
+    ferry_status status =
+        range_copy_copy(&(range_copy){&to, &from, .size = SIZE, .route = FERRY_ROUTE_PEER});
     assert_refused(status, status == FERRY_UNSUPPORTED ? status : FERRY_BROKEN_ROUTE, "peer");
-    block_release(&from);
-    block_release(&to);
+    test_buffer_release(&from);
+    test_buffer_release(&to);
     machine_close();
 }
 

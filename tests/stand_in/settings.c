@@ -65,7 +65,7 @@ TEST(staging_and_threads_can_be_limited)
     setenv("GPUFERRY_HOST_THREADS", "1", 1);
     machine_open("", NULL, NULL);
     check_copy(gpu1, gpu0, 8 * MIB, FERRY_ROUTE_STAGED);
-    check_copy(gpu1, &machine.sites[0], 8 * MIB, FERRY_ROUTE_STAGED);
+    check_copy(gpu1, &machine.locations[0], 8 * MIB, FERRY_ROUTE_STAGED);
     assert_in_range(usage_of(machine.context).peak_pinned_bytes, 1, MIB);
     machine_close();
 }

@@ -3,7 +3,7 @@
 #define FERRY_TESTS_STAND_IN_SUITE_H
 
 #include "fake_cuda/control.h"
-#include "support/trial.h"
+#include "support/range_copy.h"
 
 #define STAND_IN_GROUPS(X) X(peers) X(failures) X(settings) X(halo) X(upkeep) X(hangs)
 
@@ -11,8 +11,8 @@
 STAND_IN_GROUPS(DECLARE_GROUP)
 
 /* Set by machine_open(). */
-extern rig machine;
-extern const site *gpu0, *gpu1;
+extern fixture machine;
+extern const location *gpu0, *gpu1;
 
 /* Opens a context that remembers no proof, on a machine with these faults. NULL: two devices. */
 void machine_open(const char *faults, const ferry_options *options, const char *devices);

@@ -3,34 +3,34 @@
 
 #include "base/clock.h"
 #include "stand_in/suite.h"
-#include "support/parcel.h"
+#include "support/copy_case.h"
 
 enum { BURST = 16, ENOUGH_FOR_TWO_SWEEPS = 600 };
 
-static parcel open_face(size_t rows, const site *dst, const site *src)
+static copy_case open_face(size_t rows, const location *dst, const location *src)
 {
-    parcel face = parcel_of_region((ferry_region){.size = sizeof(ferry_region),
-                                                  .row_bytes = 64,
-                                                  .rows = rows,
-                                                  .slices = 1,
-                                                  .dst = {.row_pitch = 80},
-                                                  .src = {.row_pitch = 96}});
+    copy_case face = copy_case_of_region((ferry_region){.size = sizeof(ferry_region),
+                                                        .row_bytes = 64,
+                                                        .rows = rows,
+                                                        .slices = 1,
+                                                        .dst = {.row_pitch = 80},
+                                                        .src = {.row_pitch = 96}});
     face.options.route = FERRY_ROUTE_STAGED;
-    parcel_open(&face, dst, src);
+    copy_case_open(&face, dst, src);
     return face;
 }
 
 /* Each set holds queues and scratch of its own, as a copy in flight does. */
-static void deliver_beside(parcel *delivered, const parcel *other, size_t others)
+static void deliver_beside(copy_case *delivered, const copy_case *other, size_t others)
 {
     ferry_prepared *sets[BURST];
     for (size_t i = 0; i < others; i++) {
         assert_ok(ferry_prepared_create(machine.context, &sets[i]));
-        assert_ok(parcel_add(other, sets[i]));
+        assert_ok(copy_case_add(other, sets[i]));
         assert_ok(ferry_prepared_commit(sets[i]));
     }
-    parcel_load(delivered);
-    require(parcel_deliver(delivered));
+    copy_case_fill(delivered);
+    require(copy_case_run(delivered));
     for (size_t i = 0; i < others; i++)
         ferry_prepared_release(sets[i]);
 }
@@ -43,15 +43,15 @@ static uint64_t allocations(void)
 TEST(large_scratch_serves_a_copy_on_whichever_queue)
 {
     machine_open("", NULL, NULL);
-    parcel small = open_face(100, gpu1, gpu0);
-    parcel large = open_face(40000, gpu1, gpu0);
+    copy_case small = open_face(100, gpu1, gpu0);
+    copy_case large = open_face(40000, gpu1, gpu0);
     deliver_beside(&large, &small, BURST);
     uint64_t warm = allocations();
     for (size_t others = 0; others < BURST; others += 3)
         deliver_beside(&large, &small, others);
     assert_int_equal(allocations(), warm);
-    parcel_close(&large);
-    parcel_close(&small);
+    copy_case_close(&large);
+    copy_case_close(&small);
     machine_close();
 }
 
@@ -61,17 +61,17 @@ static uint64_t cost_of_next_burst(const char *idle_ms, ferry_api api, size_t co
     setenv("GPUFERRY_IDLE_MS", idle_ms, 1);
     machine_open("", NULL, api == FERRY_API_OPENCL ? "cuda:0,cuda:1,opencl:0" : NULL);
     unsetenv("GPUFERRY_IDLE_MS");
-    const site *place = rig_need(&machine, api, 0);
-    parcel small = open_face(100, place, place);
+    const location *place = fixture_need(&machine, api, 0);
+    copy_case small = open_face(100, place, place);
     deliver_beside(&small, &small, BURST);
     clock_sleep(5 * NS_PER_MS);
     uint64_t warm = allocations();
     for (size_t i = 0; i < copies; i++)
-        assert_ok(parcel_copy(&small));
+        assert_ok(copy_case_copy(&small));
     assert_int_equal(allocations(), warm);
     deliver_beside(&small, &small, BURST);
     uint64_t cost = allocations() - warm;
-    parcel_close(&small);
+    copy_case_close(&small);
     machine_close();
     return cost;
 }

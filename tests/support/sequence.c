@@ -1,96 +1,97 @@
 #include "support/sequence.h"
 
-#include "support/lane.h"
+#include "support/test_stream.h"
 
 enum { HOLD_MS = 4, STALE = 2, WAIT_MS = 30000 };
 
-ferry_prepared *prepare_parcels(ferry_context *context, const parcel *parcels, size_t count)
+ferry_prepared *prepare_copy_cases(ferry_context *context, const copy_case *cases, size_t count)
 {
     ferry_prepared *set = NULL;
     assert_ok(ferry_prepared_create(context, &set));
     for (size_t i = 0; i < count; i++)
-        assert_ok(parcel_add(&parcels[i], set));
+        assert_ok(copy_case_add(&cases[i], set));
     assert_ok(ferry_prepared_commit(set));
     return set;
 }
 
-parcel noticed_parcel(const site *device, notice *released)
+copy_case copy_case_with_counter(const location *device, release_counter *released)
 {
-    site noticed = *device;
-    noticed.allocation = notice_options(released);
-    parcel made = parcel_random(PARCEL_LIST, first_seed(), MIB);
+    location counted = *device;
+    counted.allocation = release_counter_options(released);
+    copy_case made = copy_case_random(COPY_CASE_LIST, first_seed(), MIB);
     made.options.route = FERRY_ROUTE_STAGED;
-    parcel_open(&made, device, &noticed);
+    copy_case_open(&made, device, &counted);
     made.src.place = device;
     return made;
 }
 
 /* A stream, and two blocks on its device that are as large as the buffer that it works on. */
 typedef struct worker {
-    lane work;
-    block early, late;
+    test_stream work;
+    test_buffer early, late;
 } worker;
 
 /* The early block takes what the buffer holds now, and the buffer turns stale. */
-static void worker_open(worker *self, const block *buffer, const site *other)
+static void worker_open(worker *self, const test_buffer *buffer, const location *other)
 {
-    const site *device = buffer->place->api == FERRY_API_HOST ? other : buffer->place;
+    const location *device = buffer->place->api == FERRY_API_HOST ? other : buffer->place;
     unsigned char *bytes = pattern_create(buffer->size, STALE);
-    lane_open(&self->work, device, LANE_CREATED);
-    self->early = block_alloc(device, buffer->size);
-    self->late = block_alloc(device, buffer->size);
-    block_read(buffer, 0, bytes, buffer->size);
-    block_write(&self->early, 0, bytes, buffer->size);
-    block_fill(&self->late, STALE);
-    block_fill(buffer, STALE);
+    test_stream_open(&self->work, device, TEST_STREAM_CREATED);
+    self->early = test_buffer_alloc(device, buffer->size);
+    self->late = test_buffer_alloc(device, buffer->size);
+    test_buffer_read(buffer, 0, bytes, buffer->size);
+    test_buffer_write(&self->early, 0, bytes, buffer->size);
+    test_buffer_fill(&self->late, STALE);
+    test_buffer_fill(buffer, STALE);
     free(bytes);
 }
 
 static void worker_release(worker *self)
 {
-    block_release(&self->late);
-    block_release(&self->early);
+    test_buffer_release(&self->late);
+    test_buffer_release(&self->early);
 }
 
 /* `context` is NULL for the asynchronous call. */
-static void check_once(parcel *sent, ferry_context *context, bool source_is_late)
+static void check_once(copy_case *sent, ferry_context *context, bool source_is_late)
 {
     worker producer;
     worker consumer;
-    parcel_load(sent);
+    copy_case_fill(sent);
     worker_open(&producer, &sent->src, sent->dst.place);
     worker_open(&consumer, &sent->dst, sent->src.place);
-    parcel ordered = *sent;
+    copy_case ordered = *sent;
     ordered.options.src_stream = producer.work.stream;
     ordered.options.dst_stream = consumer.work.stream;
-    ferry_prepared *set = context ? prepare_parcels(context, &ordered, 1) : NULL;
+    ferry_prepared *set = context ? prepare_copy_cases(context, &ordered, 1) : NULL;
     ferry_request *request = NULL;
 
-    lane_hold(source_is_late ? &producer.work : &consumer.work, HOLD_MS);
-    lane_copy(&producer.work, &sent->src, &producer.early);
-    lane_copy(&consumer.work, &sent->dst, &consumer.early);
-    ferry_status status = set ? ferry_prepared_start(set, NULL) : parcel_start(&ordered, &request);
-    lane_copy(&producer.work, &sent->src, &producer.late);
-    lane_copy(&consumer.work, &consumer.late, &sent->dst);
+    test_stream_hold(source_is_late ? &producer.work : &consumer.work, HOLD_MS);
+    test_stream_copy(&producer.work, &sent->src, &producer.early);
+    test_stream_copy(&consumer.work, &sent->dst, &consumer.early);
+    ferry_status status =
+        set ? ferry_prepared_start(set, NULL) : copy_case_start(&ordered, &request);
+    test_stream_copy(&producer.work, &sent->src, &producer.late);
+    test_stream_copy(&consumer.work, &consumer.late, &sent->dst);
     if (status == FERRY_OK)
         status = set ? ferry_prepared_wait(set, WAIT_MS) : ferry_request_wait(request, WAIT_MS);
     ferry_prepared_release(set);
     ferry_request_release(request);
-    lane_close(&consumer.work);
-    lane_close(&producer.work);
+    test_stream_close(&consumer.work);
+    test_stream_close(&producer.work);
 
-    parcel_check_result(sent, status, &consumer.late);
+    copy_case_check_result(sent, status, &consumer.late);
     worker_release(&consumer);
     worker_release(&producer);
 }
 
-void check_prepared_sequence(parcel *sent, ferry_context *context)
+void check_prepared_sequence(copy_case *sent, ferry_context *context)
 {
     check_once(sent, context, true);
     check_once(sent, context, false);
 }
 
-void check_sequence(parcel *sent)
+void check_sequence(copy_case *sent)
 {
     check_prepared_sequence(sent, NULL);
 }

@@ -10,7 +10,7 @@ static inline size_t element_size(ferry_type type)
 }
 
 /* Keeps the signs and mantissas of random bytes, and makes each lower exponent half as likely. */
-static inline void weights_shape(unsigned char *bytes, size_t size, ferry_type type)
+static inline void make_weight_like(unsigned char *bytes, size_t size, ferry_type type)
 {
     unsigned shift = type == FERRY_TYPE_FP16 ? 10 : 7;
     unsigned mask = type == FERRY_TYPE_FP16 ? 0x1F : 0xFF;

@@ -7,27 +7,27 @@ add_library(ferry_bench STATIC
   batch.c
   checker.c
   contiguous.c
-  course.c
-  lane.c
-  lane_cuda.c
-  lane_opencl.c
+  bench_buffers.c
+  raw_queue.c
+  raw_queue_cuda.c
+  raw_queue_opencl.c
   pattern.c
   payload.c
   piecewise.c
   pinned.c
   pipeline.c
-  race.c
-  ranks/bout.c
+  timer.c
+  ranks/rank_timer.c
   ranks/collective.c
   ranks/launcher.c
   ranks/nccl.c
   ranks/ping_pong.c
-  ranks/team.c
+  ranks/rank_group.c
   result.c
-  shape.c
-  shaped.c
-  shaped_course.c
-  station.c
+  bench_layout.c
+  noncontiguous.c
+  layout_buffers.c
+  bench_device.c
   zero_copy.c)
 target_include_directories(ferry_bench PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(ferry_bench PUBLIC gpuferry ferry_drivers ferry_base)

@@ -2,7 +2,7 @@
 #ifndef FERRY_TOOL_BENCH_BASELINES_H
 #define FERRY_TOOL_BENCH_BASELINES_H
 
-#include "tool/bench/course.h"
+#include "tool/bench/bench_buffers.h"
 #include "tool/bench/pinned.h"
 
 #define BASELINE_D2H "d2h"
@@ -15,9 +15,9 @@
 #define BASELINE_DRIVER "driver"
 #define BASELINE_UNCOMPRESSED "uncompressed"
 
-/* The state of every baseline's contenders. Start it zeroed but for the course. */
+/* The state of every baseline's variants. Start it zeroed but for the course. */
 typedef struct baselines {
-    course *course;
+    bench_buffers *buffers;
     unsigned char *pageable;
     pinned staging; /* as large as the copy; rings use its start */
     checker staging_checker;
@@ -27,15 +27,15 @@ typedef struct baselines {
 } baselines;
 
 /* Adds the copy that most programs make: through malloc memory, or one call with a host end. */
-ferry_status baselines_add_naive(baselines *self, race *final);
+ferry_status baselines_add_naive(baselines *self, timer *comparison);
 
 /* Adds every baseline that the pair has, spending about `seconds` on each sweep. */
-ferry_status baselines_add_all(baselines *self, double seconds, race *final);
+ferry_status baselines_add_all(baselines *self, double seconds, timer *comparison);
 
 void baselines_close(baselines *self);
 
-/* The sweeps, which add their variants to a heat. Both need `staging`. */
-ferry_status pipeline_add_variants(baselines *self, race *heat);
-ferry_status zero_copy_add_variants(baselines *self, race *heat);
+/* The sweeps, which add their variants to a sweep. Both need `staging`. */
+ferry_status pipeline_add_variants(baselines *self, timer *sweep);
+ferry_status zero_copy_add_variants(baselines *self, timer *sweep);
 
 #endif

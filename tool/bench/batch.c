@@ -41,7 +41,7 @@ ferry_status batch_describe(batch *self, void *dst, void *src, void *staging,
     return FERRY_OK;
 }
 
-ferry_status batch_move(const batch *self, lane *by, bool to_host, size_t first, size_t count)
+ferry_status batch_move(const batch *self, raw_queue *by, bool to_host, size_t first, size_t count)
 {
     CUdeviceptr *to = (to_host ? self->staged : self->destinations) + first;
     CUdeviceptr *from = (to_host ? self->sources : self->staged) + first;
@@ -49,7 +49,7 @@ ferry_status batch_move(const batch *self, lane *by, bool to_host, size_t first,
     batch_attributes of_all = {.source_order = SOURCE_IN_STREAM_ORDER};
     size_t start = 0;
     size_t failed;
-    TRY(cuda_lane_enter(by));
+    TRY(cuda_raw_queue_enter(by));
     CUresult result =
         self->call_13
             ? self->call_13(to, from, sizes, count, &of_all, &start, 1, by->queue)

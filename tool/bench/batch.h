@@ -5,7 +5,7 @@
 #include <gpuferry/region.h>
 
 #include "backend/cuda/driver.h"
-#include "tool/bench/lane.h"
+#include "tool/bench/raw_queue.h"
 
 /* CUmemcpyAttributes */
 typedef struct batch_attributes {
@@ -34,7 +34,7 @@ ferry_status batch_describe(batch *self, void *dst, void *src, void *staging,
                             const ferry_block *blocks, size_t count);
 
 /* Enqueues `count` blocks from number `first`, into the staging memory or out of it. */
-ferry_status batch_move(const batch *self, lane *by, bool to_host, size_t first, size_t count);
+ferry_status batch_move(const batch *self, raw_queue *by, bool to_host, size_t first, size_t count);
 
 void batch_close(batch *self);
 

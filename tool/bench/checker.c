@@ -43,7 +43,7 @@ static void paint(checker *self, size_t shift, size_t at, size_t size, bool pois
     }
 }
 
-static ferry_status launch_check(checker *self, lane_kernel kernel, size_t shift)
+static ferry_status launch_check(checker *self, bench_kernel kernel, size_t shift)
 {
     launch what = {
         .kernel = kernel,
@@ -54,28 +54,28 @@ static ferry_status launch_check(checker *self, lane_kernel kernel, size_t shift
         .args = {.src_offset = shift, .size = self->size, .word[WORD_TOKEN] = ++self->token},
     };
     if (self->cells) {
-        what.kernel = LANE_CELLS;
+        what.kernel = BENCH_KERNEL_CELLS;
         what.args.word[WORD_PITCH] = self->cells->pitch;
         what.args.word[WORD_FILLED] = self->cells->filled;
-        what.args.word[WORD_POISONS] = kernel == LANE_POISON;
+        what.args.word[WORD_POISONS] = kernel == BENCH_KERNEL_POISON;
     }
-    return self->lane->ops->launch(self->lane, &what);
+    return self->queue->ops->launch(self->queue, &what);
 }
 
 ferry_status checker_poison(checker *self, size_t shift)
 {
-    if (!self->lane) {
+    if (!self->queue) {
         invert(self->target, self->payload + shift, self->size);
         return FERRY_OK;
     }
     if (self->reference) {
-        TRY(launch_check(self, LANE_POISON, shift));
-        return self->lane->ops->finish(self->lane);
+        TRY(launch_check(self, BENCH_KERNEL_POISON, shift));
+        return self->queue->ops->finish(self->queue);
     }
     for (size_t at = 0; at < self->size; at += BOUNCE_SIZE) {
         size_t size = min_size(BOUNCE_SIZE, self->size - at);
         paint(self, shift, at, size, true);
-        TRY(lane_write(self->lane, self->target, at, self->bounce, size));
+        TRY(raw_queue_write(self->queue, self->target, at, self->bounce, size));
     }
     return FERRY_OK;
 }
@@ -83,8 +83,9 @@ ferry_status checker_poison(checker *self, size_t shift)
 static ferry_status compare_on_device(checker *self, size_t shift, bool *exact)
 {
     uint64_t verdict[VERDICT_WORDS];
-    TRY(launch_check(self, LANE_COMPARE, shift));
-    TRY(lane_read(self->lane, verdict, ferry_buffer_native(self->verdict), 0, sizeof verdict));
+    TRY(launch_check(self, BENCH_KERNEL_COMPARE, shift));
+    TRY(raw_queue_read(self->queue, verdict, ferry_buffer_native(self->verdict), 0,
+                       sizeof verdict));
     if (verdict[VERDICT_RAN] != self->token)
         return fail(FERRY_DRIVER_ERROR, "the kernel that checks the copy did not run");
     *exact = verdict[VERDICT_DIFFERS] != self->token;
@@ -93,7 +94,7 @@ static ferry_status compare_on_device(checker *self, size_t shift, bool *exact)
 
 ferry_status checker_compare(checker *self, size_t shift, bool *exact)
 {
-    if (!self->lane) {
+    if (!self->queue) {
         *exact = memcmp(self->target, self->payload + shift, self->size) == 0;
         return FERRY_OK;
     }
@@ -103,7 +104,7 @@ ferry_status checker_compare(checker *self, size_t shift, bool *exact)
     for (size_t at = 0; same && at < self->size; at += BOUNCE_SIZE) {
         size_t size = min_size(BOUNCE_SIZE, self->size - at);
         unsigned char *found = self->bounce + min_size(self->size, BOUNCE_SIZE);
-        TRY(lane_read(self->lane, found, self->target, at, size));
+        TRY(raw_queue_read(self->queue, found, self->target, at, size));
         if (self->cells)
             paint(self, shift, at, size, false);
         same = memcmp(found, self->cells ? self->bounce : self->payload + shift + at, size) == 0;
@@ -116,7 +117,7 @@ static ferry_status upload(checker *self, ferry_device *device, const void *byte
                            ferry_buffer **buffer)
 {
     TRY(from_library(ferry_buffer_alloc(device, size, NULL, buffer)));
-    return lane_write(self->lane, ferry_buffer_native(*buffer), 0, bytes, size);
+    return raw_queue_write(self->queue, ferry_buffer_native(*buffer), 0, bytes, size);
 }
 
 static ferry_status make_verdict(checker *self, ferry_device *device)
@@ -128,16 +129,18 @@ static ferry_status make_verdict(checker *self, ferry_device *device)
     TRY(from_library(
         ferry_buffer_alloc(device, sizeof no_verdict + map_size, NULL, &self->verdict)));
     void *verdict = ferry_buffer_native(self->verdict);
-    TRY(lane_write(self->lane, verdict, 0, no_verdict, sizeof no_verdict));
-    return lane_write(self->lane, verdict, sizeof no_verdict, self->cells->sources, map_size);
+    TRY(raw_queue_write(self->queue, verdict, 0, no_verdict, sizeof no_verdict));
+    return raw_queue_write(self->queue, verdict, sizeof no_verdict, self->cells->sources, map_size);
 }
 
 /* The kernels are trusted once they have noticed their own poison. */
 static bool start_kernels(checker *self, ferry_device *device)
 {
     bool exact = true;
-    return lane_has_kernel(self->lane, LANE_POISON) && lane_has_kernel(self->lane, LANE_COMPARE) &&
-           lane_has_kernel(self->lane, LANE_CELLS) && make_verdict(self, device) == FERRY_OK &&
+    return raw_queue_has_kernel(self->queue, BENCH_KERNEL_POISON) &&
+           raw_queue_has_kernel(self->queue, BENCH_KERNEL_COMPARE) &&
+           raw_queue_has_kernel(self->queue, BENCH_KERNEL_CELLS) &&
+           make_verdict(self, device) == FERRY_OK &&
            upload(self, device, self->payload, self->size + PAYLOAD_SLACK, &self->reference) ==
                FERRY_OK &&
            checker_poison(self, 0) == FERRY_OK && checker_compare(self, 0, &exact) == FERRY_OK &&
@@ -151,20 +154,20 @@ static void stop_kernels(checker *self)
     self->reference = self->verdict = NULL;
 }
 
-ferry_status checker_open(checker *self, station *where, void *target, size_t size,
+ferry_status checker_open(checker *self, bench_device *where, void *target, size_t size,
                           const unsigned char *payload)
 {
-    if (where && !station_is_host(where))
+    if (where && !bench_device_is_host(where))
         return checker_open_cells(self, where, target, size, payload, NULL);
     *self = (checker){.target = target, .size = size, .payload = payload};
     return FERRY_OK;
 }
 
-ferry_status checker_open_cells(checker *self, station *where, void *target, size_t size,
+ferry_status checker_open_cells(checker *self, bench_device *where, void *target, size_t size,
                                 const unsigned char *payload, const cell_map *cells)
 {
     *self = (checker){.target = target, .size = size, .payload = payload, .cells = cells};
-    self->lane = &where->check;
+    self->queue = &where->check;
     if (start_kernels(self, where->device))
         return FERRY_OK;
     stop_kernels(self);

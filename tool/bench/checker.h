@@ -2,7 +2,7 @@
 #ifndef FERRY_TOOL_BENCH_CHECKER_H
 #define FERRY_TOOL_BENCH_CHECKER_H
 
-#include "tool/bench/station.h"
+#include "tool/bench/bench_device.h"
 
 /*
  * A target and a payload cut into cells of `pitch` bytes. The first `filled` bytes of cell i come
@@ -19,7 +19,7 @@ typedef struct checker {
     size_t size;
     const unsigned char *payload;
     const cell_map *cells;   /* NULL if all of the target is copied */
-    lane *lane;              /* NULL if the target is host memory, checked in place */
+    raw_queue *queue;        /* NULL if the target is host memory, checked in place */
     ferry_buffer *reference; /* the payload on the device, or NULL to read the target back */
     ferry_buffer *verdict;
     unsigned char *bounce; /* in two halves: what should be there, and what is */
@@ -30,10 +30,10 @@ typedef struct checker {
  * `target` is on `where`, or in host memory if that is NULL. `payload` is borrowed, and has
  * PAYLOAD_SLACK bytes beyond `size`. Close the checker even after a failure.
  */
-ferry_status checker_open(checker *self, station *where, void *target, size_t size,
+ferry_status checker_open(checker *self, bench_device *where, void *target, size_t size,
                           const unsigned char *payload);
 /* `cells` is borrowed too, and `size` is a multiple of its pitch. `where` may be the host. */
-ferry_status checker_open_cells(checker *self, station *where, void *target, size_t size,
+ferry_status checker_open_cells(checker *self, bench_device *where, void *target, size_t size,
                                 const unsigned char *payload, const cell_map *cells);
 void checker_close(checker *self);
 

@@ -6,41 +6,42 @@
 
 enum { MAX_ROUTES = 16 };
 
-/* The state of one of the library's contenders. */
+/* The state of one of the library's variants. */
 typedef struct attempt {
-    course *course;
+    bench_buffers *buffers;
     ferry_copy_options options;
     ferry_report report;
 } attempt;
 
-static ferry_status run_library(const contender *entry, size_t shift)
+static ferry_status run_library(const variant *entry, size_t shift)
 {
     const attempt *self = entry->state;
-    const course *on = self->course;
+    const bench_buffers *on = self->buffers;
     return from_library(ferry_copy(on->dst, 0, on->src, shift, on->size, &self->options));
 }
 
 /* A first copy shows whether the pair has the route. */
-static ferry_status add_attempt(attempt *self, course *on, ferry_copy_options options, race *final)
+static ferry_status add_attempt(attempt *self, bench_buffers *on, ferry_copy_options options,
+                                timer *comparison)
 {
-    *self = (attempt){.course = on, .options = options, .report.size = sizeof self->report};
+    *self = (attempt){.buffers = on, .options = options, .report.size = sizeof self->report};
     self->options.size = sizeof self->options;
     self->options.report = &self->report;
-    contender entry = course_contender("gpuferry", run_library, self);
+    variant entry = flat_variant("gpuferry", run_library, self);
     TRY(run_library(&entry, 0));
-    return race_add(final, &entry);
+    return timer_add(comparison, &entry);
 }
 
-/* Contender i of the race is attempts[i]. */
-static ferry_status add_attempts(attempt *attempts, course *on, const contiguous_spec *spec,
-                                 race *final, uint32_t *broken_routes)
+/* Variant i of the timer is attempts[i]. */
+static ferry_status add_attempts(attempt *attempts, bench_buffers *on, const contiguous_spec *spec,
+                                 timer *comparison, uint32_t *broken_routes)
 {
-    TRY(add_attempt(attempts, on, spec->copy, final));
+    TRY(add_attempt(attempts, on, spec->copy, comparison));
     if (!spec->every_route)
         return FERRY_OK;
     for (int route = FERRY_ROUTE_LOCAL; route < MAX_ROUTES && ferry_route_name(route); route++) {
         ferry_copy_options forced = {.route = route, .chunk_size = spec->copy.chunk_size};
-        ferry_status status = add_attempt(&attempts[final->count], on, forced, final);
+        ferry_status status = add_attempt(&attempts[comparison->count], on, forced, comparison);
         if (status == FERRY_BROKEN_ROUTE)
             *broken_routes |= FERRY_ROUTE_BIT(route);
         else if (status != FERRY_UNSUPPORTED)
@@ -49,7 +50,7 @@ static ferry_status add_attempts(attempt *attempts, course *on, const contiguous
     return FERRY_OK;
 }
 
-static void collect_baselines(const race *final, result *row)
+static void collect_baselines(const timer *comparison, result *row)
 {
     static const struct {
         const char *name;
@@ -61,7 +62,7 @@ static void collect_baselines(const race *final, result *row)
     };
     const timing *best = NULL;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        const timing *found = race_best(final, kinds[i].name);
+        const timing *found = timer_best(comparison, kinds[i].name);
         if (!found)
             continue;
         row->baselines[row->baseline_count++] = *found;
@@ -69,42 +70,43 @@ static void collect_baselines(const race *final, result *row)
             best = found;
     }
     if (best)
-        result_add_winner(row, BASELINE_BEST, best);
+        result_add_fastest(row, BASELINE_BEST, best);
 }
 
-static ferry_status measure_against(baselines *rivals, const contiguous_spec *spec,
+static ferry_status measure_against(baselines *others, const contiguous_spec *spec,
                                     result_list *results)
 {
-    course *on = rivals->course;
+    bench_buffers *on = others->buffers;
     attempt attempts[MAX_ROUTES + 1];
-    race final = {0};
+    timer comparison = {0};
     result row = {.src = &on->from->info, .dst = &on->to->info, .bytes = on->size};
-    TRY(add_attempts(attempts, on, spec, &final, &row.broken_routes));
-    size_t routes = final.count;
+    TRY(add_attempts(attempts, on, spec, &comparison, &row.broken_routes));
+    size_t routes = comparison.count;
     if (spec->against_uncompressed) {
         ferry_copy_options plain = spec->copy;
         plain.compression = FERRY_COMPRESS_OFF;
-        TRY(add_attempt(&attempts[routes], on, plain, &final));
-        final.contenders[routes].timing.name = BASELINE_UNCOMPRESSED;
+        TRY(add_attempt(&attempts[routes], on, plain, &comparison));
+        comparison.variants[routes].timing.name = BASELINE_UNCOMPRESSED;
     }
-    TRY(spec->naive_only ? baselines_add_naive(rivals, &final)
-                         : baselines_add_all(rivals, spec->seconds * SWEEP_SHARE, &final));
-    TRY(result_run_final(&row, &final, on->from->context, spec->seconds));
-    collect_baselines(&final, &row);
+    TRY(spec->naive_only ? baselines_add_naive(others, &comparison)
+                         : baselines_add_all(others, spec->seconds * SWEEP_SHARE, &comparison));
+    TRY(result_run_comparison(&row, &comparison, on->from->context, spec->seconds));
+    collect_baselines(&comparison, &row);
     for (size_t i = 0; i < routes; i++) {
         row.requested = attempts[i].options.route;
         row.report = attempts[i].report;
-        row.ours = final.contenders[i].timing;
+        row.ours = comparison.variants[i].timing;
         TRY(result_list_add(results, &row));
         row.broken_routes = 0;
     }
     return FERRY_OK;
 }
 
-ferry_status contiguous_measure(course *on, const contiguous_spec *spec, result_list *results)
+ferry_status contiguous_measure(bench_buffers *on, const contiguous_spec *spec,
+                                result_list *results)
 {
-    baselines rivals = {.course = on};
-    ferry_status status = measure_against(&rivals, spec, results);
-    baselines_close(&rivals);
+    baselines others = {.buffers = on};
+    ferry_status status = measure_against(&others, spec, results);
+    baselines_close(&others);
     return status;
 }

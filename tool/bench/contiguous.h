@@ -2,7 +2,7 @@
 #ifndef FERRY_TOOL_BENCH_CONTIGUOUS_H
 #define FERRY_TOOL_BENCH_CONTIGUOUS_H
 
-#include "tool/bench/course.h"
+#include "tool/bench/bench_buffers.h"
 #include "tool/bench/result.h"
 
 /* A sweep's time, as a share of the timed rounds'. */
@@ -20,6 +20,7 @@ typedef struct contiguous_spec {
  * Appends a result for each route measured on an open course. Wrong bytes are a result and no
  * failure. FERRY_UNSUPPORTED if the pair lacks the route that `spec->copy` forces.
  */
-ferry_status contiguous_measure(course *on, const contiguous_spec *spec, result_list *results);
+ferry_status contiguous_measure(bench_buffers *on, const contiguous_spec *spec,
+                                result_list *results);
 
 #endif

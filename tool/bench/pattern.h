@@ -2,11 +2,11 @@
 #ifndef FERRY_TOOL_BENCH_PATTERN_H
 #define FERRY_TOOL_BENCH_PATTERN_H
 
-#include "tool/bench/station.h"
+#include "tool/bench/bench_device.h"
 
 typedef struct pattern_flow {
     /* Set by the caller. An end that is the host is pinned for the other. */
-    station *from, *to;
+    bench_device *from, *to;
     ferry_copy_options options;
 
     ferry_route route;

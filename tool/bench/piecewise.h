@@ -3,8 +3,8 @@
 #define FERRY_TOOL_BENCH_PIECEWISE_H
 
 #include "tool/bench/batch.h"
+#include "tool/bench/layout_buffers.h"
 #include "tool/bench/pinned.h"
-#include "tool/bench/shaped_course.h"
 
 #define BASELINE_2D "driver-2d"
 #define BASELINE_2D_PIPELINED "driver-2d-pipelined"
@@ -13,14 +13,14 @@
 
 /* Start it zeroed but for the track. */
 typedef struct piecewise {
-    shaped_course *track;
+    layout_buffers *buffers;
     void *src_native;
     pinned staging;
     batch batch;
 } piecewise;
 
-/* Adds the baselines that the pair and the shape have: none where an end is the host. */
-ferry_status piecewise_add_all(piecewise *self, double seconds, race *final);
+/* Adds the baselines that the pair and the layout have: none where an end is the host. */
+ferry_status piecewise_add_all(piecewise *self, double seconds, timer *comparison);
 void piecewise_close(piecewise *self);
 
 #endif

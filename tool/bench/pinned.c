@@ -10,14 +10,14 @@
 static ferry_status alloc_by_cuda(pinned *self, size_t size)
 {
     void *bytes;
-    TRY(cuda_lane_enter(self->owner));
+    TRY(cuda_raw_queue_enter(self->owner));
     TRY(CUDA_CALL(MemHostAlloc, &bytes, size,
                   CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
     self->bytes = bytes;
     return FERRY_OK;
 }
 
-static ferry_status alloc_by_opencl(pinned *self, lane *other, size_t size)
+static ferry_status alloc_by_opencl(pinned *self, raw_queue *other, size_t size)
 {
     cl_int result;
     self->mapped =
@@ -28,24 +28,24 @@ static ferry_status alloc_by_opencl(pinned *self, lane *other, size_t size)
     TRY(opencl_check(result, "clEnqueueMapBuffer"));
 
     /* Neither API recognises the other's pinning. If CUDA refuses, its copies are only slower. */
-    if (other->api == FERRY_API_CUDA && cuda_lane_enter(other) == FERRY_OK &&
+    if (other->api == FERRY_API_CUDA && cuda_raw_queue_enter(other) == FERRY_OK &&
         cu.MemHostRegister(self->bytes, size, CU_MEMHOSTREGISTER_PORTABLE) == CUDA_SUCCESS)
         self->registrar = other;
     return FERRY_OK;
 }
 
 /* OpenCL can pin only what it allocates, and a GPU gains more from that than a CPU does. */
-static int claim_to_allocate(const station *candidate)
+static int claim_to_allocate(const bench_device *candidate)
 {
     if (candidate->info.api == FERRY_API_OPENCL)
         return candidate->info.kind == FERRY_DEVICE_GPU ? 3 : 2;
     return candidate->info.api == FERRY_API_CUDA;
 }
 
-ferry_status pinned_alloc(pinned *self, station *a, station *b, size_t size)
+ferry_status pinned_alloc(pinned *self, bench_device *a, bench_device *b, size_t size)
 {
-    station *owner = claim_to_allocate(b) > claim_to_allocate(a) ? b : a;
-    station *other = owner == a ? b : a;
+    bench_device *owner = claim_to_allocate(b) > claim_to_allocate(a) ? b : a;
+    bench_device *other = owner == a ? b : a;
     *self = (pinned){.owner = &owner->check};
 
     numa_scope scope;
@@ -61,14 +61,14 @@ ferry_status pinned_alloc(pinned *self, station *a, station *b, size_t size)
 
 void pinned_free(pinned *self)
 {
-    if (self->registrar && cuda_lane_enter(self->registrar) == FERRY_OK)
+    if (self->registrar && cuda_raw_queue_enter(self->registrar) == FERRY_OK)
         cu.MemHostUnregister(self->bytes);
     if (self->mapped) {
         if (self->bytes)
             cl.EnqueueUnmapMemObject(self->owner->queue, self->mapped, self->bytes, 0, NULL, NULL);
         cl.Finish(self->owner->queue);
         cl.ReleaseMemObject(self->mapped);
-    } else if (self->bytes && cuda_lane_enter(self->owner) == FERRY_OK) {
+    } else if (self->bytes && cuda_raw_queue_enter(self->owner) == FERRY_OK) {
         cu.MemFreeHost(self->bytes);
     }
     *self = (pinned){0};

@@ -8,13 +8,14 @@
 
 enum { WARM_ROUNDS = 2, MIN_ROUNDS = 9, MAX_ROUNDS = 1000 };
 
-ferry_status result_run_final(result *row, race *final, ferry_context *context, double seconds)
+ferry_status result_run_comparison(result *row, timer *comparison, ferry_context *context,
+                                   double seconds)
 {
     ferry_usage before = {.size = sizeof before};
     ferry_usage after = {.size = sizeof after};
-    TRY(race_warm(final, WARM_ROUNDS));
+    TRY(timer_warm(comparison, WARM_ROUNDS));
     TRY(from_library(ferry_context_usage(context, &before)));
-    TRY(race_run(final, (race_limits){MIN_ROUNDS, MAX_ROUNDS, seconds}));
+    TRY(timer_run(comparison, (timer_limits){MIN_ROUNDS, MAX_ROUNDS, seconds}));
     TRY(from_library(ferry_context_usage(context, &after)));
     row->peak_pinned_bytes = after.peak_pinned_bytes;
     row->driver_allocations = after.driver_allocations - before.driver_allocations;
@@ -31,13 +32,13 @@ ferry_status result_list_add(result_list *list, const result *row)
     return FERRY_OK;
 }
 
-void result_add_winner(result *row, const char *name, const timing *winner)
+void result_add_fastest(result *row, const char *name, const timing *fastest)
 {
     timing *entry = &row->baselines[row->baseline_count++];
-    *entry = *winner;
+    *entry = *fastest;
     entry->name = name;
-    snprintf(entry->variant, sizeof entry->variant, "%s%s%s", winner->name,
-             winner->variant[0] ? " " : "", winner->variant);
+    snprintf(entry->label, sizeof entry->label, "%s%s%s", fastest->name,
+             fastest->label[0] ? " " : "", fastest->label);
 }
 
 const timing *result_baseline(const result *row, const char *name)

@@ -2,14 +2,14 @@
 #ifndef FERRY_TOOL_BENCH_RESULT_H
 #define FERRY_TOOL_BENCH_RESULT_H
 
-#include "tool/bench/race.h"
+#include "tool/bench/timer.h"
 
 enum { RESULT_BASELINES = 12 };
 
 typedef struct result {
     const ferry_device_info *src, *dst;
     size_t bytes;
-    const char *shape; /* of a region or list; NULL for a contiguous copy */
+    const char *layout; /* of a region or list; NULL for a contiguous copy */
     bool prepared;
     ferry_route requested;
     ferry_report report;
@@ -30,12 +30,13 @@ typedef struct result_list {
 } result_list;
 
 /* Warms up and times `final`, and fills in the library's use of memory. */
-ferry_status result_run_final(result *row, race *final, ferry_context *context, double seconds);
+ferry_status result_run_comparison(result *row, timer *comparison, ferry_context *context,
+                                   double seconds);
 
 ferry_status result_list_add(result_list *list, const result *row);
 
 /* Lists `winner` again as the baseline `name`, with a variant that says who won. */
-void result_add_winner(result *row, const char *name, const timing *winner);
+void result_add_fastest(result *row, const char *name, const timing *fastest);
 
 /* NULL if it was not measured or delivered wrong bytes. */
 const timing *result_baseline(const result *row, const char *name);

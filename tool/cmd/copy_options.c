@@ -26,9 +26,9 @@ static bool read_numbers(const char *text, const char *separators, size_t *numbe
     }
 }
 
-static ferry_status check_only_shape(const shape_spec *spec)
+static ferry_status check_only_layout(const layout_spec *spec)
 {
-    if (spec->kind != SHAPE_FLAT)
+    if (spec->kind != SPEC_FLAT)
         return fail(FERRY_INVALID, "give only one of --face, --region and --blocks");
     return FERRY_OK;
 }
@@ -36,20 +36,20 @@ static ferry_status check_only_shape(const shape_spec *spec)
 ferry_status option_face(const char *text, void *field)
 {
     size_t edge;
-    TRY(check_only_shape(field));
+    TRY(check_only_layout(field));
     if (!read_numbers(text, "", &edge) || edge > MAX_FACE)
         return fail(FERRY_INVALID, "\"%s\" is not a grid's edge from 1 to %d", text, MAX_FACE);
-    return shape_of_region(sizeof(float), edge, edge, edge * sizeof(float), field);
+    return layout_spec_of_region(sizeof(float), edge, edge, edge * sizeof(float), field);
 }
 
 ferry_status option_region(const char *text, void *field)
 {
     size_t n[MAX_NUMBERS];
-    TRY(check_only_shape(field));
+    TRY(check_only_layout(field));
     if (read_numbers(text, "x:", n))
-        return shape_of_region(n[0], n[1], 1, n[2], field);
+        return layout_spec_of_region(n[0], n[1], 1, n[2], field);
     if (read_numbers(text, "xx:", n))
-        return shape_of_region(n[0], n[1], n[2], n[3], field);
+        return layout_spec_of_region(n[0], n[1], n[2], n[3], field);
     return fail(FERRY_INVALID, "\"%s\" is not ROWBYTESxROWS[xSLICES]:PITCH, such as 64x1000:4K",
                 text);
 }
@@ -57,10 +57,10 @@ ferry_status option_region(const char *text, void *field)
 ferry_status option_blocks(const char *text, void *field)
 {
     size_t n[MAX_NUMBERS];
-    TRY(check_only_shape(field));
+    TRY(check_only_layout(field));
     if (!read_numbers(text, "x", n))
         return fail(FERRY_INVALID, "\"%s\" is not COUNTxSIZE, such as 4096x16K", text);
-    return shape_of_blocks(n[0], n[1], field);
+    return layout_spec_of_blocks(n[0], n[1], field);
 }
 
 ferry_status option_dtype(const char *text, void *field)

@@ -2,7 +2,7 @@
 #ifndef FERRY_TOOL_CMD_COPY_OPTIONS_H
 #define FERRY_TOOL_CMD_COPY_OPTIONS_H
 
-#include "tool/bench/shape.h"
+#include "tool/bench/bench_layout.h"
 #include "tool/cmd/command.h"
 
 typedef struct compression_choice {
@@ -10,9 +10,9 @@ typedef struct compression_choice {
     ferry_compression mode;
 } compression_choice;
 
-option_reader option_face;     /* shape_spec, from "512" */
-option_reader option_region;   /* shape_spec, from "64x100x3:4K" */
-option_reader option_blocks;   /* shape_spec, from "4096x16K" */
+option_reader option_face;     /* layout_spec, from "512" */
+option_reader option_region;   /* layout_spec, from "64x100x3:4K" */
+option_reader option_blocks;   /* layout_spec, from "4096x16K" */
 option_reader option_dtype;    /* ferry_type */
 option_reader option_compress; /* compression_choice */
 

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "tool/bench/library.h"
 
-#define SPECIMEN_SIZE (4 * KIB)
+#define PROBE_BUFFERS_SIZE (4 * KIB)
 
 enum { RANK_PEERS, RANK_OTHERS, RANK_COUNT };
 
@@ -109,26 +109,28 @@ static ferry_status allocate_side(const known_device *side, const known_device *
         options.memory = memory;
     if (memory == FERRY_MEMORY_PINNED && side->info.api == FERRY_API_HOST && side != other)
         options.pinned_for = other->handle;
-    return from_library(ferry_buffer_alloc(side->handle, SPECIMEN_SIZE, &options, buffer));
+    return from_library(ferry_buffer_alloc(side->handle, PROBE_BUFFERS_SIZE, &options, buffer));
 }
 
-ferry_status specimen_prove(specimen *self, device_pair pair, ferry_memory memory, uint32_t flags)
+ferry_status probe_buffers_prove(probe_buffers *self, device_pair pair, ferry_memory memory,
+                                 uint32_t flags)
 {
-    *self = (specimen){0};
+    *self = (probe_buffers){0};
     TRY(allocate_side(pair.src, pair.dst, memory, &self->src));
     TRY(allocate_side(pair.dst, pair.src, memory, &self->dst));
     return from_library(ferry_prove(self->dst, self->src, flags));
 }
 
-ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_options options,
-                              ferry_route route, ferry_explanation *explanation)
+ferry_status probe_buffers_explain(const probe_buffers *self, size_t size,
+                                   ferry_copy_options options, ferry_route route,
+                                   ferry_explanation *explanation)
 {
     options.size = sizeof options;
     *explanation = (ferry_explanation){.size = sizeof *explanation};
     return from_library(ferry_explain(self->dst, self->src, size, &options, route, explanation));
 }
 
-void specimen_release(specimen *self)
+void probe_buffers_release(probe_buffers *self)
 {
     ferry_buffer_release(self->dst);
     ferry_buffer_release(self->src);

@@ -40,18 +40,20 @@ static inline bool pair_may_compress(device_pair pair)
 }
 
 /* Small buffers that stand for a pair's memory in ferry_explain(). */
-typedef struct specimen {
+typedef struct probe_buffers {
     ferry_buffer *src, *dst;
-} specimen;
+} probe_buffers;
 
 /*
  * Allocates `memory` on each side that has that kind, and the default on the other, then waits for
- * ferry_prove() with `flags`. Release the specimen even after a failure.
+ * ferry_prove() with `flags`. Release the probe buffers even after a failure.
  */
-ferry_status specimen_prove(specimen *self, device_pair pair, ferry_memory memory, uint32_t flags);
-ferry_status specimen_explain(const specimen *self, size_t size, ferry_copy_options options,
-                              ferry_route route, ferry_explanation *explanation);
-void specimen_release(specimen *self);
+ferry_status probe_buffers_prove(probe_buffers *self, device_pair pair, ferry_memory memory,
+                                 uint32_t flags);
+ferry_status probe_buffers_explain(const probe_buffers *self, size_t size,
+                                   ferry_copy_options options, ferry_route route,
+                                   ferry_explanation *explanation);
+void probe_buffers_release(probe_buffers *self);
 
 /* With these options, the explanation of `staged` is that of the codec. */
 #define FORCED_CODEC \

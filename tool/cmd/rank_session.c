@@ -17,24 +17,24 @@ ferry_status option_transport(const char *text, void *field)
     return fail(FERRY_INVALID, "\"%s\" is none of auto, ipc, shm and net", text);
 }
 
-ferry_status with_team(invocation *call, const team_spec *spec,
-                       ferry_status (*body)(team *, invocation *))
+ferry_status with_rank_group(invocation *call, const rank_group_spec *spec,
+                             ferry_status (*body)(rank_group *, invocation *))
 {
-    team ranks;
-    ferry_status status = team_open(&ranks, spec);
+    rank_group ranks;
+    ferry_status status = rank_group_open(&ranks, spec);
     if (status == FERRY_OK)
         status = body(&ranks, call);
     fflush(stdout);
-    status = team_close(&ranks, status);
+    status = rank_group_close(&ranks, status);
     if (ranks.rank == 0 || (status != FERRY_OK && !ranks.failed))
         return status;
     call->exit_code = 0;
     return FERRY_OK;
 }
 
-const char *team_caveat(const team *ranks)
+const char *rank_group_caveat(const rank_group *ranks)
 {
-    if (team_shares_cards(ranks))
+    if (rank_group_shares_cards(ranks))
         return "Ranks share a card, so these figures are no multi-GPU measurement.";
     for (int rank = 0; rank < ranks->size; rank++) {
         ferry_device_info info = member_info(&ranks->members[rank]);
@@ -44,7 +44,7 @@ const char *team_caveat(const team *ranks)
     return NULL;
 }
 
-void team_print(const team *ranks)
+void rank_group_print(const rank_group *ranks)
 {
     for (int rank = 0; rank < ranks->size; rank++) {
         const member *each = &ranks->members[rank];
@@ -55,12 +55,12 @@ void team_print(const team *ranks)
             printf(" [%s]", device_caveat(&info));
         putchar('\n');
     }
-    if (team_caveat(ranks))
-        puts(team_caveat(ranks));
+    if (rank_group_caveat(ranks))
+        puts(rank_group_caveat(ranks));
     fflush(stdout);
 }
 
-json_t *team_json(const team *ranks)
+json_t *rank_group_json(const rank_group *ranks)
 {
     json_t *list = json_array();
     for (int rank = 0; rank < ranks->size; rank++) {

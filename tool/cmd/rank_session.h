@@ -2,7 +2,7 @@
 #ifndef FERRY_TOOL_CMD_RANK_SESSION_H
 #define FERRY_TOOL_CMD_RANK_SESSION_H
 
-#include "tool/bench/ranks/team.h"
+#include "tool/bench/ranks/rank_group.h"
 #include "tool/cmd/command.h"
 #include "tool/report/json.h"
 
@@ -19,13 +19,13 @@ option_reader option_transport; /* ferry_transport */
  * Runs `body` on every rank. Rank 0 alone reports a failure and exits with its code, since a
  * launcher that sees another rank fail may end rank 0 before it has spoken.
  */
-ferry_status with_team(invocation *call, const team_spec *spec,
-                       ferry_status (*body)(team *, invocation *));
+ferry_status with_rank_group(invocation *call, const rank_group_spec *spec,
+                             ferry_status (*body)(rank_group *, invocation *));
 
 /* Why the rates between these ranks are no multi-GPU measurement; NULL if they are one. */
-const char *team_caveat(const team *ranks);
+const char *rank_group_caveat(const rank_group *ranks);
 
-void team_print(const team *ranks);
-json_t *team_json(const team *ranks);
+void rank_group_print(const rank_group *ranks);
+json_t *rank_group_json(const rank_group *ranks);
 
 #endif

@@ -90,7 +90,7 @@ bool is_same_file(const char *a, const char *b)
            have_one_inode(dirname(first), dirname(second), S_IFDIR);
 }
 
-ferry_status output_check_spares(const char *output, const char *input)
+ferry_status output_check_distinct(const char *output, const char *input)
 {
     if (output && input && have_one_inode(output, input, S_IFREG))
         return fail(FERRY_INVALID, "%s is an input, and would be overwritten", output);

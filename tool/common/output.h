@@ -19,6 +19,6 @@ ferry_status output_write(const char *path, output_writer *writer, const void *c
 bool is_same_file(const char *a, const char *b);
 
 /* Refuses an `output` that is the same regular file as `input`. Either may be NULL. */
-ferry_status output_check_spares(const char *output, const char *input);
+ferry_status output_check_distinct(const char *output, const char *input);
 
 #endif

@@ -194,12 +194,12 @@ static void say_choice(pair_plan *out, const machine_pair *pair)
 {
     const char *no_peer = obstacle_to(pair, FERRY_ROUTE_PEER);
     bool is_peer = out->route == FERRY_ROUTE_PEER;
-    ferry_route rival = is_peer ? FERRY_ROUTE_STAGED : FERRY_ROUTE_PEER;
+    ferry_route alternative = is_peer ? FERRY_ROUTE_STAGED : FERRY_ROUTE_PEER;
     if (no_peer)
         say(out, " Copies go through the host, since %s.", no_peer);
-    else if (out->cost.measured && pair->measured[rival].gbps > 0)
+    else if (out->cost.measured && pair->measured[alternative].gbps > 0)
         say(out, " The %s route measured faster than %s.", route_name(out->route),
-            route_name(rival));
+            route_name(alternative));
     else if (out->cost.measured)
         say(out, " The %s route is the most direct one measured.", route_name(out->route));
     else

@@ -88,23 +88,25 @@ static double *bytes_between(model *load, int src, int dst)
 }
 
 /* Whether the flows are the ones that run while `pattern` is measured, each once. */
-static bool is_pattern(model *load, const flow *flows, size_t count, load_pattern pattern)
+static bool is_pattern(model *load, const flow *flows, size_t count, traffic_pattern pattern)
 {
     size_t n = load->m->gpu_count;
-    const size_t counts[] = {[LOAD_BIDIR] = 2, [LOAD_RING] = n, [LOAD_ALL_TO_ALL] = n * (n - 1)};
+    const size_t counts[] = {
+        [TRAFFIC_BIDIR] = 2, [TRAFFIC_RING] = n, [TRAFFIC_ALL_TO_ALL] = n * (n - 1)};
     for (const flow *f = flows; f < flows + count; f++) {
         if (touches_host(f) || *bytes_between(load, f->src, f->dst) != (double)f->bytes)
             return false;
-        if (pattern == LOAD_BIDIR && *bytes_between(load, f->dst, f->src) == 0)
+        if (pattern == TRAFFIC_BIDIR && *bytes_between(load, f->dst, f->src) == 0)
             return false;
-        if (pattern == LOAD_RING && (size_t)f->dst != ((size_t)f->src + 1) % n)
+        if (pattern == TRAFFIC_RING && (size_t)f->dst != ((size_t)f->src + 1) % n)
             return false;
     }
     return count == counts[pattern];
 }
 
 /* 0 unless every flow was measured under this very load. */
-static double seconds_as_pattern(model *load, const flow *flows, size_t count, load_pattern pattern)
+static double seconds_as_pattern(model *load, const flow *flows, size_t count,
+                                 traffic_pattern pattern)
 {
     if (!is_pattern(load, flows, count, pattern))
         return 0;
@@ -142,7 +144,7 @@ static double seconds_as_host_pattern(const machine *m, const flow *flows, size_
 static double seconds_as_measured(model *load, const flow *flows, size_t count)
 {
     double seconds = seconds_as_host_pattern(load->m, flows, count);
-    for (load_pattern pattern = 0; pattern < LOAD_PATTERN_COUNT && seconds == 0; pattern++)
+    for (traffic_pattern pattern = 0; pattern < TRAFFIC_PATTERN_COUNT && seconds == 0; pattern++)
         seconds = seconds_as_pattern(load, flows, count, pattern);
     return seconds;
 }
@@ -250,7 +252,7 @@ static void weigh_links(const model *load, double latency_us, forecast *result)
 static ferry_status predict_by_model(model *load, const flow *flows, size_t count, forecast *result)
 {
     lay_links(load);
-    double least_latency = INFINITY;
+    double min_latency = INFINITY;
     for (const flow *f = flows; f < flows + count; f++) {
         ferry_route route = route_of_flow(load->m, f);
         route_cost cost = cost_alone(load->m, f, route);
@@ -258,7 +260,7 @@ static ferry_status predict_by_model(model *load, const flow *flows, size_t coun
             return fail(FERRY_UNSUPPORTED, "nothing gives a rate for the transfer from %d to %d",
                         f->src, f->dst);
         lay_flow(load, f, route, cost.gbps);
-        least_latency = fmin(least_latency, cost.latency_us);
+        min_latency = fmin(min_latency, cost.latency_us);
         result->measured = count == 1 && cost.measured;
 
         size_t bytes = f->bytes;
@@ -266,13 +268,13 @@ static ferry_status predict_by_model(model *load, const flow *flows, size_t coun
             const route_rate *rate =
                 &machine_pair_at(load->m, (size_t)f->src, (size_t)f->dst)->measured[route];
             bytes = (size_t)fmin(*bytes_between(load, f->src, f->dst), 0x1p62);
-            if (*bytes_between(load, f->dst, f->src) > 0 && rate->loaded_gbps[LOAD_BIDIR] > 0)
-                cost.gbps = rate->loaded_gbps[LOAD_BIDIR];
+            if (*bytes_between(load, f->dst, f->src) > 0 && rate->loaded_gbps[TRAFFIC_BIDIR] > 0)
+                cost.gbps = rate->loaded_gbps[TRAFFIC_BIDIR];
         }
         if (lengthens(result, route_cost_seconds(cost, bytes)))
             snprintf(result->bottleneck, sizeof result->bottleneck, "a transfer's own path");
     }
-    weigh_links(load, least_latency, result);
+    weigh_links(load, min_latency, result);
     return FERRY_OK;
 }
 

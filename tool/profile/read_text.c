@@ -9,12 +9,12 @@
 #include "tool/profile/table.h"
 #include "tool/profile/vocabulary.h"
 
-enum { MAX_SPEAKERS = 64 };
+enum { MAX_PROCESS_STATES = 64 };
 
 typedef enum section { SECTION_UNKNOWN, SECTION_GPU, SECTION_CALLS, SECTION_OTHER } section;
 
 /* The lines of one task, which Slurm and mpirun label and interleave with the others'. */
-typedef struct speaker {
+typedef struct process_state {
     table table;
     section section;
     section announced; /* by a title, for the next header */
@@ -25,13 +25,13 @@ typedef struct speaker {
     /* The largest row's stated share tells whether rows are missing. */
     double seconds, top_seconds, top_percent;
     bool has_fractions;
-} speaker;
+} process_state;
 
 typedef struct text_file {
     const char *name;
     profile *into;
     text_line line;
-    speaker speakers[MAX_SPEAKERS];
+    process_state process_states[MAX_PROCESS_STATES];
     int64_t processes;
     /* Several kinds of table can describe the same work, so they are kept apart until the end. */
     tally sums[TABLE_KINDS][ACTIVITY_COUNT];
@@ -55,14 +55,14 @@ static bool cell_has(slice cell, const char *text)
     return cell.length && memmem(cell.text, cell.length, text, strlen(text));
 }
 
-static bool is_about_gpu(const speaker *s)
+static bool is_about_gpu(const process_state *s)
 {
     if (s->table.kind == TABLE_NVPROF)
         return !s->in_ranges && s->section <= SECTION_GPU;
     return s->table.kind >= TABLE_KERNELS && s->table.kind <= TABLE_TRACE;
 }
 
-static void close_table(text_file *f, speaker *s)
+static void close_table(text_file *f, process_state *s)
 {
     double slack = s->has_fractions ? 0.15 : 1.05; /* some versions print whole percentages */
     if (s->top_percent > 0 && 100 * s->top_seconds > (s->top_percent + slack) * s->seconds)
@@ -73,7 +73,7 @@ static void close_table(text_file *f, speaker *s)
     s->has_fractions = false;
 }
 
-static void count_share(speaker *s, double seconds, double percent)
+static void count_share(process_state *s, double seconds, double percent)
 {
     s->seconds += seconds;
     s->has_fractions |= percent != floor(percent);
@@ -83,7 +83,7 @@ static void count_share(speaker *s, double seconds, double percent)
     }
 }
 
-static section section_of(speaker *s, const table_row *row)
+static section section_of(process_state *s, const table_row *row)
 {
     slice type = row->cells[COLUMN_TYPE];
     if (s->table.kind == TABLE_CALLS || cell_has(type, "CUDA_API"))
@@ -104,7 +104,7 @@ static section section_of(speaker *s, const table_row *row)
     return s->section;
 }
 
-static void add_summary_row(text_file *f, speaker *s, const table_row *row)
+static void add_summary_row(text_file *f, process_state *s, const table_row *row)
 {
     const table *t = &s->table;
     tally sum = {whole(table_value(t, row, COLUMN_COUNT)), table_value(t, row, COLUMN_TIME),
@@ -178,7 +178,7 @@ static void add_untimed(text_file *f, const copy_event *event, const char *name)
         f->name);
 }
 
-static void add_trace_row(text_file *f, const speaker *s, table_row *row)
+static void add_trace_row(text_file *f, const process_state *s, table_row *row)
 {
     const table *t = &s->table;
     if (t->kind == TABLE_CALL_TRACE ||
@@ -227,7 +227,7 @@ static bool name_is_cut(const table_row *row, bool line_ended)
     return open > 0;
 }
 
-static ferry_status add_row(text_file *f, speaker *s, table_row *row)
+static ferry_status add_row(text_file *f, process_state *s, table_row *row)
 {
     const table *t = &s->table;
     bool timed = t->kind == TABLE_TRACE || t->kind == TABLE_CALL_TRACE;
@@ -243,7 +243,7 @@ static ferry_status add_row(text_file *f, speaker *s, table_row *row)
     return FERRY_OK;
 }
 
-static void read_title(text_file *f, speaker *s, const char *text)
+static void read_title(text_file *f, process_state *s, const char *text)
 {
     if (strstr(text, "Profiling result") || strstr(text, "Profiling application")) {
         s->in_ranges = false;
@@ -267,7 +267,7 @@ static void read_title(text_file *f, speaker *s, const char *text)
 }
 
 /* Takes a label such as "19: " or "[1,19]<stdout>:", and mail's quoting. */
-static speaker *take_speaker(text_file *f, const char **text)
+static process_state *take_process_state(text_file *f, const char **text)
 {
     const char *at = *text + strspn(*text, " >");
     size_t digits = strspn(at, "0123456789");
@@ -282,12 +282,12 @@ static speaker *take_speaker(text_file *f, const char **text)
         at = tag + 10;
     }
     *text = at;
-    speaker *s = &f->speakers[task % MAX_SPEAKERS];
+    process_state *s = &f->process_states[task % MAX_PROCESS_STATES];
     s->process = s->process ? s->process : ++f->processes;
     return s;
 }
 
-static void read_other_line(text_file *f, speaker *s, const char *text)
+static void read_other_line(text_file *f, process_state *s, const char *text)
 {
     if (table_read_header(text, &s->table)) {
         close_table(f, s);
@@ -308,7 +308,7 @@ static void read_other_line(text_file *f, speaker *s, const char *text)
 static ferry_status read_line(text_file *f)
 {
     const char *text = f->line.text;
-    speaker *s = take_speaker(f, &text);
+    process_state *s = take_process_state(f, &text);
     if (!text[strspn(text, " \t-+|:,;`\"")])
         return FERRY_OK; /* blank, or a rule */
     f->last_cut_line = 0;
@@ -387,8 +387,8 @@ static ferry_status conclude(text_file *f)
                                        f->rows[TABLE_COPY_TIMES] || f->rows[TABLE_COPY_SIZES];
     if (f->cut_rows)
         profile_mark_partial(f->into, "%s: %zu broken rows are left out.", f->name, f->cut_rows);
-    for (size_t i = 0; i < MAX_SPEAKERS; i++)
-        close_table(f, &f->speakers[i]);
+    for (size_t i = 0; i < MAX_PROCESS_STATES; i++)
+        close_table(f, &f->process_states[i]);
     if (f->rows[TABLE_TRACE])
         return FERRY_OK;
     for (activity kind = 0; kind < ACTIVITY_COUNT; kind++)

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_LANES = 1024, RECENT_DOWNLOADS = 256, FIRST_CAPACITY = 256 };
+enum { MAX_TRACKS = 1024, RECENT_DOWNLOADS = 256, FIRST_CAPACITY = 256 };
 
 /* Without addresses, an upload must follow a download this closely to pass for its second leg. */
 #define ROUND_TRIP_GAP 1e-3
@@ -14,31 +14,31 @@ typedef struct waiting {
     int64_t start, end;
     uint64_t bytes;
     uint64_t host_address;
-    uint16_t lane;
+    uint16_t track;
     uint8_t kind;
     uint8_t host_memory;
     bool own;
 } waiting;
 
 /* One GPU, as one process sees it. */
-typedef struct lane {
+typedef struct gpu_track {
     int64_t process;
     int device;
     int64_t now;
     int64_t until[ACTIVITY_COUNT]; /* the end of what has begun by `now` */
-} lane;
+} gpu_track;
 
 struct sweep {
     waiting *window;
     size_t count, capacity;
-    lane lanes[MAX_LANES];
-    size_t lane_count;
+    gpu_track tracks[MAX_TRACKS];
+    size_t track_count;
     waiting downloads[RECENT_DOWNLOADS]; /* a ring; a matched one has no bytes */
     size_t download_count;
     waiting last_rated[ACTIVITY_D2H + 1];
 };
 
-static void advance(lane *gpu, int64_t to, timeline_sums *sums)
+static void advance(gpu_track *gpu, int64_t to, timeline_sums *sums)
 {
     double active[ACTIVITY_COUNT];
     double busy = 0;
@@ -73,7 +73,7 @@ static void add_late(activity kind, double seconds, timeline_sums *sums)
 
 static bool is_second_leg(const sweep *s, const waiting *down, const waiting *up)
 {
-    if (down->bytes == 0 || s->lanes[down->lane].process != s->lanes[up->lane].process)
+    if (down->bytes == 0 || s->tracks[down->track].process != s->tracks[up->track].process)
         return false;
     if (down->host_address && up->host_address)
         return up->bytes <= down->bytes &&
@@ -82,7 +82,7 @@ static bool is_second_leg(const sweep *s, const waiting *down, const waiting *up
     if (down->bytes != up->bytes || gap > ROUND_TRIP_GAP + seconds_between(down->start, down->end))
         return false;
     /* On one GPU, a tuned loop's result and its next input often have the same size. */
-    return down->lane != up->lane ||
+    return down->track != up->track ||
            (down->host_memory == USES_PAGEABLE && up->host_memory == USES_PAGEABLE);
 }
 
@@ -95,7 +95,7 @@ static void match_upload(sweep *s, const waiting *up, timeline_sums *sums)
         double seconds =
             seconds_between(down->start, down->end) + seconds_between(up->start, up->end);
         tally_add(&sums->round_trips, (tally){1, seconds, (double)up->bytes});
-        sums->round_trips_between_gpus += down->lane != up->lane ? seconds : 0;
+        sums->round_trips_between_gpus += down->track != up->track ? seconds : 0;
         sums->round_trips_by_size |= !down->host_address || !up->host_address;
         down->bytes = 0;
         return;
@@ -108,7 +108,7 @@ static void rate_host_copy(sweep *s, const waiting *copy, timeline_sums *sums)
     if (copy->bytes < RATED_COPY || copy->host_memory != USES_PINNED || seconds <= 0)
         return;
     waiting *last = &s->last_rated[copy->kind];
-    bool other_gpu = s->lanes[last->lane].device != s->lanes[copy->lane].device;
+    bool other_gpu = s->tracks[last->track].device != s->tracks[copy->track].device;
     if (last->bytes && other_gpu && last->end > copy->start)
         tally_add(&sums->contended, (tally){1, seconds, (double)copy->bytes});
     sums->best_host_rate = fmax(sums->best_host_rate, (double)copy->bytes / seconds);
@@ -117,7 +117,7 @@ static void rate_host_copy(sweep *s, const waiting *copy, timeline_sums *sums)
 
 static void settle(sweep *s, const waiting *event, timeline_sums *sums)
 {
-    lane *gpu = &s->lanes[event->lane];
+    gpu_track *gpu = &s->tracks[event->track];
     if (event->start < gpu->now) {
         add_late(event->kind, seconds_between(event->start, event->end), sums);
         return;
@@ -142,7 +142,7 @@ static int by_start(const void *left, const void *right)
     const waiting *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
-    return a->kind != b->kind ? b->kind - a->kind : a->lane - b->lane;
+    return a->kind != b->kind ? b->kind - a->kind : a->track - b->track;
 }
 
 static void settle_earliest(sweep *s, size_t count, timeline_sums *sums)
@@ -157,25 +157,25 @@ static void settle_earliest(sweep *s, size_t count, timeline_sums *sums)
         s->window[i] = s->window[count + i];
 }
 
-/* MAX_LANES if there is no room for another. */
-static size_t find_lane(sweep *s, const gpu_span *span, timeline_sums *sums)
+/* MAX_TRACKS if there is no room for another. */
+static size_t find_track(sweep *s, const gpu_span *span, timeline_sums *sums)
 {
     bool new_process = true;
-    for (size_t i = s->lane_count; i-- > 0;) {
-        if (s->lanes[i].process != span->process)
+    for (size_t i = s->track_count; i-- > 0;) {
+        if (s->tracks[i].process != span->process)
             continue;
-        if (s->lanes[i].device == span->device)
+        if (s->tracks[i].device == span->device)
             return i;
         new_process = false;
     }
-    if (s->lane_count == MAX_LANES)
-        return MAX_LANES;
+    if (s->track_count == MAX_TRACKS)
+        return MAX_TRACKS;
     sums->processes += new_process;
-    lane *gpu = &s->lanes[s->lane_count];
-    *gpu = (lane){.process = span->process, .device = span->device, .now = INT64_MIN};
+    gpu_track *gpu = &s->tracks[s->track_count];
+    *gpu = (gpu_track){.process = span->process, .device = span->device, .now = INT64_MIN};
     for (size_t kind = 0; kind < ACTIVITY_COUNT; kind++)
         gpu->until[kind] = INT64_MIN;
-    return s->lane_count++;
+    return s->track_count++;
 }
 
 static bool make_room(sweep *s, timeline_sums *sums)
@@ -199,8 +199,8 @@ bool sweep_add(sweep **s, const copy_event *event, timeline_sums *sums)
         *s = calloc(1, sizeof **s);
     if (!*s || !make_room(*s, sums))
         return false;
-    size_t index = find_lane(*s, &event->span, sums);
-    if (index == MAX_LANES) {
+    size_t index = find_track(*s, &event->span, sums);
+    if (index == MAX_TRACKS) {
         add_late(event->kind, seconds_between(event->span.start, event->span.end), sums);
         return true;
     }
@@ -209,7 +209,7 @@ bool sweep_add(sweep **s, const copy_event *event, timeline_sums *sums)
                                             .end = event->span.end,
                                             .bytes = event->bytes,
                                             .host_address = host->address,
-                                            .lane = (uint16_t)index,
+                                            .track = (uint16_t)index,
                                             .kind = (uint8_t)event->kind,
                                             .host_memory = (uint8_t)host->memory,
                                             .own = event->own};
@@ -221,8 +221,8 @@ void sweep_finish(sweep *s, timeline_sums *sums)
     if (!s)
         return;
     settle_earliest(s, s->count, sums);
-    for (size_t i = 0; i < s->lane_count; i++)
-        advance(&s->lanes[i], INT64_MAX, sums);
+    for (size_t i = 0; i < s->track_count; i++)
+        advance(&s->tracks[i], INT64_MAX, sums);
 }
 
 void sweep_free(sweep *s)

@@ -59,10 +59,10 @@ typedef struct process_state {
 } process_state;
 
 /* One direction of a link. */
-typedef struct lane {
+typedef struct link_direction {
     const logged_process *user; /* the last; NULL at first */
     instant free_at;
-} lane;
+} link_direction;
 
 typedef struct replay {
     const event_log *log;
@@ -72,7 +72,8 @@ typedef struct replay {
     void *streams;
     size_t stream_count;
     bool out_of_memory;
-    lane outbound[LINK_USE_COUNT][RECORD_MAX_GPUS], inbound[LINK_USE_COUNT][RECORD_MAX_GPUS];
+    link_direction outbound[LINK_USE_COUNT][RECORD_MAX_GPUS],
+        inbound[LINK_USE_COUNT][RECORD_MAX_GPUS];
 } replay;
 
 static instant later(instant a, instant b)
@@ -243,13 +244,14 @@ static instant host_at_launch(const replay *r, process_state *process, const tra
 
 /* ---- Work ---- */
 
-static size_t lanes_of(replay *r, const trace_record *copy, link_use link, lane *lanes[2])
+static size_t directions_of(replay *r, const trace_record *copy, link_use link,
+                            link_direction *directions[2])
 {
     size_t count = 0;
     if (link != ON_NO_LINK && copy->src != RECORD_HOST)
-        lanes[count++] = &r->outbound[link][copy->src];
+        directions[count++] = &r->outbound[link][copy->src];
     if (link != ON_NO_LINK && copy->dst != RECORD_HOST)
-        lanes[count++] = &r->inbound[link][copy->dst];
+        directions[count++] = &r->inbound[link][copy->dst];
     return count;
 }
 
@@ -272,20 +274,20 @@ static void replay_work(replay *r, process_state *process, stream_state *stream,
 
     settle_waits(r, work, stream, work->order, 0);
     instant ready = newest(&stream->work, LONG_AGO);
-    lane *lanes[2];
-    size_t lane_count = repriced ? lanes_of(r, work, price.link, lanes) : 0;
-    for (size_t i = 0; i < lane_count; i++)
-        if (lanes[i]->user && lanes[i]->user->input == owner->input)
-            ready = later(ready, (instant){fmin(lanes[i]->free_at.traced, start),
-                                           lanes[i]->free_at.replayed});
+    link_direction *directions[2];
+    size_t direction_count = repriced ? directions_of(r, work, price.link, directions) : 0;
+    for (size_t i = 0; i < direction_count; i++)
+        if (directions[i]->user && directions[i]->user->input == owner->input)
+            ready = later(ready, (instant){fmin(directions[i]->free_at.traced, start),
+                                           directions[i]->free_at.replayed});
     bool is_kernel = work->type == RECORD_KERNEL;
     bool same_engine = is_kernel && stream->ended_with_kernel;
     double begins = replayed_start(start, ready, host_at_launch(r, process, work, start),
                                    same_engine ? KERNEL_GAP : ENGINE_GAP);
     instant end = {start + duration, begins + (repriced ? price.seconds * NS_PER_S : duration)};
 
-    for (size_t i = 0; i < lane_count; i++)
-        *lanes[i] = (lane){owner, end};
+    for (size_t i = 0; i < direction_count; i++)
+        *directions[i] = (link_direction){owner, end};
     remember(&stream->work, work->order, end);
     stream->ended_with_kernel = is_kernel;
     process->gpu_ends[work->gpu] = later(process->gpu_ends[work->gpu], end);

@@ -152,7 +152,7 @@ static void write_pairs(FILE *out, const machine *m)
     size_t count = topo_classify_pairs(m, classes);
     double top_gbps = 0;
     for (size_t i = 0; i < count; i++)
-        top_gbps = fmax(top_gbps, classes[i].most_gbps);
+        top_gbps = fmax(top_gbps, classes[i].max_gbps);
     write_heat_map(out, m, top_gbps);
     fputs("<h2>Routes</h2>\n<table class=\"list\"><tr><th>Pairs<th>Route<th>Rate<th>Why</tr>\n",
           out);

@@ -13,7 +13,7 @@ static const char *const colours[] = {"#0b6bb5", "#d55e00", "#009e73", "#a6509a"
                                       "#56b4e9", "#555f6e", "#c62828", "#7a5230", "#6a5acd"};
 
 typedef struct axes {
-    double least_power, most_power;
+    double min_power, max_power;
     double top_gbps, step_gbps;
 } axes;
 
@@ -24,18 +24,18 @@ static bool is_drawable(const html_point *point)
 
 static axes fit_axes(const html_series *series, size_t count)
 {
-    axes fit = {.least_power = 64, .top_gbps = 1e-6};
+    axes fit = {.min_power = 64, .top_gbps = 1e-6};
     for (const html_series *line = series; line < series + count; line++) {
         for (const html_point *p = line->points; p < line->points + line->point_count; p++) {
             if (!is_drawable(p))
                 continue;
-            fit.least_power = fmin(fit.least_power, floor(log2((double)p->bytes)));
-            fit.most_power = fmax(fit.most_power, ceil(log2((double)p->bytes)));
+            fit.min_power = fmin(fit.min_power, floor(log2((double)p->bytes)));
+            fit.max_power = fmax(fit.max_power, ceil(log2((double)p->bytes)));
             fit.top_gbps = fmax(fit.top_gbps, p->gbps);
         }
     }
-    fit.least_power = fmax(0, fmin(fit.least_power, fit.most_power - 2));
-    fit.most_power = fmax(fit.most_power, fit.least_power + 2);
+    fit.min_power = fmax(0, fmin(fit.min_power, fit.max_power - 2));
+    fit.max_power = fmax(fit.max_power, fit.min_power + 2);
     static const double steps[] = {1, 2, 5, 10};
     double unit = pow(10, floor(log10(fit.top_gbps / 5)));
     for (size_t i = 0; i < COUNT_OF(steps) && 5 * fit.step_gbps < fit.top_gbps; i++)
@@ -46,8 +46,8 @@ static axes fit_axes(const html_series *series, size_t count)
 
 static double x_of(const axes *fit, double power)
 {
-    return LEFT + (WIDTH - LEFT - RIGHT) * (power - fit->least_power) /
-                      (fit->most_power - fit->least_power);
+    return LEFT +
+           (WIDTH - LEFT - RIGHT) * (power - fit->min_power) / (fit->max_power - fit->min_power);
 }
 
 static double y_of(const axes *fit, double gbps)
@@ -67,8 +67,8 @@ static void draw_axes(FILE *out, const axes *fit)
                 "<text class=\"minor\" x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%g</text>",
                 LEFT, y, WIDTH - RIGHT, LEFT - 6, y + 3, gbps);
     }
-    int stride = (int)ceil((fit->most_power - fit->least_power) / 6);
-    for (int power = (int)fit->least_power; power <= (int)fit->most_power && power < 63;
+    int stride = (int)ceil((fit->max_power - fit->min_power) / 6);
+    for (int power = (int)fit->min_power; power <= (int)fit->max_power && power < 63;
          power += stride)
         fprintf(out, "<text class=\"minor\" x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>",
                 x_of(fit, power), HEIGHT - BOTTOM + 16, text_of_size((size_t)1 << power).text);

@@ -96,9 +96,9 @@ static figure place_name(int device)
 static void put_rest(const layout *l, size_t count)
 {
     char text[80];
-    if (count <= l->style->most_rows)
+    if (count <= l->style->max_rows)
         return;
-    snprintf(text, sizeof text, "And %zu more, which --json lists.", count - l->style->most_rows);
+    snprintf(text, sizeof text, "And %zu more, which --json lists.", count - l->style->max_rows);
     l->style->sentence(l->out, text);
 }
 
@@ -114,7 +114,7 @@ static void put_pairs(const layout *l)
             l->style->begin_table(l->out, columns, COUNT_OF(columns));
         }
         double share = share_of(l, row.sum.seconds);
-        if (count++ < l->style->most_rows)
+        if (count++ < l->style->max_rows)
             l->style->row(l->out, columns,
                           (const char *[]){place_name(row.src).text, place_name(row.dst).text,
                                            figure_of_seconds(row.sum.seconds).text,

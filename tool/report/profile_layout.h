@@ -23,7 +23,7 @@ typedef struct report_style {
     void (*row)(FILE *out, const report_column *columns, const char *const *cells, size_t count,
                 double share);
     void (*end_table)(FILE *out);
-    size_t most_rows;
+    size_t max_rows;
 } report_style;
 
 extern const report_style terminal_style;

@@ -20,7 +20,7 @@ typedef struct pair_class {
     size_t src, dst; /* the first */
     size_t count;
     pair_plan planned;
-    double least_gbps, most_gbps;
+    double min_gbps, max_gbps;
 } pair_class;
 
 enum { MAX_PAIR_CLASSES = 48 };

@@ -50,7 +50,7 @@ size_t topo_classify_pairs(const machine *m, pair_class classes[MAX_PAIR_CLASSES
 {
     size_t count = 0;
     for (size_t i = 0; i < m->gpu_count * m->gpu_count; i++) {
-        pair_class own = {.src = i / m->gpu_count, .dst = i % m->gpu_count, .least_gbps = INFINITY};
+        pair_class own = {.src = i / m->gpu_count, .dst = i % m->gpu_count, .min_gbps = INFINITY};
         if (own.src == own.dst)
             continue;
         plan_pair(m, own.src, own.dst, LARGE_COPY, &own.planned);
@@ -62,8 +62,8 @@ size_t topo_classify_pairs(const machine *m, pair_class classes[MAX_PAIR_CLASSES
         if (at == count)
             classes[count++] = own;
         classes[at].count++;
-        classes[at].least_gbps = fmin(classes[at].least_gbps, own.planned.cost.gbps);
-        classes[at].most_gbps = fmax(classes[at].most_gbps, own.planned.cost.gbps);
+        classes[at].min_gbps = fmin(classes[at].min_gbps, own.planned.cost.gbps);
+        classes[at].max_gbps = fmax(classes[at].max_gbps, own.planned.cost.gbps);
     }
     return count;
 }
@@ -71,10 +71,10 @@ size_t topo_classify_pairs(const machine *m, pair_class classes[MAX_PAIR_CLASSES
 short_text topo_class_rate_text(const pair_class *class)
 {
     short_text out = {"no rate"};
-    short_text least = topo_rate_text((route_cost){.gbps = class->least_gbps, .measured = true});
-    short_text most = topo_rate_text((route_cost){.gbps = class->most_gbps, .measured = true});
+    short_text least = topo_rate_text((route_cost){.gbps = class->min_gbps, .measured = true});
+    short_text most = topo_rate_text((route_cost){.gbps = class->max_gbps, .measured = true});
     bool is_range = strcmp(least.text, most.text) != 0;
-    if (class->most_gbps > 0)
+    if (class->max_gbps > 0)
         snprintf(out.text, sizeof out.text, "%s%s%s GB/s, %s", least.text, is_range ? " to " : "",
                  is_range ? most.text : "",
                  class->planned.cost.measured ? "measured" : "estimated");

@@ -44,12 +44,12 @@ typedef struct link_label {
 typedef enum answer { ANSWER_UNKNOWN, ANSWER_NO, ANSWER_YES } answer;
 
 /* What else runs during a measurement. */
-typedef enum load_pattern {
-    LOAD_BIDIR,      /* the same pair, in the other direction */
-    LOAD_RING,       /* every GPU sends to the next */
-    LOAD_ALL_TO_ALL, /* every GPU sends to every other */
-    LOAD_PATTERN_COUNT
-} load_pattern;
+typedef enum traffic_pattern {
+    TRAFFIC_BIDIR,      /* the same pair, in the other direction */
+    TRAFFIC_RING,       /* every GPU sends to the next */
+    TRAFFIC_ALL_TO_ALL, /* every GPU sends to every other */
+    TRAFFIC_PATTERN_COUNT
+} traffic_pattern;
 
 typedef enum host_direction { TO_HOST, FROM_HOST, HOST_DIRECTION_COUNT } host_direction;
 
@@ -85,8 +85,8 @@ typedef struct pci_node {
 typedef struct route_rate {
     double gbps; /* of a large copy, alone */
     double latency_us;
-    double loaded_gbps[LOAD_PATTERN_COUNT]; /* this pair's own share */
-    bool broken;                            /* it failed its proof */
+    double loaded_gbps[TRAFFIC_PATTERN_COUNT]; /* this pair's own share */
+    bool broken;                               /* it failed its proof */
 } route_rate;
 
 typedef struct machine_gpu {

@@ -63,9 +63,9 @@ const file_field pair_fields[] = {
 const file_field rate_fields[] = {
     {"gbps", FIELD_REAL, offsetof(route_rate, gbps)},
     {"latency_us", FIELD_REAL, offsetof(route_rate, latency_us)},
-    {"bidir_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[LOAD_BIDIR])},
-    {"ring_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[LOAD_RING])},
-    {"all_to_all_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[LOAD_ALL_TO_ALL])},
+    {"bidir_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[TRAFFIC_BIDIR])},
+    {"ring_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[TRAFFIC_RING])},
+    {"all_to_all_gbps", FIELD_REAL, offsetof(route_rate, loaded_gbps[TRAFFIC_ALL_TO_ALL])},
     {"broken", FIELD_FLAG, offsetof(route_rate, broken)},
     {0},
 };

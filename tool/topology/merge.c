@@ -178,7 +178,7 @@ static void merge_rates(machine *whole, machine_pair *pair, const machine_pair *
         const route_rate *theirs = &added->measured[route];
         FILL(ours->gbps, theirs->gbps, 0);
         FILL(ours->latency_us, theirs->latency_us, 0);
-        for (size_t load = 0; load < LOAD_PATTERN_COUNT; load++)
+        for (size_t load = 0; load < TRAFFIC_PATTERN_COUNT; load++)
             FILL(ours->loaded_gbps[load], theirs->loaded_gbps[load], 0);
         ours->broken |= theirs->broken;
         if (theirs->gbps > NOTABLE_RATIO * ours->gbps ||

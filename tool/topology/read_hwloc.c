@@ -98,13 +98,13 @@ static ferry_status open_pci_device(xml_reader *r, const char **attributes)
 }
 
 static ferry_status open_gpu_device(xml_reader *r, const char **attributes, int number,
-                                    int authority)
+                                    int precedence)
 {
     gpu_draft *draft;
     TRY(xml_draft_gpu(r, &draft));
-    if (authority > draft->authority) {
+    if (precedence > draft->precedence) {
         draft->number = number;
-        draft->authority = authority;
+        draft->precedence = precedence;
     }
     return remember_object(r, attributes);
 }
@@ -114,7 +114,7 @@ static ferry_status open_os_device(xml_reader *r, const char **attributes, bool 
 {
     static const struct {
         const char *prefix;
-        int authority;
+        int precedence;
     } apis[] = {{"nvml", 2}, {"rsmi", 2}, {"ze", 2}, {"cuda", 1}};
     const char *name = xml_attribute(attributes, "name");
     const xml_level *parent = xml_enclosing_node(r);
@@ -124,7 +124,7 @@ static ferry_status open_os_device(xml_reader *r, const char **attributes, bool 
         const char *rest = name;
         size_t number;
         if (take_prefix(&rest, apis[i].prefix) && take_number(&rest, &number))
-            return open_gpu_device(r, attributes, (int)number, apis[i].authority);
+            return open_gpu_device(r, attributes, (int)number, apis[i].precedence);
     }
     int type = index_from_text(xml_attribute(attributes, "osdev_type"));
     if (type == NO_INDEX)

@@ -69,13 +69,13 @@ static ferry_status open_gpu(xml_reader *r, const char **attributes)
     nccl_state *state = r->own;
     gpu_draft *draft;
     TRY(xml_draft_gpu(r, &draft));
-    state->repeats_gpu = draft->authority > 0;
+    state->repeats_gpu = draft->precedence > 0;
     if (state->repeats_gpu) {
         machine_note(r->part, "The partitions of one card are shown as one GPU.");
         return FERRY_OK;
     }
     draft->number = index_from_text(xml_attribute(attributes, "dev"));
-    draft->authority = draft->number != NO_INDEX;
+    draft->precedence = draft->number != NO_INDEX;
     draft->gpu.gpudirect = read_gpudirect(attributes);
     if (!xml_attribute(attributes, "gcn")[0]) /* RCCL's `sm` counts compute units */
         draft->gpu.compute_capability = count_attribute(attributes, "sm");
@@ -190,7 +190,7 @@ static ferry_status finish(xml_reader *r)
                 xml_join(r, a, b, (link_label){LINK_NVLINK, (unsigned)count}, 0);
         }
     }
-    if (r->drafts[0].authority == 0 && m->gpu_count == r->draft_count)
+    if (r->drafts[0].precedence == 0 && m->gpu_count == r->draft_count)
         machine_note(m, "This NCCL file lists only PCI devices: any NVLinks do not show in it.");
     if (state->other_hosts_gpus)
         machine_note(m,

@@ -34,7 +34,7 @@ static ferry_status read_peer_rates(nvbandwidth_reader *r, matrix *m, const char
             route_rate *rate =
                 &machine_pair_at(r->run.part, reads ? column : row, reads ? row : column)
                      ->measured[FERRY_ROUTE_PEER];
-            double *field = both_ways ? &rate->loaded_gbps[LOAD_BIDIR] : &rate->gbps;
+            double *field = both_ways ? &rate->loaded_gbps[TRAFFIC_BIDIR] : &rate->gbps;
             if (!reads || *field == 0)
                 *field = share * m->row[column];
         }

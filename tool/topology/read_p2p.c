@@ -37,7 +37,7 @@ static void store_rate(route_rate *rate, quantity what, double value)
 {
     double *field = what == ONE_WAY ? &rate->gbps : &rate->latency_us;
     if (what == BOTH_WAYS) {
-        field = &rate->loaded_gbps[LOAD_BIDIR];
+        field = &rate->loaded_gbps[TRAFFIC_BIDIR];
         value /= 2; /* the sample adds the two directions */
     }
     if (*field == 0) /* writes come before reads, and are what a copy does */

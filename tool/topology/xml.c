@@ -106,21 +106,21 @@ ferry_status xml_add_nic(xml_reader *r, const char *name, answer rdma)
     return FERRY_OK;
 }
 
-static ferry_status rank_draft(xml_reader *r, size_t own, int authority)
+static ferry_status rank_draft(xml_reader *r, size_t own, int precedence)
 {
     gpu_draft *draft = &r->drafts[own];
-    draft->index = draft->authority == authority ? 0 : NO_INDEX;
+    draft->index = draft->precedence == precedence ? 0 : NO_INDEX;
     for (size_t i = 0; i < r->draft_count && draft->index != NO_INDEX; i++) {
         const gpu_draft *other = &r->drafts[i];
-        if (i == own || other->authority != authority)
+        if (i == own || other->precedence != precedence)
             continue;
-        if (i < own && ((authority > 0 && other->number == draft->number) ||
+        if (i < own && ((precedence > 0 && other->number == draft->number) ||
                         (draft->gpu.pci[0] && strcmp(other->gpu.pci, draft->gpu.pci) == 0))) {
             r->place = draft->gpu.source;
             return fail(FERRY_BAD_FILE, "this GPU has the number or address of the one on line %zu",
                         other->gpu.source.line);
         }
-        draft->index += authority > 0 ? other->number < draft->number : i < own;
+        draft->index += precedence > 0 ? other->number < draft->number : i < own;
     }
     return FERRY_OK;
 }
@@ -136,13 +136,13 @@ static bool is_in_bus_order(const machine *m)
 
 ferry_status xml_place_gpus(xml_reader *r)
 {
-    int authority = 0;
+    int precedence = 0;
     for (size_t i = 0; i < r->draft_count; i++)
-        if (r->drafts[i].authority > authority)
-            authority = r->drafts[i].authority;
+        if (r->drafts[i].precedence > precedence)
+            precedence = r->drafts[i].precedence;
     size_t count = 0;
     for (size_t i = 0; i < r->draft_count; i++) {
-        TRY(rank_draft(r, i, authority));
+        TRY(rank_draft(r, i, precedence));
         count += r->drafts[i].index != NO_INDEX;
     }
     if (count == 0)
@@ -155,7 +155,7 @@ ferry_status xml_place_gpus(xml_reader *r)
             continue;
         }
         r->part->gpus[draft->index] = draft->gpu;
-        if (authority > 0 && draft->index != draft->number) {
+        if (precedence > 0 && draft->index != draft->number) {
             r->part->gpus[draft->index].number = draft->number;
             machine_note(r->part, "The file's GPU numbers have gaps; here they count from 0.");
         }

@@ -17,9 +17,9 @@ typedef struct xml_level {
 
 typedef struct gpu_draft {
     machine_gpu gpu;
-    int number;    /* from the file, or NO_INDEX */
-    int authority; /* of that number: a higher one replaces it */
-    int index;     /* in the machine, after xml_place_gpus(); NO_INDEX if left out */
+    int number;     /* from the file, or NO_INDEX */
+    int precedence; /* of that number: a higher one replaces it */
+    int index;      /* in the machine, after xml_place_gpus(); NO_INDEX if left out */
 } gpu_draft;
 
 typedef struct xml_reader {

@@ -7,14 +7,14 @@
 #include "base/util.h"
 #include "tool/bench/library.h"
 #include "tool/bench/payload.h"
-#include "tool/bench/ranks/bout.h"
 #include "tool/bench/ranks/nccl.h"
+#include "tool/bench/ranks/rank_timer.h"
 
 /* Up to this sum, integers are exact in every type and so in every order of addition. */
 enum { EXACT_SUM = 256, MAX_TERM = 8, MAX_TERMS = EXACT_SUM / MAX_TERM };
 
 typedef struct call {
-    team *ranks;
+    rank_group *ranks;
     const collective_spec *spec;
     size_t count, src_count, dst_count;
     ferry_buffer *src, *dst;
@@ -38,7 +38,7 @@ size_t element_width(ferry_type type)
 }
 
 /* Among more than MAX_TERMS ranks, those that add to an element take turns. */
-static unsigned term(const team *ranks, size_t rank, size_t index)
+static unsigned term(const rank_group *ranks, size_t rank, size_t index)
 {
     size_t period = divide_up((size_t)ranks->size, MAX_TERMS);
     if (period > 1 && (rank + index) % period != 0)
@@ -48,7 +48,7 @@ static unsigned term(const team *ranks, size_t rank, size_t index)
     return 1 + (unsigned)(mixed >> 40) % MAX_TERM;
 }
 
-static unsigned sum(const team *ranks, size_t index)
+static unsigned sum(const rank_group *ranks, size_t index)
 {
     unsigned total = 0;
     for (int rank = 0; rank < ranks->size; rank++)
@@ -103,7 +103,7 @@ static void count_elements(call *self)
 
 static ferry_status equip(call *self)
 {
-    station *here = &self->ranks->station;
+    bench_device *here = &self->ranks->local;
     ferry_type type = self->spec->type;
     size_t width = element_width(type);
     size_t src_size = self->src_count * width + PAYLOAD_SLACK;
@@ -115,7 +115,7 @@ static ferry_status equip(call *self)
         return fail(FERRY_NO_MEMORY, "no host memory for %s", text_of_size(src_size).text);
     for (size_t i = 0; i < src_size / width; i++)
         store(self->staging, i, type, term(self->ranks, (size_t)self->ranks->rank, i));
-    TRY(lane_write(&here->check, ferry_buffer_native(self->src), 0, self->staging, src_size));
+    TRY(raw_queue_write(&here->check, ferry_buffer_native(self->src), 0, self->staging, src_size));
     for (size_t i = 0; i < self->dst_count; i++)
         store(self->staging, i, type, expected(self, i));
     return checker_open(&self->checker, here, ferry_buffer_native(self->dst), dst_size,
@@ -186,22 +186,23 @@ static ferry_status measure(call *self, collective_result *found)
         TRY(equip(self));
     }
     checker *check = receives(self) ? &self->checker : NULL;
-    entrant entrants[] = {{.run = run_ours, .state = self, .checker = check},
-                          {.run = run_nccl, .state = self, .checker = check}};
-    TRY(bout_run(self->ranks, entrants, has_data && spec->nccl->comm ? 2 : 1, spec->seconds));
+    rank_variant variants[] = {{.run = run_ours, .state = self, .checker = check},
+                               {.run = run_nccl, .state = self, .checker = check}};
+    TRY(rank_timer_run(self->ranks, variants, has_data && spec->nccl->comm ? 2 : 1, spec->seconds));
     *found = (collective_result){
         .bytes = max_size(self->src_count, self->dst_count) * element_width(spec->type),
-        .seconds = entrants[0].seconds,
-        .nccl_seconds = entrants[1].seconds,
+        .seconds = variants[0].seconds,
+        .nccl_seconds = variants[1].seconds,
         .bus_factor = bus_factor(spec->op, self->ranks->size),
-        .rounds = entrants[0].rounds,
-        .wrong = entrants[0].wrong,
-        .nccl_wrong = entrants[1].wrong,
+        .rounds = variants[0].rounds,
+        .wrong = variants[0].wrong,
+        .nccl_wrong = variants[1].wrong,
     };
     return FERRY_OK;
 }
 
-ferry_status collective_measure(team *ranks, const collective_spec *spec, collective_result *found)
+ferry_status collective_measure(rank_group *ranks, const collective_spec *spec,
+                                collective_result *found)
 {
     call self = {.ranks = ranks, .spec = spec};
     ferry_status status = measure(&self, found);

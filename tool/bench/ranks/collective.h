@@ -2,9 +2,9 @@
 #ifndef FERRY_TOOL_BENCH_RANKS_COLLECTIVE_H
 #define FERRY_TOOL_BENCH_RANKS_COLLECTIVE_H
 
-#include "tool/bench/ranks/team.h"
+#include "tool/bench/ranks/rank_group.h"
 
-typedef struct nccl_rival nccl_rival;
+typedef struct nccl_baseline nccl_baseline;
 
 typedef enum collective_op {
     OP_BROADCAST,
@@ -27,7 +27,7 @@ typedef struct collective_spec {
     size_t size; /* of the larger buffer; rounded down to whole elements, of which it takes one */
     ferry_type type;
     ferry_compression compression;
-    nccl_rival *nccl;
+    nccl_baseline *nccl;
     double seconds;
 } collective_spec;
 
@@ -40,6 +40,7 @@ typedef struct collective_result {
 } collective_result;
 
 /* Every rank calls it, and gets the same result. */
-ferry_status collective_measure(team *ranks, const collective_spec *spec, collective_result *found);
+ferry_status collective_measure(rank_group *ranks, const collective_spec *spec,
+                                collective_result *found);
 
 #endif

@@ -34,69 +34,69 @@ static bool load(void)
     return library NCCL_FUNCTIONS(RESOLVE);
 }
 
-static const char *objection_to(const team *ranks)
+static const char *obstacle_to(const rank_group *ranks)
 {
     for (int rank = 0; rank < ranks->size; rank++)
         if (ranks->members[rank].api != FERRY_API_CUDA ||
             !strstr(ranks->members[rank].model, "NVIDIA"))
             return "it takes only CUDA buffers on NVIDIA GPUs";
-    return team_shares_cards(ranks) ? "it refuses ranks that share a card" : NULL;
+    return rank_group_shares_cards(ranks) ? "it refuses ranks that share a card" : NULL;
 }
 
 /* Unless it worked on every rank, `absence` becomes `sentence`. */
-static ferry_status require(nccl_rival *self, bool worked, const char *sentence)
+static ferry_status require(nccl_baseline *self, bool worked, const char *sentence)
 {
     double failed = !worked;
-    TRY(team_max(self->ranks, &failed, 1));
+    TRY(rank_group_max(self->ranks, &failed, 1));
     if (failed > 0)
-        snprintf(self->absence, sizeof self->absence, "%s", sentence);
+        snprintf(self->why_absent, sizeof self->why_absent, "%s", sentence);
     return FERRY_OK;
 }
 
-static ferry_status join(nccl_rival *self)
+static ferry_status join(nccl_baseline *self)
 {
-    team *ranks = self->ranks;
+    rank_group *ranks = self->ranks;
     const char *refusal = "it did not start; NCCL_DEBUG=WARN shows why";
     ncclUniqueId id = {{0}};
-    TRY(cuda_lane_enter(&ranks->station.out));
+    TRY(cuda_raw_queue_enter(&ranks->local.out));
     TRY(require(self, ranks->rank != 0 || nccl.GetUniqueId(&id) == 0, refusal));
-    if (*self->absence)
+    if (*self->why_absent)
         return FERRY_OK;
-    TRY(team_share(ranks, 0, &id, sizeof id));
+    TRY(rank_group_broadcast(ranks, 0, &id, sizeof id));
     if (nccl.CommInitRank(&self->comm, ranks->size, id, ranks->rank) != 0)
         self->comm = NULL;
     TRY(require(self, self->comm != NULL, refusal));
-    if (*self->absence)
+    if (*self->why_absent)
         nccl_close(self);
     return FERRY_OK;
 }
 
-ferry_status nccl_open(nccl_rival *self, team *ranks)
+ferry_status nccl_open(nccl_baseline *self, rank_group *ranks)
 {
-    *self = (nccl_rival){.ranks = ranks};
-    const char *objection = objection_to(ranks);
-    TRY(require(self, !objection && load(),
-                objection ? objection : "libnccl.so.2 does not load on every rank"));
-    return *self->absence ? FERRY_OK : join(self);
+    *self = (nccl_baseline){.ranks = ranks};
+    const char *obstacle = obstacle_to(ranks);
+    TRY(require(self, !obstacle && load(),
+                obstacle ? obstacle : "libnccl.so.2 does not load on every rank"));
+    return *self->why_absent ? FERRY_OK : join(self);
 }
 
 /* Unlike ncclCommDestroy, this does not wait for a rank that has failed. */
-void nccl_close(nccl_rival *self)
+void nccl_close(nccl_baseline *self)
 {
     if (self->comm)
         nccl.CommAbort(self->comm);
     self->comm = NULL;
 }
 
-ferry_status nccl_message(nccl_rival *self, bool sends, void *data, size_t size, int peer)
+ferry_status nccl_message(nccl_baseline *self, bool sends, void *data, size_t size, int peer)
 {
-    lane *on = &self->ranks->station.out;
-    TRY(cuda_lane_enter(on));
+    raw_queue *on = &self->ranks->local.out;
+    TRY(cuda_raw_queue_enter(on));
     return sends ? NCCL_CALL(Send, data, size, NCCL_API_INT8, peer, self->comm, on->queue)
                  : NCCL_CALL(Recv, data, size, NCCL_API_INT8, peer, self->comm, on->queue);
 }
 
-static ferry_status all_to_all(nccl_rival *self, char *dst, char *src, size_t size)
+static ferry_status all_to_all(nccl_baseline *self, char *dst, char *src, size_t size)
 {
     ferry_status status = FERRY_OK;
     TRY(check(nccl.GroupStart(), "ncclGroupStart"));
@@ -109,17 +109,17 @@ static ferry_status all_to_all(nccl_rival *self, char *dst, char *src, size_t si
     return status;
 }
 
-ferry_status nccl_collective(nccl_rival *self, collective_op op, void *dst, void *src, size_t count,
-                             ferry_type type)
+ferry_status nccl_collective(nccl_baseline *self, collective_op op, void *dst, void *src,
+                             size_t count, ferry_type type)
 {
     static const ncclDataType_t types[] = {
         [FERRY_TYPE_BF16] = NCCL_API_BF16,   [FERRY_TYPE_FP16] = NCCL_API_FP16,
         [FERRY_TYPE_FP32] = NCCL_API_FP32,   [FERRY_TYPE_FP64] = NCCL_API_FP64,
         [FERRY_TYPE_INT32] = NCCL_API_INT32, [FERRY_TYPE_INT64] = NCCL_API_INT64,
     };
-    lane *on = &self->ranks->station.out;
+    raw_queue *on = &self->ranks->local.out;
     ncclDataType_t as = types[type];
-    TRY(cuda_lane_enter(on));
+    TRY(cuda_raw_queue_enter(on));
     switch (op) {
     case OP_BROADCAST: /* in place on the root, as ours is */
         return NCCL_CALL(Broadcast, src, self->ranks->rank == 0 ? src : dst, count, as, 0,
@@ -137,8 +137,8 @@ ferry_status nccl_collective(nccl_rival *self, collective_op op, void *dst, void
     }
 }
 
-ferry_status nccl_wait(nccl_rival *self)
+ferry_status nccl_wait(nccl_baseline *self)
 {
-    lane *on = &self->ranks->station.out;
+    raw_queue *on = &self->ranks->local.out;
     return on->ops->finish(on);
 }

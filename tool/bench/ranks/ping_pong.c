@@ -1,20 +1,20 @@
 #include "tool/bench/ranks/ping_pong.h"
 
-#include "tool/bench/course.h"
+#include "tool/bench/bench_buffers.h"
 #include "tool/bench/library.h"
-#include "tool/bench/ranks/bout.h"
 #include "tool/bench/ranks/nccl.h"
+#include "tool/bench/ranks/rank_timer.h"
 
-enum { STARTER, ANSWERER, BYSTANDER };
+enum { INITIATOR, RESPONDER, IDLE_RANK };
 
-typedef struct rally {
-    team *ranks;
+typedef struct round_trip {
+    rank_group *ranks;
     const ping_pong_spec *spec;
     int role, peer;
-    course buffers;
-} rally;
+    bench_buffers buffers;
+} round_trip;
 
-static ferry_status pass(const rally *self, bool sends, size_t shift)
+static ferry_status pass(const round_trip *self, bool sends, size_t shift)
 {
     const ping_pong_spec *spec = self->spec;
     ferry_comm *comm = self->ranks->comm;
@@ -27,14 +27,14 @@ static ferry_status pass(const rally *self, bool sends, size_t shift)
 
 static ferry_status run_ours(void *state, size_t shift)
 {
-    const rally *self = state;
-    if (self->role == BYSTANDER)
+    const round_trip *self = state;
+    if (self->role == IDLE_RANK)
         return FERRY_OK;
-    TRY(pass(self, self->role == STARTER, shift));
-    return pass(self, self->role != STARTER, shift);
+    TRY(pass(self, self->role == INITIATOR, shift));
+    return pass(self, self->role != INITIATOR, shift);
 }
 
-static ferry_status pass_by_nccl(const rally *self, bool sends, size_t shift)
+static ferry_status pass_by_nccl(const round_trip *self, bool sends, size_t shift)
 {
     void *data = sends ? (char *)self->buffers.src_native + shift : self->buffers.dst_native;
     return nccl_message(self->spec->nccl, sends, data, self->spec->size, self->peer);
@@ -42,86 +42,88 @@ static ferry_status pass_by_nccl(const rally *self, bool sends, size_t shift)
 
 static ferry_status run_nccl(void *state, size_t shift)
 {
-    const rally *self = state;
-    if (self->role == BYSTANDER)
+    const round_trip *self = state;
+    if (self->role == IDLE_RANK)
         return FERRY_OK;
-    TRY(pass_by_nccl(self, self->role == STARTER, shift));
-    TRY(pass_by_nccl(self, self->role != STARTER, shift));
+    TRY(pass_by_nccl(self, self->role == INITIATOR, shift));
+    TRY(pass_by_nccl(self, self->role != INITIATOR, shift));
     return nccl_wait(self->spec->nccl);
 }
 
 static ferry_status run_staged(void *state, size_t shift)
 {
-    const rally *self = state;
+    const round_trip *self = state;
     ferry_copy_options how = {.size = sizeof how, .route = FERRY_ROUTE_STAGED};
-    if (self->role != STARTER)
+    if (self->role != INITIATOR)
         return FERRY_OK;
     return from_library(
         ferry_copy(self->buffers.dst, 0, self->buffers.src, shift, self->spec->size, &how));
 }
 
 /* One more trip shows what a message puts on the wire, and how each way goes. */
-static ferry_status trace_links(rally *self, ping_pong_result *found)
+static ferry_status trace_links(round_trip *self, ping_pong_result *found)
 {
     const int *pair = self->spec->ranks;
     ferry_peer_info before;
-    TRY(team_link(self->ranks, pair[STARTER], pair[ANSWERER], &before));
-    for (int to = ANSWERER; to >= STARTER; to--) {
-        if (self->role != BYSTANDER)
+    TRY(rank_group_link(self->ranks, pair[INITIATOR], pair[RESPONDER], &before));
+    for (int to = RESPONDER; to >= INITIATOR; to--) {
+        if (self->role != IDLE_RANK)
             TRY(pass(self, self->role != to, 0));
-        TRY(team_link(self->ranks, pair[to], pair[!to], &found->links[to]));
+        TRY(rank_group_link(self->ranks, pair[to], pair[!to], &found->links[to]));
     }
-    found->wire_bytes = found->links[STARTER].wire_bytes_sent - before.wire_bytes_sent;
+    found->wire_bytes = found->links[INITIATOR].wire_bytes_sent - before.wire_bytes_sent;
     return FERRY_OK;
 }
 
-static ferry_status measure(rally *self, ping_pong_result *found)
+static ferry_status measure(round_trip *self, ping_pong_result *found)
 {
     const ping_pong_spec *spec = self->spec;
-    checker *check = self->role == BYSTANDER ? NULL : &self->buffers.checker;
+    checker *check = self->role == IDLE_RANK ? NULL : &self->buffers.checker;
     if (check)
-        TRY(course_open(&self->buffers));
-    entrant entrants[3] = {{.run = run_ours, .state = self, .checker = check}};
-    entrant *next = entrants + 1;
-    entrant *staged = spec->against_staged ? next++ : NULL;
-    entrant *rival = spec->nccl && spec->nccl->comm ? next++ : NULL;
+        TRY(bench_buffers_open(&self->buffers));
+    rank_variant variants[3] = {{.run = run_ours, .state = self, .checker = check}};
+    rank_variant *next = variants + 1;
+    rank_variant *staged = spec->against_staged ? next++ : NULL;
+    rank_variant *other = spec->nccl && spec->nccl->comm ? next++ : NULL;
     if (staged)
-        *staged = (entrant){
-            .run = run_staged, .state = self, .checker = self->role == STARTER ? check : NULL};
-    if (rival)
-        *rival = (entrant){.run = run_nccl, .state = self, .checker = check};
-    TRY(bout_run(self->ranks, entrants, (size_t)(next - entrants), spec->seconds));
+        *staged = (rank_variant){
+            .run = run_staged, .state = self, .checker = self->role == INITIATOR ? check : NULL};
+    if (other)
+        *other = (rank_variant){.run = run_nccl, .state = self, .checker = check};
+    TRY(rank_timer_run(self->ranks, variants, (size_t)(next - variants), spec->seconds));
 
     *found = (ping_pong_result){
-        .seconds = entrants->seconds / 2,
+        .seconds = variants->seconds / 2,
         .staged_seconds = staged ? staged->seconds : 0,
-        .nccl_seconds = rival ? rival->seconds / 2 : 0,
-        .rounds = entrants->rounds,
-        .wrong_at = {entrants->wrong_here, entrants->wrong_here},
+        .nccl_seconds = other ? other->seconds / 2 : 0,
+        .rounds = variants->rounds,
+        .wrong_at = {variants->wrong_here, variants->wrong_here},
         .staged_wrong = staged && staged->wrong,
-        .nccl_wrong = rival && rival->wrong,
+        .nccl_wrong = other && other->wrong,
     };
-    for (int side = STARTER; side <= ANSWERER; side++)
-        TRY(team_share(self->ranks, spec->ranks[side], &found->wrong_at[side], sizeof(bool)));
+    for (int side = INITIATOR; side <= RESPONDER; side++)
+        TRY(rank_group_broadcast(self->ranks, spec->ranks[side], &found->wrong_at[side],
+                                 sizeof(bool)));
     return trace_links(self, found);
 }
 
-ferry_status ping_pong_measure(team *ranks, const ping_pong_spec *spec, ping_pong_result *found)
+ferry_status ping_pong_measure(rank_group *ranks, const ping_pong_spec *spec,
+                               ping_pong_result *found)
 {
-    bool starts = ranks->rank == spec->ranks[STARTER];
-    rally self = {
+    bool starts = ranks->rank == spec->ranks[INITIATOR];
+    round_trip self = {
         .ranks = ranks,
         .spec = spec,
-        .role = starts ? STARTER : BYSTANDER,
+        .role = starts ? INITIATOR : IDLE_RANK,
         .peer = spec->ranks[starts],
-        .buffers = {.from = &ranks->station,
-                    .to = &ranks->station,
+        .buffers = {.from = &ranks->local,
+                    .to = &ranks->local,
                     .size = spec->size,
                     .payload = spec->payload},
     };
-    if (ranks->rank == spec->ranks[ANSWERER])
-        self.role = ANSWERER;
+    if (ranks->rank == spec->ranks[RESPONDER])
+        self.role = RESPONDER;
     ferry_status status = measure(&self, found);
-    course_close(&self.buffers);
+    bench_buffers_close(&self.buffers);
     return status;
 }

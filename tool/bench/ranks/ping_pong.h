@@ -11,7 +11,7 @@ typedef struct ping_pong_spec {
     ferry_type type;
     ferry_compression compression;
     bool against_staged; /* the first rank also times a staged copy within its device */
-    nccl_rival *nccl;    /* may be NULL */
+    nccl_baseline *nccl; /* may be NULL */
     double seconds;
 } ping_pong_spec;
 
@@ -26,6 +26,7 @@ typedef struct ping_pong_result {
 } ping_pong_result;
 
 /* Every rank calls it, also those that only wait, and gets the same result. */
-ferry_status ping_pong_measure(team *ranks, const ping_pong_spec *spec, ping_pong_result *found);
+ferry_status ping_pong_measure(rank_group *ranks, const ping_pong_spec *spec,
+                               ping_pong_result *found);
 
 #endif

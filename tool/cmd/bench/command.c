@@ -8,14 +8,14 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "tool/bench/library.h"
-#include "tool/bench/shaped.h"
+#include "tool/bench/noncontiguous.h"
 #include "tool/cmd/bench/export.h"
 #include "tool/cmd/bench/report.h"
 #include "tool/cmd/session.h"
 #include "tool/common/output.h"
 #include "tool/report/terminal.h"
 
-typedef enum layout { LAYOUT_LINES, LAYOUT_MATRIX, LAYOUT_JSON } layout;
+typedef enum output_style { OUTPUT_LINES, OUTPUT_MATRIX, OUTPUT_JSON } output_style;
 
 static ferry_status option_route(const char *text, void *field)
 {
@@ -49,11 +49,11 @@ static const option_spec options[] = {
     {"dtype", "TYPE", "bf16, fp16 or fp32 (default: what most of the input is)", option_dtype,
      FIELD(type)},
     {"compress", "WHEN", "auto (default), on or off", option_compress, FIELD(compression)},
-    {"face", "N", "copy the strided face of an N x N x N float grid", option_face, FIELD(shape)},
+    {"face", "N", "copy the strided face of an N x N x N float grid", option_face, FIELD(layout)},
     {"region", "SHAPE", "copy ROWBYTESxROWS[xSLICES]:PITCH, such as 64x1000:4K", option_region,
-     FIELD(shape)},
+     FIELD(layout)},
     {"blocks", "SHAPE", "copy COUNTxSIZE scattered blocks, such as 4096x16K", option_blocks,
-     FIELD(shape)},
+     FIELD(layout)},
     {"host-memory", "KIND", "pageable (default) or pinned, where an end is the host",
      option_host_memory, FIELD(pinned_host)},
     {"seconds", "TIME", "time to spend on each pair and size", option_seconds, FIELD(seconds)},
@@ -65,150 +65,153 @@ static const option_spec options[] = {
 };
 
 /* The planner's figure holds for its own chunk size and a contiguous copy only. */
-static ferry_status predict(const bench_job *job, const course *on, result *row)
+static ferry_status predict(const bench_run *bench, const bench_buffers *on, result *row)
 {
     ferry_explanation taken = {.size = sizeof taken};
     ferry_copy_options like = {.size = sizeof like};
     if (row->report.compressed) {
-        like.type = job->type;
+        like.type = bench->type;
         like.compression = FERRY_COMPRESS_ON;
     }
     TRY(from_library(ferry_explain(on->dst, on->src, on->size, &like, row->report.route, &taken)));
-    row->predicted_seconds = job->settings->chunk || row->shape ? 0 : taken.seconds;
-    row->warmup_seconds = job->warmup_seconds;
+    row->predicted_seconds = bench->settings->chunk || row->layout ? 0 : taken.seconds;
+    row->warmup_seconds = bench->warmup_seconds;
     return FERRY_OK;
 }
 
-static ferry_status warm_up(bench_job *job, station_pair pair)
+static ferry_status warm_up(bench_run *bench, bench_pair pair)
 {
     int64_t start = clock_ns();
     TRY(from_library(ferry_warmup(pair.to->device, pair.from->device)));
-    job->warmup_seconds = (double)(clock_ns() - start) / (double)NS_PER_S;
+    bench->warmup_seconds = (double)(clock_ns() - start) / (double)NS_PER_S;
     return FERRY_OK;
 }
 
-static ferry_status measure(bench_job *job, station_pair pair, size_t size, layout form)
+static ferry_status measure(bench_run *bench, bench_pair pair, size_t size, output_style form)
 {
-    const shape_spec *what = &job->settings->shape;
-    compression_choice compression = job->settings->compression;
-    bool is_typed = job->type != FERRY_TYPE_BYTES;
+    const layout_spec *what = &bench->settings->layout;
+    compression_choice compression = bench->settings->compression;
+    bool is_typed = bench->type != FERRY_TYPE_BYTES;
     bool allows_codec = compression.mode != FERRY_COMPRESS_OFF;
     contiguous_spec spec = {
-        .copy = bench_job_copy_options(job, pair),
-        .every_route = job->settings->route.all,
-        .naive_only = form == LAYOUT_MATRIX,
+        .copy = bench_run_copy_options(bench, pair),
+        .every_route = bench->settings->route.all,
+        .naive_only = form == OUTPUT_MATRIX,
         .against_uncompressed = allows_codec && (is_typed || compression.given),
-        .seconds = job->seconds,
+        .seconds = bench->seconds,
     };
-    course on = {
+    bench_buffers on = {
         .from = pair.from,
         .to = pair.to,
         .size = size,
-        .payload = job->payload,
-        .pinned_host = job->settings->pinned_host,
+        .payload = bench->payload,
+        .pinned_host = bench->settings->pinned_host,
     };
-    size_t first_new = job->results.count;
-    ferry_status status = course_open(&on);
+    size_t first_new = bench->results.count;
+    ferry_status status = bench_buffers_open(&on);
     if (status == FERRY_OK) /* pinned memory has proofs of its own */
         status = from_library(
             ferry_prove(on.dst, on.src, is_typed && allows_codec ? FERRY_PROVE_COMPRESSION : 0));
     if (status == FERRY_OK)
-        status = what->kind == SHAPE_FLAT ? contiguous_measure(&on, &spec, &job->results)
-                                          : shaped_measure(&on, what, &spec, &job->results);
-    for (size_t row = first_new; status == FERRY_OK && row < job->results.count; row++)
-        status = predict(job, &on, &job->results.rows[row]);
-    course_close(&on);
+        status = what->kind == SPEC_FLAT ? contiguous_measure(&on, &spec, &bench->results)
+                                         : noncontiguous_measure(&on, what, &spec, &bench->results);
+    for (size_t row = first_new; status == FERRY_OK && row < bench->results.count; row++)
+        status = predict(bench, &on, &bench->results.rows[row]);
+    bench_buffers_close(&on);
     return status;
 }
 
-static bool has_cargo(const bench_job *job)
+static bool has_copy_options(const bench_run *bench)
 {
-    return job->settings->shape.kind != SHAPE_FLAT || job->type != FERRY_TYPE_BYTES;
+    return bench->settings->layout.kind != SPEC_FLAT || bench->type != FERRY_TYPE_BYTES;
 }
 
-static ferry_status measure_pair(bench_job *job, size_t index, layout form)
+static ferry_status measure_pair(bench_run *bench, size_t index, output_style form)
 {
-    station_pair pair = job->pairs[index];
-    size_t first_of_pair = job->results.count;
-    for (size_t i = 0; i < job->sizes.count; i++) {
+    bench_pair pair = bench->pairs[index];
+    size_t first_of_pair = bench->results.count;
+    for (size_t i = 0; i < bench->sizes.count; i++) {
         char label[96];
         snprintf(label, sizeof label, "%s -> %s, %s", pair.from->info.name, pair.to->info.name,
-                 text_of_size(job->sizes.values[i]).text);
-        progress_show(index * job->sizes.count + i, job->pair_count * job->sizes.count, label);
-        size_t first_new = job->results.count;
-        ferry_status status = i == 0 ? warm_up(job, pair) : FERRY_OK;
+                 text_of_size(bench->sizes.values[i]).text);
+        progress_show(index * bench->sizes.count + i, bench->pair_count * bench->sizes.count,
+                      label);
+        size_t first_new = bench->results.count;
+        ferry_status status = i == 0 ? warm_up(bench, pair) : FERRY_OK;
         if (status == FERRY_OK)
-            status = measure(job, pair, job->sizes.values[i], form);
+            status = measure(bench, pair, bench->sizes.values[i], form);
         progress_clear();
         if (status != FERRY_OK)
             return fail(status, "%s: %s", label, error_text());
-        for (size_t row = first_new; form == LAYOUT_LINES && row < job->results.count; row++)
-            (has_cargo(job) ? report_cargo_line : report_line)(job, &job->results.rows[row],
-                                                               row == first_of_pair);
+        for (size_t row = first_new; form == OUTPUT_LINES && row < bench->results.count; row++)
+            (has_copy_options(bench) ? report_detailed_line : report_line)(
+                bench, &bench->results.rows[row], row == first_of_pair);
     }
     return FERRY_OK;
 }
 
 /* Among all pairs, one that fails does not cost the others' results. */
-static ferry_status measure_all(bench_job *job, layout form, invocation *call)
+static ferry_status measure_all(bench_run *bench, output_style form, invocation *call)
 {
     ferry_status status = FERRY_OK;
-    for (size_t i = 0; i < job->pair_count; i++) {
-        status = measure_pair(job, i, form);
-        if (job->settings->from)
+    for (size_t i = 0; i < bench->pair_count; i++) {
+        status = measure_pair(bench, i, form);
+        if (bench->settings->from)
             return status;
         if (status != FERRY_OK && status != FERRY_UNSUPPORTED) {
             terminal_complain(error_text());
             call->exit_code = EXIT_FAULT;
         }
     }
-    return job->results.count || call->exit_code ? FERRY_OK : status;
+    return bench->results.count || call->exit_code ? FERRY_OK : status;
 }
 
-static ferry_status measure_and_report(bench_job *job, invocation *call)
+static ferry_status measure_and_report(bench_run *bench, invocation *call)
 {
-    layout form = job->settings->from || job->settings->route.all || has_cargo(job) ? LAYOUT_LINES
-                                                                                    : LAYOUT_MATRIX;
+    output_style form =
+        bench->settings->from || bench->settings->route.all || has_copy_options(bench)
+            ? OUTPUT_LINES
+            : OUTPUT_MATRIX;
     if (call->json)
-        form = LAYOUT_JSON;
+        form = OUTPUT_JSON;
     else
-        report_devices(job);
-    ferry_status status = measure_all(job, form, call);
-    if (report_faults(&job->results))
+        report_devices(bench);
+    ferry_status status = measure_all(bench, form, call);
+    if (report_faults(&bench->results))
         call->exit_code = EXIT_FAULT;
     TRY(status);
-    if (form == LAYOUT_JSON)
-        return report_json(job);
-    if (form == LAYOUT_MATRIX)
-        report_matrices(job);
-    report_closing(job);
+    if (form == OUTPUT_JSON)
+        return report_json(bench);
+    if (form == OUTPUT_MATRIX)
+        report_matrices(bench);
+    report_closing(bench);
     return FERRY_OK;
 }
 
-static ferry_status load_and_report(bench_job *job, invocation *call)
+static ferry_status run_patterns_and_report(bench_run *bench, invocation *call)
 {
     if (!call->json)
-        report_devices(job);
-    ferry_status status = loads_measure(job);
-    if (report_load_faults(&job->loads))
+        report_devices(bench);
+    ferry_status status = patterns_measure(bench);
+    if (report_pattern_faults(&bench->patterns))
         call->exit_code = EXIT_FAULT;
     TRY(status);
     if (call->json)
-        return report_json(job);
-    report_loads(job);
+        return report_json(bench);
+    report_patterns(bench);
     return FERRY_OK;
 }
 
-static ferry_status run_job(ferry_context *context, invocation *call)
+static ferry_status run_bench(ferry_context *context, invocation *call)
 {
-    bench_job job;
-    ferry_status status = bench_job_open(&job, context, call->settings);
+    bench_run bench;
+    ferry_status status = bench_run_open(&bench, context, call->settings);
     if (status == FERRY_OK)
-        status =
-            job.settings->patterns ? load_and_report(&job, call) : measure_and_report(&job, call);
+        status = bench.settings->patterns ? run_patterns_and_report(&bench, call)
+                                          : measure_and_report(&bench, call);
     if (status == FERRY_OK)
-        status = bench_export(&job);
-    bench_job_close(&job);
+        status = bench_export(&bench);
+    bench_run_close(&bench);
     return status;
 }
 
@@ -220,17 +223,17 @@ static ferry_status run(invocation *call)
                                    "pair");
     if (settings->patterns && settings->route.all)
         return fail(FERRY_INVALID, "--pattern takes one route at a time, not --route all");
-    bool is_shaped = settings->shape.kind != SHAPE_FLAT;
-    if (is_shaped && settings->sizes.count)
+    bool is_noncontiguous = settings->layout.kind != SPEC_FLAT;
+    if (is_noncontiguous && settings->sizes.count)
         return fail(FERRY_INVALID,
                     "a face, a region or a list has its own size: leave out --sizes");
-    if (is_shaped && settings->patterns)
+    if (is_noncontiguous && settings->patterns)
         return fail(FERRY_INVALID, "--pattern takes contiguous copies only");
     if (is_same_file(settings->save, settings->html))
         return fail(FERRY_INVALID, "--save and --html name the same file");
-    TRY(output_check_spares(settings->save, settings->input));
-    TRY(output_check_spares(settings->html, settings->input));
-    return with_context(call, run_job);
+    TRY(output_check_distinct(settings->save, settings->input));
+    TRY(output_check_distinct(settings->html, settings->input));
+    return with_context(call, run_bench);
 }
 
 const command bench_command = {

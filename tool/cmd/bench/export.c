@@ -71,10 +71,11 @@ static void enter_result(machine *m, const result *row, size_t smallest, size_t 
         rate->latency_us = timing_us(&row->ours);
 }
 
-static void enter_flow(machine *m, load_kind kind, size_t size, const pattern_flow *flow)
+static void enter_flow(machine *m, pattern_kind kind, size_t size, const pattern_flow *flow)
 {
-    static const load_pattern patterns[] = {
-        [KIND_BIDIR] = LOAD_BIDIR, [KIND_RING] = LOAD_RING, [KIND_ALL_TO_ALL] = LOAD_ALL_TO_ALL};
+    static const traffic_pattern patterns[] = {[PATTERN_BIDIR] = TRAFFIC_BIDIR,
+                                               [PATTERN_RING] = TRAFFIC_RING,
+                                               [PATTERN_ALL_TO_ALL] = TRAFFIC_ALL_TO_ALL};
     double alone = (double)size / flow->alone_seconds / 1e9;
     double loaded = (double)size / flow->loaded_seconds / 1e9;
     route_rate *rate = rate_between(m, &flow->from->info, &flow->to->info, flow->route);
@@ -86,31 +87,32 @@ static void enter_flow(machine *m, load_kind kind, size_t size, const pattern_fl
     } else if (rate && size >= RATE_FROM) {
         rate->gbps = alone;
         rate->loaded_gbps[patterns[kind]] = loaded;
-    } else if (gpu && !flow->wrong && size >= RATE_FROM && kind != KIND_HOST_BOTH_WAYS) {
+    } else if (gpu && !flow->wrong && size >= RATE_FROM && kind != PATTERN_HOST_BOTH_WAYS) {
         gpu->host_gbps[direction] = alone;
         gpu->loaded_host_gbps[direction] = loaded;
     }
 }
 
-static void enter_measurements(machine *m, const bench_job *job)
+static void enter_measurements(machine *m, const bench_run *bench)
 {
     size_t smallest = SIZE_MAX;
     size_t largest = 0;
-    for (size_t i = 0; i < job->sizes.count; i++) {
-        smallest = min_size(smallest, job->sizes.values[i]);
-        largest = max_size(largest, job->sizes.values[i]);
+    for (size_t i = 0; i < bench->sizes.count; i++) {
+        smallest = min_size(smallest, bench->sizes.values[i]);
+        largest = max_size(largest, bench->sizes.values[i]);
     }
-    for (size_t i = 0; i < job->results.count; i++) {
-        const result *row = &job->results.rows[i];
-        if (!row->shape && !row->report.compressed) /* the others' rates are not the link's */
+    for (size_t i = 0; i < bench->results.count; i++) {
+        const result *row = &bench->results.rows[i];
+        if (!row->layout && !row->report.compressed) /* the others' rates are not the link's */
             enter_result(m, row, smallest, largest);
     }
 
     /* But for `bidir`, the file's loads are those of every GPU at once. */
-    bool everyone = job->loads.member_count == m->gpu_count;
-    for (const load *row = job->loads.rows; row < job->loads.rows + job->loads.count; row++) {
-        bool is_largest = job->sizes.count == 1 || row->group.size == largest;
-        if (is_largest && (everyone || row->kind == KIND_BIDIR))
+    bool everyone = bench->patterns.member_count == m->gpu_count;
+    for (const pattern_result *row = bench->patterns.rows;
+         row < bench->patterns.rows + bench->patterns.count; row++) {
+        bool is_largest = bench->sizes.count == 1 || row->group.size == largest;
+        if (is_largest && (everyone || row->kind == PATTERN_BIDIR))
             for (size_t i = 0; i < row->group.count; i++)
                 enter_flow(m, row->kind, row->group.size, &row->group.flows[i]);
     }
@@ -119,17 +121,17 @@ static void enter_measurements(machine *m, const bench_job *job)
                      text_of_size(RATE_FROM).text);
 }
 
-ferry_status bench_export(const bench_job *job)
+ferry_status bench_export(const bench_run *bench)
 {
-    const bench_settings *settings = job->settings;
+    const bench_settings *settings = bench->settings;
     if (!settings->save && !settings->html)
         return FERRY_OK;
     machine *live;
-    TRY(topo_live(job->stations->context, &live));
-    enter_measurements(live, job);
+    TRY(topo_live(bench->devices->context, &live));
+    enter_measurements(live, bench);
     ferry_status status = settings->save ? machine_save(live, settings->save) : FERRY_OK;
     if (status == FERRY_OK && settings->html)
-        status = bench_write_page(job, live, settings->html);
+        status = bench_write_page(bench, live, settings->html);
     machine_free(live);
     return status;
 }

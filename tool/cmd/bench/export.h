@@ -2,12 +2,12 @@
 #ifndef FERRY_TOOL_CMD_BENCH_EXPORT_H
 #define FERRY_TOOL_CMD_BENCH_EXPORT_H
 
-#include "tool/cmd/bench/job.h"
+#include "tool/cmd/bench/run.h"
 #include "tool/topology/machine.h"
 
 /* Writes the files that the job's settings name, if any. */
-ferry_status bench_export(const bench_job *job);
+ferry_status bench_export(const bench_run *bench);
 
-ferry_status bench_write_page(const bench_job *job, const machine *measured, const char *path);
+ferry_status bench_write_page(const bench_run *bench, const machine *measured, const char *path);
 
 #endif

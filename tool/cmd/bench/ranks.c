@@ -16,7 +16,7 @@ enum { OP_MESSAGE = OP_COUNT, EVERY_OP = (1 << (OP_MESSAGE + 1)) - 1 };
 #define DEFAULT_SECONDS 0.4
 
 typedef struct ranks_settings {
-    team_spec team;
+    rank_group_spec rank_group;
     const char *from, *to, *input;
     size_list sizes;
     unsigned ops; /* a bit for each collective_op, and OP_MESSAGE's */
@@ -64,11 +64,11 @@ static ferry_status option_element(const char *text, void *field)
 #define FIELD(name) offsetof(ranks_settings, name)
 
 static const option_spec options[] = {
-    {"device", "LIST", DEVICE_OPTION_HELP, option_text, FIELD(team.devices)},
+    {"device", "LIST", DEVICE_OPTION_HELP, option_text, FIELD(rank_group.devices)},
     {"from", "DEVICE", "with --to, the same as --device FROM,TO", option_text, FIELD(from)},
     {"to", "DEVICE", "see --from", option_text, FIELD(to)},
-    {"transport", "NAME", TRANSPORT_OPTION_HELP, option_transport, FIELD(team.transport)},
-    {"route", "NAME", "the same as --transport", option_transport, FIELD(team.transport)},
+    {"transport", "NAME", TRANSPORT_OPTION_HELP, option_transport, FIELD(rank_group.transport)},
+    {"route", "NAME", "the same as --transport", option_transport, FIELD(rank_group.transport)},
     {"sizes", "LIST", "such as 4K,64M, or 4K..1G in steps of four times", option_sizes,
      FIELD(sizes)},
     {"ops", "LIST", "such as send,all-reduce (default: send and every collective)", option_ops,
@@ -82,7 +82,7 @@ static const option_spec options[] = {
     {"seconds", "TIME", "time to spend on each call and size", option_seconds, FIELD(seconds)},
 };
 
-static void choose_sizes(const team *ranks, size_list *sizes)
+static void choose_sizes(const rank_group *ranks, size_list *sizes)
 {
     *sizes = (size_list){{4 * KIB, 64 * KIB, MIB, 16 * MIB, 64 * MIB}, 5};
     for (int rank = 0; rank < ranks->size; rank++)
@@ -105,7 +105,7 @@ static ferry_status make_payload(const ranks_settings *settings, ferry_type *typ
 }
 
 /* Rank 0 meets the first other rank of its own node, and the first of another. */
-static bool is_partner(const team *ranks, int rank)
+static bool is_partner(const rank_group *ranks, int rank)
 {
     bool near = ranks->members[rank].node == ranks->members[0].node;
     for (int earlier = 1; earlier < rank; earlier++)
@@ -114,7 +114,7 @@ static bool is_partner(const team *ranks, int rank)
     return true;
 }
 
-static ferry_status measure_pair(team *ranks, const size_list *sizes, ping_pong_spec *spec,
+static ferry_status measure_pair(rank_group *ranks, const size_list *sizes, ping_pong_spec *spec,
                                  ranks_report *report)
 {
     for (size_t i = 0; i < sizes->count; i++) {
@@ -126,8 +126,8 @@ static ferry_status measure_pair(team *ranks, const size_list *sizes, ping_pong_
     return FERRY_OK;
 }
 
-static ferry_status measure_messages(team *ranks, const ranks_settings *settings, nccl_rival *nccl,
-                                     ranks_report *report)
+static ferry_status measure_messages(rank_group *ranks, const ranks_settings *settings,
+                                     nccl_baseline *nccl, ranks_report *report)
 {
     ping_pong_spec spec = {.type = settings->type,
                            .compression = settings->compression.mode,
@@ -146,8 +146,8 @@ static ferry_status measure_messages(team *ranks, const ranks_settings *settings
 }
 
 /* Their small integers would flatter the codec, so it is off unless asked for. */
-static ferry_status measure_collective(team *ranks, const ranks_settings *settings,
-                                       collective_op op, nccl_rival *nccl, ranks_report *report)
+static ferry_status measure_collective(rank_group *ranks, const ranks_settings *settings,
+                                       collective_op op, nccl_baseline *nccl, ranks_report *report)
 {
     compression_choice compression = settings->compression;
     collective_spec spec = {.op = op,
@@ -165,13 +165,13 @@ static ferry_status measure_collective(team *ranks, const ranks_settings *settin
     return FERRY_OK;
 }
 
-static ferry_status measure_all(team *ranks, const ranks_settings *settings, nccl_rival *nccl,
-                                ranks_report *report)
+static ferry_status measure_all(rank_group *ranks, const ranks_settings *settings,
+                                nccl_baseline *nccl, ranks_report *report)
 {
     TRY(nccl_open(nccl, ranks));
     if (!nccl->comm) {
-        char note[sizeof nccl->absence + 32];
-        snprintf(note, sizeof note, "NCCL is not timed: %s.", nccl->absence);
+        char note[sizeof nccl->why_absent + 32];
+        snprintf(note, sizeof note, "NCCL is not timed: %s.", nccl->why_absent);
         ranks_report_note(report, note);
     }
     if (settings->ops & 1U << OP_MESSAGE)
@@ -182,12 +182,12 @@ static ferry_status measure_all(team *ranks, const ranks_settings *settings, ncc
     return FERRY_OK;
 }
 
-static ferry_status run_on_team(team *ranks, invocation *call)
+static ferry_status run_on_rank_group(rank_group *ranks, invocation *call)
 {
     ranks_settings *settings = call->settings;
     if (settings->sizes.count == 0)
         choose_sizes(ranks, &settings->sizes);
-    nccl_rival nccl;
+    nccl_baseline nccl;
     ranks_report report;
     ranks_report_open(&report, ranks, call->json);
     ferry_status status = measure_all(ranks, settings, &nccl, &report);
@@ -200,7 +200,7 @@ static ferry_status run_on_team(team *ranks, invocation *call)
 static ferry_status run(invocation *call)
 {
     ranks_settings *settings = call->settings;
-    team_spec spec = settings->team;
+    rank_group_spec spec = settings->rank_group;
     if (!settings->from != !settings->to || (settings->from && spec.devices))
         return fail(FERRY_INVALID, "give --from and --to together, or --device alone");
     if (settings->input && strcmp(settings->input, "-") == 0)
@@ -216,7 +216,7 @@ static ferry_status run(invocation *call)
         settings->ops = EVERY_OP;
     if (settings->seconds == 0)
         settings->seconds = DEFAULT_SECONDS;
-    return with_team(call, &spec, run_on_team);
+    return with_rank_group(call, &spec, run_on_rank_group);
 }
 
 const command ranks_bench_command = {

@@ -18,24 +18,24 @@ static double gbps(size_t bytes, double seconds)
     return (double)bytes / seconds / 1e9;
 }
 
-void ranks_report_open(ranks_report *self, const team *ranks, bool json)
+void ranks_report_open(ranks_report *self, const rank_group *ranks, bool json)
 {
     *self = (ranks_report){.ranks = ranks,
-                           .speaks = ranks->rank == 0,
+                           .prints = ranks->rank == 0,
                            .json = json,
                            .notes = json_array(),
                            .results = json_array(),
                            .collectives = json_array()};
-    if (self->speaks && !json)
-        team_print(ranks);
-    if (team_caveat(ranks))
-        json_push(&self->notes, json_string(team_caveat(ranks)));
+    if (self->prints && !json)
+        rank_group_print(ranks);
+    if (rank_group_caveat(ranks))
+        json_push(&self->notes, json_string(rank_group_caveat(ranks)));
 }
 
 void ranks_report_note(ranks_report *self, const char *sentence)
 {
     json_push(&self->notes, json_untrusted(sentence));
-    if (self->speaks && !self->json)
+    if (self->prints && !self->json)
         puts(terminal_safe(sentence).text);
 }
 
@@ -84,7 +84,7 @@ static void put_baseline(json_t *row, const char *name, size_t bytes, double sec
 void ranks_report_message(ranks_report *self, const ping_pong_spec *spec,
                           const ping_pong_result *found)
 {
-    if (!self->speaks)
+    if (!self->prints)
         return;
     const member *src = &self->ranks->members[spec->ranks[0]];
     const member *dst = &self->ranks->members[spec->ranks[1]];
@@ -130,7 +130,7 @@ void ranks_report_message(ranks_report *self, const ping_pong_spec *spec,
 void ranks_report_collective(ranks_report *self, const collective_spec *spec,
                              const collective_result *found)
 {
-    if (!self->speaks)
+    if (!self->prints)
         return;
     if (spec->op == OP_BARRIER) {
         self->barrier_seconds = found->seconds;
@@ -166,12 +166,12 @@ void ranks_report_collective(ranks_report *self, const collective_spec *spec,
 
 ferry_status ranks_report_close(ranks_report *self, ferry_status status)
 {
-    if (status == FERRY_OK && self->speaks && self->json)
+    if (status == FERRY_OK && self->prints && self->json)
         status = json_print(json_pack(
-            "{so sO sO sO so}", "ranks", team_json(self->ranks), "notes", self->notes, "results",
-            self->results, "collectives", self->collectives, "barrier_us",
+            "{so sO sO sO so}", "ranks", rank_group_json(self->ranks), "notes", self->notes,
+            "results", self->results, "collectives", self->collectives, "barrier_us",
             self->barrier_seconds > 0 ? json_real(self->barrier_seconds * 1e6) : json_null()));
-    else if (status == FERRY_OK && self->speaks)
+    else if (status == FERRY_OK && self->prints)
         puts(self->found_fault ? "\nFAULTS WERE FOUND."
                                : "\nEvery checked result arrived byte for byte.");
     json_decref(self->notes);

@@ -6,8 +6,8 @@
 #include "tool/report/json.h"
 
 typedef struct ranks_report {
-    const team *ranks;
-    bool speaks; /* on rank 0 */
+    const rank_group *ranks;
+    bool prints; /* on rank 0 */
     bool json;
     bool found_fault;
     json_t *notes, *results, *collectives;
@@ -18,7 +18,7 @@ typedef struct ranks_report {
 /* "bytes", "bf16", "int64" and so on; NULL for a number that names no type. */
 const char *element_name(ferry_type type);
 
-void ranks_report_open(ranks_report *self, const team *ranks, bool json);
+void ranks_report_open(ranks_report *self, const rank_group *ranks, bool json);
 void ranks_report_note(ranks_report *self, const char *sentence);
 void ranks_report_message(ranks_report *self, const ping_pong_spec *spec,
                           const ping_pong_result *found);

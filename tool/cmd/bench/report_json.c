@@ -18,8 +18,8 @@ static void put_baselines(json_t **object, const result *row)
         json_put(&rates, baseline->name, json_real(result_gbps(row, baseline)));
         json_put(&times, baseline->name, json_real(timing_us(baseline)));
         json_put(&cores, baseline->name, json_real(baseline->cores));
-        if (baseline->variant[0])
-            json_put(&variants, baseline->name, json_string(baseline->variant));
+        if (baseline->label[0])
+            json_put(&variants, baseline->name, json_string(baseline->label));
     }
     json_put(object, "baselines", rates);
     json_put(object, "baselines_us", times);
@@ -42,7 +42,7 @@ static json_t *result_json(const result *row)
     put_count(&object, "wire_bytes", row->report.wire_bytes);
     json_put(&object, "wire_ratio", json_real(result_wire_ratio(row)));
     json_put(&object, "compressed", json_boolean(row->report.compressed));
-    json_put(&object, "shape", json_string(row->shape ? row->shape : "contiguous"));
+    json_put(&object, "shape", json_string(row->layout ? row->layout : "contiguous"));
     json_put(&object, "prepared", json_boolean(row->prepared));
     json_put(&object, "route", json_string(ferry_route_name(row->report.route)));
     json_put(&object, "requested_route", json_string(ferry_route_name(row->requested)));
@@ -61,24 +61,24 @@ static json_t *result_json(const result *row)
     return object;
 }
 
-ferry_status report_json(const bench_job *job)
+ferry_status report_json(const bench_run *bench)
 {
     json_t *devices = json_array();
     json_t *notes = json_array();
     json_t *results = json_array();
-    for (size_t i = 0; i < job->station_count; i++)
-        json_push(&devices, device_json(&job->stations[i].info));
-    if (bench_job_self_note(job))
-        json_push(&notes, json_string(bench_job_self_note(job)));
-    for (size_t i = 0; i < job->results.count; i++)
-        json_push(&results, result_json(&job->results.rows[i]));
+    for (size_t i = 0; i < bench->device_count; i++)
+        json_push(&devices, device_json(&bench->devices[i].info));
+    if (bench_run_self_note(bench))
+        json_push(&notes, json_string(bench_run_self_note(bench)));
+    for (size_t i = 0; i < bench->results.count; i++)
+        json_push(&results, result_json(&bench->results.rows[i]));
 
     json_t *body = json_object();
     json_put(&body, "devices", devices);
-    json_put(&body, "host_memory", json_string(bench_job_host_memory(job)));
-    json_put(&body, "dtype", json_string(tensor_type_name(job->type)));
+    json_put(&body, "host_memory", json_string(bench_run_host_memory(bench)));
+    json_put(&body, "dtype", json_string(tensor_type_name(bench->type)));
     json_put(&body, "notes", notes);
     json_put(&body, "results", results);
-    json_put(&body, "patterns", report_loads_json(&job->loads));
+    json_put(&body, "patterns", report_patterns_json(&bench->patterns));
     return json_print(body);
 }

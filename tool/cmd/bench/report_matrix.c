@@ -10,11 +10,11 @@
 
 enum { CELL_SIZE = 64, COLUMN_GAP = 3 };
 
-static const result *find_row(const bench_job *job, size_t from, size_t to, size_t size)
+static const result *find_row(const bench_run *bench, size_t from, size_t to, size_t size)
 {
-    for (size_t i = 0; i < job->results.count; i++) {
-        const result *row = &job->results.rows[i];
-        if (row->src == &job->stations[from].info && row->dst == &job->stations[to].info &&
+    for (size_t i = 0; i < bench->results.count; i++) {
+        const result *row = &bench->results.rows[i];
+        if (row->src == &bench->devices[from].info && row->dst == &bench->devices[to].info &&
             row->bytes == size)
             return row;
     }
@@ -40,12 +40,12 @@ static int format_cell(const result *row, char cell[CELL_SIZE])
                     gain);
 }
 
-static void print_matrix(const bench_job *job, size_t size)
+static void print_matrix(const bench_run *bench, size_t size)
 {
     char cell[CELL_SIZE];
     int width = (int)sizeof "opencl:NN";
-    for (size_t i = 0; i < job->results.count; i++) {
-        int length = format_cell(&job->results.rows[i], cell);
+    for (size_t i = 0; i < bench->results.count; i++) {
+        int length = format_cell(&bench->results.rows[i], cell);
         width = length > width ? length : width;
     }
     width += COLUMN_GAP;
@@ -53,22 +53,22 @@ static void print_matrix(const bench_job *job, size_t size)
     printf("\n%s at %s, route, and gain over the naive copy\n%-10s",
            size < BANDWIDTH_FROM ? "Latency in us" : "Bandwidth in GB/s", text_of_size(size).text,
            "from \\ to");
-    for (size_t to = 0; to < job->station_count; to++)
-        printf("%*s", width, job->stations[to].info.name);
-    for (size_t from = 0; from < job->station_count; from++) {
-        printf("\n%-10s", job->stations[from].info.name);
-        for (size_t to = 0; to < job->station_count; to++) {
-            format_cell(find_row(job, from, to, size), cell);
+    for (size_t to = 0; to < bench->device_count; to++)
+        printf("%*s", width, bench->devices[to].info.name);
+    for (size_t from = 0; from < bench->device_count; from++) {
+        printf("\n%-10s", bench->devices[from].info.name);
+        for (size_t to = 0; to < bench->device_count; to++) {
+            format_cell(find_row(bench, from, to, size), cell);
             printf("%*s", width, cell);
         }
     }
     putchar('\n');
 }
 
-void report_matrices(const bench_job *job)
+void report_matrices(const bench_run *bench)
 {
-    for (size_t i = job->sizes.count; i-- > 0;)
-        print_matrix(job, job->sizes.values[i]);
+    for (size_t i = bench->sizes.count; i-- > 0;)
+        print_matrix(bench, bench->sizes.values[i]);
     puts("\nThe naive copy reads into malloc memory and writes from it; to or from the host, it is "
          "the driver's own call.\n`gpuferry bench --from D --to D` compares a pair with hand-tuned "
          "code.");

@@ -34,24 +34,24 @@ static int by_size(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Lines below ROUTE_COUNT are the requested routes. Baselines come from a race's first row. */
-static const timing *timing_on_line(const bench_job *job, const result *row, size_t line)
+/* Lines below ROUTE_COUNT are the requested routes. Baselines come from a timer's first row. */
+static const timing *timing_on_line(const bench_run *bench, const result *row, size_t line)
 {
     if (row->prepared)
         return NULL;
     if (line < ROUTE_COUNT)
         return row->requested == line && !row->ours.wrong ? &row->ours : NULL;
-    if (job->settings->route.all && row->requested != FERRY_ROUTE_AUTO)
+    if (bench->settings->route.all && row->requested != FERRY_ROUTE_AUTO)
         return NULL;
     return result_baseline(row, drawn_baselines[line - ROUTE_COUNT]);
 }
 
-static void add_line(draft *self, const bench_job *job, station_pair pair, size_t line)
+static void add_line(draft *self, const bench_run *bench, bench_pair pair, size_t line)
 {
     size_t count = 0;
-    for (size_t i = 0; i < job->results.count && count < SIZE_LIST_CAPACITY; i++) {
-        const result *row = &job->results.rows[i];
-        const timing *found = timing_on_line(job, row, line);
+    for (size_t i = 0; i < bench->results.count && count < SIZE_LIST_CAPACITY; i++) {
+        const result *row = &bench->results.rows[i];
+        const timing *found = timing_on_line(bench, row, line);
         if (found && row->src == &pair.from->info && row->dst == &pair.to->info)
             self->next->points[count++] = (html_point){row->bytes, result_gbps(row, found)};
     }
@@ -77,7 +77,7 @@ static void add_fault(draft *self, const result *row)
         .severity = HTML_FAULT, .text = own->text, .remedy = "Run `gpuferry doctor`."};
 }
 
-static void add_load(draft *self, const load *row)
+static void add_pattern(draft *self, const pattern_result *row)
 {
     const pattern_group *group = &row->group;
     bool wrong = false;
@@ -89,7 +89,7 @@ static void add_load(draft *self, const load *row)
     backing *own = self->next++;
     snprintf(own->text, sizeof own->text,
              "%s (%s to %s first), %s each: %.2f GB/s together; alone they add up to %.2f%s",
-             load_description(row->kind), group->flows->from->info.name,
+             pattern_description(row->kind), group->flows->from->info.name,
              group->flows->to->info.name, text_of_size(group->size).text,
              (double)(group->size * group->count) / group->seconds / 1e9, alone,
              wrong ? ". Wrong bytes arrived" : "");
@@ -97,33 +97,33 @@ static void add_load(draft *self, const load *row)
         (html_finding){.severity = wrong ? HTML_FAULT : HTML_NOTE, .text = own->text};
 }
 
-static ferry_status write_draft(draft *self, const bench_job *job, const char *path)
+static ferry_status write_draft(draft *self, const bench_run *bench, const char *path)
 {
-    for (size_t i = 0; i < job->pair_count * LINES_PER_PAIR; i++)
-        add_line(self, job, job->pairs[i / LINES_PER_PAIR], i % LINES_PER_PAIR);
-    for (size_t i = 0; i < job->results.count; i++)
-        if (result_has_fault(&job->results.rows[i]))
-            add_fault(self, &job->results.rows[i]);
-    for (size_t i = 0; i < job->loads.count; i++)
-        add_load(self, &job->loads.rows[i]);
+    for (size_t i = 0; i < bench->pair_count * LINES_PER_PAIR; i++)
+        add_line(self, bench, bench->pairs[i / LINES_PER_PAIR], i % LINES_PER_PAIR);
+    for (size_t i = 0; i < bench->results.count; i++)
+        if (result_has_fault(&bench->results.rows[i]))
+            add_fault(self, &bench->results.rows[i]);
+    for (size_t i = 0; i < bench->patterns.count; i++)
+        add_pattern(self, &bench->patterns.rows[i]);
     self->page.series = self->series;
     self->page.findings = self->findings;
     return html_write(path, &self->page);
 }
 
-ferry_status bench_write_page(const bench_job *job, const machine *measured, const char *path)
+ferry_status bench_write_page(const bench_run *bench, const machine *measured, const char *path)
 {
-    size_t lines = job->pair_count * LINES_PER_PAIR;
-    size_t findings = job->results.count + job->loads.count + 1;
+    size_t lines = bench->pair_count * LINES_PER_PAIR;
+    size_t findings = bench->results.count + bench->patterns.count + 1;
     backing *store = calloc(lines + findings, sizeof *store);
     draft self = {.page = {.title = "gpuferry bench",
-                           .subtitle = bench_job_self_note(job),
+                           .subtitle = bench_run_self_note(bench),
                            .machine = measured},
                   .series = calloc(lines, sizeof *self.series),
                   .findings = calloc(findings, sizeof *self.findings),
                   .next = store};
     ferry_status status = store && self.series && self.findings
-                              ? write_draft(&self, job, path)
+                              ? write_draft(&self, bench, path)
                               : fail(FERRY_NO_MEMORY, "no memory for the page");
     free(self.findings);
     free(self.series);

@@ -15,25 +15,25 @@ static const struct {
     {BASELINE_DRIVER, "/driver"}, {BASELINE_D2H, "/d2h"},       {BASELINE_H2D, "/h2d"},
 };
 
-void report_devices(const bench_job *job)
+void report_devices(const bench_run *bench)
 {
-    for (size_t i = 0; i < job->station_count; i++) {
-        const ferry_device_info *info = &job->stations[i].info;
+    for (size_t i = 0; i < bench->device_count; i++) {
+        const ferry_device_info *info = &bench->devices[i].info;
         printf("%-10s %s", info->name, terminal_safe(info->model).text);
-        if (station_is_host(&job->stations[i]))
-            printf(" [%s]", bench_job_host_memory(job));
+        if (bench_device_is_host(&bench->devices[i]))
+            printf(" [%s]", bench_run_host_memory(bench));
         if (device_caveat(info))
             printf(" [%s]", device_caveat(info));
         putchar('\n');
     }
-    if (bench_job_self_note(job))
-        puts(bench_job_self_note(job));
+    if (bench_run_self_note(bench))
+        puts(bench_run_self_note(bench));
     fflush(stdout);
 }
 
-static void print_heading(const bench_job *job, const result *row)
+static void print_heading(const bench_run *bench, const result *row)
 {
-    bool predicts = job->settings->route.all;
+    bool predicts = bench->settings->route.all;
     printf("\n%s -> %s, warm-up %.2f s (/x: our rate over baseline x's; cpu: cores busy%s)\n",
            row->src->name, row->dst->name, row->warmup_seconds,
            predicts ? "; pred: predicted time over measured" : "");
@@ -45,20 +45,20 @@ static void print_heading(const bench_job *job, const result *row)
     puts(result_baseline(row, BASELINE_BEST) ? "  best hand-tuned" : "");
 }
 
-void report_line(const bench_job *job, const result *row, bool starts_pair)
+void report_line(const bench_run *bench, const result *row, bool starts_pair)
 {
     if (starts_pair)
-        print_heading(job, row);
+        print_heading(bench, row);
     char route[32];
-    bool among_forced = job->settings->route.all && row->requested == FERRY_ROUTE_AUTO;
+    bool among_forced = bench->settings->route.all && row->requested == FERRY_ROUTE_AUTO;
     snprintf(route, sizeof route, "%s%s", among_forced ? "auto:" : "",
              ferry_route_name(row->report.route));
     printf("%9s %-16s %9s %10.1f %7.2f %4.1f", text_of_size(row->bytes).text, route,
            row->report.chunk_size ? text_of_size(row->report.chunk_size).text : "-",
            timing_us(&row->ours), result_gbps(row, &row->ours), row->ours.cores);
-    if (job->settings->route.all && row->predicted_seconds > 0)
+    if (bench->settings->route.all && row->predicted_seconds > 0)
         printf(" %5.2f", row->predicted_seconds / row->ours.seconds);
-    else if (job->settings->route.all)
+    else if (bench->settings->route.all)
         printf(" %5s", "-");
     for (size_t i = 0; i < COUNT_OF(ratio_columns); i++) {
         const timing *baseline = result_baseline(row, ratio_columns[i].baseline);
@@ -69,25 +69,25 @@ void report_line(const bench_job *job, const result *row, bool starts_pair)
     }
     const timing *best = result_baseline(row, BASELINE_BEST);
     if (best)
-        printf("  %.1f us, %s", timing_us(best), best->variant);
+        printf("  %.1f us, %s", timing_us(best), best->label);
     puts(row->ours.wrong ? "  WRONG BYTES" : "");
     fflush(stdout);
 }
 
-void report_closing(const bench_job *job)
+void report_closing(const bench_run *bench)
 {
     uint64_t peak = 0;
     uint64_t allocations = 0;
     bool exact = true;
-    for (size_t i = 0; i < job->results.count; i++) {
-        const result *row = &job->results.rows[i];
+    for (size_t i = 0; i < bench->results.count; i++) {
+        const result *row = &bench->results.rows[i];
         peak = max_size(peak, row->peak_pinned_bytes);
-        /* The routes of one race share their count. */
-        if (!row->prepared && (!job->settings->route.all || row->requested == FERRY_ROUTE_AUTO))
+        /* The routes of one timer share their count. */
+        if (!row->prepared && (!bench->settings->route.all || row->requested == FERRY_ROUTE_AUTO))
             allocations += row->driver_allocations;
         exact &= !result_has_fault(row);
     }
-    if (job->results.count)
+    if (bench->results.count)
         printf("\n%s Peak pinned staging: %s. Driver allocations while timing: %" PRIu64 ".\n",
                exact ? "Every measured copy arrived byte for byte." : "FAULTS WERE FOUND.",
                text_of_size(peak).text, allocations);

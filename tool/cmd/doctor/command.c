@@ -36,7 +36,7 @@ static const option_spec options[] = {
      FIELD(root)},
 };
 
-static void examine_pairs(examination *self, bool print)
+static void examine_pairs(doctor_results *self, bool print)
 {
     for (size_t i = 0; i < self->devices.count; i++) {
         device_pair pair = self->devices.pairs[i];
@@ -55,10 +55,10 @@ static void examine_pairs(examination *self, bool print)
         }
     }
     if (self->devices.count == 0)
-        examination_note(self, &no_devices, "there is no CUDA or OpenCL device to examine");
+        doctor_note(self, &no_devices, "there is no CUDA or OpenCL device to examine");
 }
 
-static ferry_status examine(examination *self, ferry_context *context, invocation *call)
+static ferry_status examine(doctor_results *self, ferry_context *context, invocation *call)
 {
     const doctor_settings *settings = call->settings;
     TRY(pair_list_open(&self->devices, context, settings->from, settings->to));
@@ -79,18 +79,18 @@ static ferry_status examine(examination *self, ferry_context *context, invocatio
     return settings->html ? doctor_write_page(self, context, settings->html) : FERRY_OK;
 }
 
-static ferry_status run_examination(ferry_context *context, invocation *call)
+static ferry_status run_checks(ferry_context *context, invocation *call)
 {
     const doctor_settings *settings = call->settings;
-    examination self = {.root = settings->root ? settings->root : ""};
+    doctor_results self = {.root = settings->root ? settings->root : ""};
     ferry_status status = examine(&self, context, call);
-    examination_close(&self);
+    doctor_results_close(&self);
     return status;
 }
 
 static ferry_status run(invocation *call)
 {
-    return with_context(call, run_examination);
+    return with_context(call, run_checks);
 }
 
 const command doctor_command = {

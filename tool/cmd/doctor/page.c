@@ -11,7 +11,7 @@ typedef struct chart_title {
     char text[128];
 } chart_title;
 
-static size_t list_series(const examination *self, html_series *series, chart_title *titles)
+static size_t list_series(const doctor_results *self, html_series *series, chart_title *titles)
 {
     size_t count = 0;
     for (const check *each = self->checks; each < self->checks + self->check_count; each++) {
@@ -29,7 +29,7 @@ static size_t list_series(const examination *self, html_series *series, chart_ti
     return count;
 }
 
-ferry_status doctor_write_page(const examination *self, ferry_context *context, const char *path)
+ferry_status doctor_write_page(const doctor_results *self, ferry_context *context, const char *path)
 {
     machine *live;
     TRY(topo_live(context, &live));

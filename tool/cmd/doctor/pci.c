@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tool/cmd/doctor/examination.h"
 #include "tool/cmd/doctor/files.h"
+#include "tool/cmd/doctor/results.h"
 
 enum { DEEPEST_PATH = 16, MAX_CAPABILITIES = 512 };
 
@@ -91,23 +91,22 @@ static void find_path(const char *root, const char *address, pci_path *path)
     }
 }
 
-static void examine_iommu(examination *self, const char *card, const char *folder)
+static void examine_iommu(doctor_results *self, const char *card, const char *folder)
 {
     small_file type = file_in(folder, "iommu_group/type");
     type.text[strcspn(type.text, "\n")] = '\0';
     if (count_matching(folder, "iommu_group") == 0)
-        examination_note(self, &iommu_is_harmless, "%s is behind no IOMMU that the kernel uses",
-                         card);
+        doctor_note(self, &iommu_is_harmless, "%s is behind no IOMMU that the kernel uses", card);
     else if (strcmp(type.text, "identity") == 0)
-        examination_note(self, &iommu_is_harmless, "the IOMMU passes %s through", card);
+        doctor_note(self, &iommu_is_harmless, "the IOMMU passes %s through", card);
     else if (*type.text)
-        examination_note(self, &iommu_translates, "the IOMMU translates addresses for %s (%.32s)",
-                         card, type.text);
+        doctor_note(self, &iommu_translates, "the IOMMU translates addresses for %s (%.32s)", card,
+                    type.text);
     else if (strstr(file_in(self->root, "proc/cmdline").text, "iommu=pt"))
-        examination_note(self, &iommu_is_harmless, "the IOMMU passes %s through (iommu=pt)", card);
+        doctor_note(self, &iommu_is_harmless, "the IOMMU passes %s through (iommu=pt)", card);
     else
-        examination_note(self, &iommu_translates,
-                         "%s is behind an IOMMU, whose mode the kernel does not show", card);
+        doctor_note(self, &iommu_translates,
+                    "%s is behind an IOMMU, whose mode the kernel does not show", card);
 }
 
 static uint32_t config_word(const small_file *config, size_t offset)
@@ -131,22 +130,22 @@ static bool redirects_peer_traffic(const small_file *config)
     return false;
 }
 
-static void examine_acs(examination *self, const char *card, const pci_path *path)
+static void examine_acs(doctor_results *self, const char *card, const pci_path *path)
 {
     bool clear = path->depth > 1;
     for (size_t i = 1; i < path->depth; i++) {
         small_file config = file_in(path->folders[i], "config");
         if (config.size < PCI_CFG_SPACE_SIZE)
-            examination_note(self, &acs_is_hidden, "the bridges' ACS settings cannot be read");
+            doctor_note(self, &acs_is_hidden, "the bridges' ACS settings cannot be read");
         else if (redirects_peer_traffic(&config))
-            examination_note(self, &acs_redirects, "ACS redirection is on at bridge %s, above %s",
-                             address_of(path->folders[i]), card);
+            doctor_note(self, &acs_redirects, "ACS redirection is on at bridge %s, above %s",
+                        address_of(path->folders[i]), card);
         else
             continue;
         clear = false;
     }
     if (clear)
-        examination_note(self, &acs_is_off, "no bridge above %s redirects peer traffic", card);
+        doctor_note(self, &acs_is_off, "no bridge above %s redirects peer traffic", card);
 }
 
 /* `which` is "current" or "max". Speeds read as "16.0 GT/s PCIe", or "Unknown". */
@@ -170,7 +169,7 @@ static bool link_is_known(pcie_link link)
 }
 
 /* The fastest copy between the card and pinned host memory, under any API; 0 if none was timed. */
-static double host_rate(const examination *self, const char *address, host_direction direction)
+static double host_rate(const doctor_results *self, const char *address, host_direction direction)
 {
     double best = 0;
     for (const check *each = self->checks; each < self->checks + self->check_count; each++) {
@@ -183,7 +182,7 @@ static double host_rate(const examination *self, const char *address, host_direc
 }
 
 /* The link from `folder` up to `port`. Gives the rate that it should carry, or 0. */
-static double examine_link(examination *self, const char *card, const char *folder,
+static double examine_link(doctor_results *self, const char *card, const char *folder,
                            const char *port, double measured)
 {
     pcie_link now = read_link(folder, "current");
@@ -193,24 +192,24 @@ static double examine_link(examination *self, const char *card, const char *fold
     if (!link_is_known(now) || !link_is_known(most))
         return 0;
     if (now.width < most.width)
-        examination_note(self, &link_is_narrow, "the link of %s at %s has %u of its %u lanes", card,
-                         at, now.width, most.width);
+        doctor_note(self, &link_is_narrow, "the link of %s at %s has %u of its %u lanes", card, at,
+                    now.width, most.width);
     if (slot.generation && slot.generation < most.generation) {
-        examination_note(self, &slot_is_older, "%s at %s can do PCIe %u, but its slot only PCIe %u",
-                         card, at, most.generation, slot.generation);
+        doctor_note(self, &slot_is_older, "%s at %s can do PCIe %u, but its slot only PCIe %u",
+                    card, at, most.generation, slot.generation);
         most.generation = slot.generation;
     }
     double present = published_pcie_gbps(now);
     if (now.generation < most.generation && measured <= PROOF_OF_SPEED * present) {
-        examination_note(self, measured > 0 ? &link_is_slow : &link_may_idle,
-                         "the link of %s at %s runs at PCIe %u, not %u%s", card, at, now.generation,
-                         most.generation, measured > 0 ? ", and copies were no faster" : "");
+        doctor_note(self, measured > 0 ? &link_is_slow : &link_may_idle,
+                    "the link of %s at %s runs at PCIe %u, not %u%s", card, at, now.generation,
+                    most.generation, measured > 0 ? ", and copies were no faster" : "");
         return present;
     }
     return published_pcie_gbps((pcie_link){most.generation, now.width});
 }
 
-static void examine_links(examination *self, const ferry_device_info *card, const pci_path *path)
+static void examine_links(doctor_results *self, const ferry_device_info *card, const pci_path *path)
 {
     double out = host_rate(self, card->pci, TO_HOST);
     double in = host_rate(self, card->pci, FROM_HOST);
@@ -225,9 +224,9 @@ static void examine_links(examination *self, const ferry_device_info *card, cons
     for (int direction = 0; direction < HOST_DIRECTION_COUNT; direction++) {
         double rate = direction == TO_HOST ? out : in;
         if (rate > 0 && rate < POOR_SHARE * expected)
-            examination_note(self, &rate_is_poor,
-                             "%s copies %s the host at %.2f GB/s; its link should give about %.0f",
-                             card->name, direction == TO_HOST ? "to" : "from", rate, expected);
+            doctor_note(self, &rate_is_poor,
+                        "%s copies %s the host at %.2f GB/s; its link should give about %.0f",
+                        card->name, direction == TO_HOST ? "to" : "from", rate, expected);
     }
 }
 
@@ -239,7 +238,7 @@ static bool is_first_of_its_card(const pair_list *list, size_t index)
     return true;
 }
 
-void examine_pci(examination *self)
+void examine_pci(doctor_results *self)
 {
     pci_path path;
     for (size_t i = 0; i < self->devices.device_count; i++) {
@@ -248,8 +247,8 @@ void examine_pci(examination *self)
             continue;
         find_path(self->root, card->pci, &path);
         if (path.depth == 0) {
-            examination_note(self, &card_is_hidden, "sysfs does not show %s at %s", card->name,
-                             card->pci);
+            doctor_note(self, &card_is_hidden, "sysfs does not show %s at %s", card->name,
+                        card->pci);
             continue;
         }
         examine_iommu(self, card->name, path.folders[0]);

@@ -43,33 +43,33 @@ const char *path_broken_shortcut(const path *self)
     return self->link.transport == FERRY_TRANSPORT_NET ? "net-gdr" : "ipc";
 }
 
-static void judge_path(const path_list *list, const path *each, examination *findings)
+static void judge_path(const path_list *list, const path *each, doctor_results *findings)
 {
     const member *src = &list->members[each->src];
     const member *dst = &list->members[each->dst];
     const ferry_peer_info *link = &each->link;
     if (each->verdict != FERRY_VERDICT_OK) {
         bool corrupt = each->verdict == FERRY_VERDICT_CORRUPT;
-        examination_note(findings, corrupt ? &wrong_bytes : &no_answer, "rank %d -> rank %d: %s",
-                         each->src, each->dst, corrupt ? "wrong bytes arrived" : link->reason);
+        doctor_note(findings, corrupt ? &wrong_bytes : &no_answer, "rank %d -> rank %d: %s",
+                    each->src, each->dst, corrupt ? "wrong bytes arrived" : link->reason);
         return;
     }
     if (path_broken_shortcut(each))
-        examination_note(findings, &broken_shortcut, "rank %d -> rank %d: %s", each->src, each->dst,
-                         link->reason);
+        doctor_note(findings, &broken_shortcut, "rank %d -> rank %d: %s", each->src, each->dst,
+                    link->reason);
     else if (link->transport == FERRY_TRANSPORT_SHM && list->asked != FERRY_TRANSPORT_SHM &&
              src->api == FERRY_API_CUDA && dst->api == FERRY_API_CUDA)
-        examination_note(findings, &no_ipc, "rank %d -> rank %d falls back to shm (%s)", each->src,
-                         each->dst, link->reason);
+        doctor_note(findings, &no_ipc, "rank %d -> rank %d falls back to shm (%s)", each->src,
+                    each->dst, link->reason);
 
     unsigned low = src->node < dst->node ? src->node : dst->node;
     unsigned high = src->node + dst->node - low;
     if (link->over_tcp)
-        examination_note(findings, &on_tcp, "UCX falls back to TCP between node %u and node %u",
-                         low, high);
+        doctor_note(findings, &on_tcp, "UCX falls back to TCP between node %u and node %u", low,
+                    high);
     if (low != high && strcmp(src->host, dst->host) == 0)
-        examination_note(findings, &kept_apart, "node %u and node %u are both on the host %s", low,
-                         high, src->host);
+        doctor_note(findings, &kept_apart, "node %u and node %u are both on the host %s", low, high,
+                    src->host);
 }
 
 static int by_falling_rate(const void *a, const void *b)
@@ -81,7 +81,7 @@ static int by_falling_rate(const void *a, const void *b)
 
 /* A slow rank holds back all its paths, while the others still have fast ones among themselves. */
 static void judge_speed(const path_list *list, ferry_transport transport, double *best,
-                        double *sorted, examination *findings)
+                        double *sorted, doctor_results *findings)
 {
     size_t size = (size_t)list->size;
     size_t using = 0;
@@ -99,14 +99,14 @@ static void judge_speed(const path_list *list, ferry_transport transport, double
         using ++;
     for (size_t rank = 0; rank < size; rank++)
         if (best[rank] > 0 && best[rank] < SLOW_SHARE * sorted[(using - 1) / 2])
-            examination_note(findings, &slow_node,
-                             "node %u (%s) is slow: rank %zu reaches %.2f GB/s over %s, and the "
-                             "median rank %.2f",
-                             list->members[rank].node, list->members[rank].host, rank, best[rank],
-                             ferry_transport_name(transport), sorted[(using - 1) / 2]);
+            doctor_note(findings, &slow_node,
+                        "node %u (%s) is slow: rank %zu reaches %.2f GB/s over %s, and the "
+                        "median rank %.2f",
+                        list->members[rank].node, list->members[rank].host, rank, best[rank],
+                        ferry_transport_name(transport), sorted[(using - 1) / 2]);
 }
 
-void paths_judge(const path_list *list, examination *findings)
+void paths_judge(const path_list *list, doctor_results *findings)
 {
     for (size_t i = 0; i < list->count; i++)
         judge_path(list, &list->paths[i], findings);

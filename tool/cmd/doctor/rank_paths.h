@@ -2,8 +2,8 @@
 #ifndef FERRY_TOOL_CMD_DOCTOR_RANK_PATHS_H
 #define FERRY_TOOL_CMD_DOCTOR_RANK_PATHS_H
 
-#include "tool/bench/ranks/team.h"
-#include "tool/cmd/doctor/examination.h"
+#include "tool/bench/ranks/rank_group.h"
+#include "tool/cmd/doctor/results.h"
 
 /* One way between two ranks. */
 typedef struct path {
@@ -25,6 +25,6 @@ typedef struct path_list {
 const char *path_broken_shortcut(const path *self);
 
 /* Notes faults, fall-backs and slow nodes. */
-void paths_judge(const path_list *list, examination *findings);
+void paths_judge(const path_list *list, doctor_results *findings);
 
 #endif

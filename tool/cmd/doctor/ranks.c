@@ -14,21 +14,21 @@
 #define DEFAULT_TIMEOUT_SECONDS 60
 
 typedef struct ranks_settings {
-    team_spec team;
+    rank_group_spec rank_group;
     double timeout;
 } ranks_settings;
 
 #define FIELD(name) offsetof(ranks_settings, name)
 
 static const option_spec options[] = {
-    {"device", "LIST", DEVICE_OPTION_HELP, option_text, FIELD(team.devices)},
-    {"transport", "NAME", TRANSPORT_OPTION_HELP, option_transport, FIELD(team.transport)},
+    {"device", "LIST", DEVICE_OPTION_HELP, option_text, FIELD(rank_group.devices)},
+    {"transport", "NAME", TRANSPORT_OPTION_HELP, option_transport, FIELD(rank_group.transport)},
     {"timeout", "TIME", "seconds after which a path counts as hung (default 60)", option_seconds,
      FIELD(timeout)},
 };
 
 /* `ways[i]` is the path into `spec.ranks[i]`. */
-static ferry_status try_sizes(team *ranks, ping_pong_spec spec, path *ways)
+static ferry_status try_sizes(rank_group *ranks, ping_pong_spec spec, path *ways)
 {
     static const size_t sizes[] = {1, 64 * KIB + 3, LARGE_MESSAGE};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -47,12 +47,13 @@ static ferry_status try_sizes(team *ranks, ping_pong_spec spec, path *ways)
 }
 
 /* A rank that does not answer is a finding, and the last, since it fails the communicator. */
-static ferry_status try_pair(team *ranks, int a, int b, const unsigned char *payload, path *ways)
+static ferry_status try_pair(rank_group *ranks, int a, int b, const unsigned char *payload,
+                             path *ways)
 {
     ways[0] = (path){.src = a, .dst = b, .verdict = FERRY_VERDICT_OK};
     ways[1] = (path){.src = b, .dst = a, .verdict = FERRY_VERDICT_OK};
     ping_pong_spec spec = {.ranks = {b, a}, .payload = payload};
-    ferry_status status = team_agree(ranks, try_sizes(ranks, spec, ways));
+    ferry_status status = rank_group_agree(ranks, try_sizes(ranks, spec, ways));
     if (status != FERRY_RANK_FAILED)
         return status;
     bool by_net =
@@ -76,7 +77,7 @@ static void print_path(const path *each)
 }
 
 /* Only rank 0 keeps the paths. */
-static ferry_status try_pairs(team *ranks, const unsigned char *payload, path_list *list,
+static ferry_status try_pairs(rank_group *ranks, const unsigned char *payload, path_list *list,
                               bool print)
 {
     for (int a = 0; a < ranks->size; a++) {
@@ -103,7 +104,8 @@ static json_t *check_json(const path_list *list, const path *each, const char *r
                      verdict == FERRY_VERDICT_OK ? json_real(each->gbps) : json_null());
 }
 
-static ferry_status print_json(const team *ranks, const path_list *list, const examination *judged)
+static ferry_status print_json(const rank_group *ranks, const path_list *list,
+                               const doctor_results *judged)
 {
     json_t *checks = json_array();
     json_t *notes = json_array();
@@ -114,9 +116,9 @@ static ferry_status print_json(const team *ranks, const path_list *list, const e
             json_push(&checks,
                       check_json(list, each, path_broken_shortcut(each), each->link.verdict));
     }
-    if (team_caveat(ranks))
-        json_push(&notes, json_string(team_caveat(ranks)));
-    return json_print(json_pack("{so so so so}", "ranks", team_json(ranks), "notes", notes,
+    if (rank_group_caveat(ranks))
+        json_push(&notes, json_string(rank_group_caveat(ranks)));
+    return json_print(json_pack("{so so so so}", "ranks", rank_group_json(ranks), "notes", notes,
                                 "checks", checks, "findings", doctor_findings_json(judged)));
 }
 
@@ -130,9 +132,9 @@ static void print_verdict(const path_list *list)
            list->count - sound, all - list->count);
 }
 
-static ferry_status conclude(const team *ranks, const path_list *list, invocation *call)
+static ferry_status conclude(const rank_group *ranks, const path_list *list, invocation *call)
 {
-    examination judged = {0};
+    doctor_results judged = {0};
     paths_judge(list, &judged);
     if (judged.finding_count && judged.findings[0].kind->severity == HTML_FAULT)
         call->exit_code = EXIT_FAULT;
@@ -145,11 +147,11 @@ static ferry_status conclude(const team *ranks, const path_list *list, invocatio
         doctor_print_advice(&judged);
         print_verdict(list);
     }
-    examination_close(&judged);
+    doctor_results_close(&judged);
     return status;
 }
 
-static ferry_status examine(team *ranks, const unsigned char *payload, path_list *list,
+static ferry_status examine(rank_group *ranks, const unsigned char *payload, path_list *list,
                             invocation *call)
 {
     if (ranks->rank != 0)
@@ -158,14 +160,14 @@ static ferry_status examine(team *ranks, const unsigned char *payload, path_list
     if (!list->paths)
         return fail(FERRY_NO_MEMORY, "no memory for the paths between %d ranks", ranks->size);
     if (!call->json) {
-        team_print(ranks);
+        rank_group_print(ranks);
         puts("\nEach path, with the transport and GB/s of a 4 MiB message, and the reason:");
     }
     TRY(try_pairs(ranks, payload, list, !call->json));
     return conclude(ranks, list, call);
 }
 
-static ferry_status run_on_team(team *ranks, invocation *call)
+static ferry_status run_on_rank_group(rank_group *ranks, invocation *call)
 {
     path_list list = {.members = ranks->members, .size = ranks->size, .asked = ranks->asked};
     unsigned char *payload;
@@ -180,8 +182,8 @@ static ferry_status run(invocation *call)
 {
     ranks_settings *settings = call->settings;
     double seconds = settings->timeout > 0 ? settings->timeout : DEFAULT_TIMEOUT_SECONDS;
-    settings->team.timeout_ms = 1 + (uint32_t)(seconds * 1000);
-    return with_team(call, &settings->team, run_on_team);
+    settings->rank_group.timeout_ms = 1 + (uint32_t)(seconds * 1000);
+    return with_rank_group(call, &settings->rank_group, run_on_rank_group);
 }
 
 const command ranks_doctor_command = {

@@ -6,7 +6,7 @@
 static const char *const severity_names[] = {
     [HTML_FINE] = "fine", [HTML_NOTE] = "note", [HTML_WARNING] = "warning", [HTML_FAULT] = "fault"};
 
-void doctor_print_devices(const examination *self)
+void doctor_print_devices(const doctor_results *self)
 {
     for (size_t i = 0; i < self->devices.device_count; i++) {
         const ferry_device_info *info = &self->devices.devices[i].info;
@@ -36,7 +36,7 @@ static void print_check(const check *made)
         printf("  %s unavailable (%s)", route, terminal_safe(made->detail).text);
 }
 
-void doctor_print_checks(const examination *self, size_t first)
+void doctor_print_checks(const doctor_results *self, size_t first)
 {
     for (const check *each = self->checks + first; each < self->checks + self->check_count;
          each++) {
@@ -50,7 +50,7 @@ void doctor_print_checks(const examination *self, size_t first)
     fflush(stdout);
 }
 
-static void print_verdict(const examination *self)
+static void print_verdict(const doctor_results *self)
 {
     size_t sound = 0;
     size_t broken = 0;
@@ -64,7 +64,7 @@ static void print_verdict(const examination *self)
            untried);
 }
 
-void doctor_print_advice(const examination *self)
+void doctor_print_advice(const doctor_results *self)
 {
     putchar('\n');
     for (size_t i = 0; i < self->finding_count; i++) {
@@ -77,13 +77,13 @@ void doctor_print_advice(const examination *self)
     }
 }
 
-void doctor_print_findings(const examination *self)
+void doctor_print_findings(const doctor_results *self)
 {
     doctor_print_advice(self);
     print_verdict(self);
 }
 
-void doctor_complain(const examination *self, size_t first)
+void doctor_complain(const doctor_results *self, size_t first)
 {
     for (size_t i = first; i < self->check_count; i++)
         if (check_is_fault(&self->checks[i]))
@@ -110,7 +110,7 @@ static json_t *finding_json(const finding *found)
                      kind->cause, "remedy", kind->remedy);
 }
 
-json_t *doctor_findings_json(const examination *self)
+json_t *doctor_findings_json(const doctor_results *self)
 {
     json_t *findings = json_array();
     for (size_t i = 0; i < self->finding_count; i++)
@@ -118,7 +118,7 @@ json_t *doctor_findings_json(const examination *self)
     return findings;
 }
 
-ferry_status doctor_print_json(const examination *self)
+ferry_status doctor_print_json(const doctor_results *self)
 {
     json_t *devices = json_array();
     json_t *checks = json_array();

@@ -2,21 +2,22 @@
 #ifndef FERRY_TOOL_CMD_DOCTOR_REPORT_H
 #define FERRY_TOOL_CMD_DOCTOR_REPORT_H
 
-#include "tool/cmd/doctor/examination.h"
+#include "tool/cmd/doctor/results.h"
 #include "tool/report/json.h"
 
 /* The text: the devices; the checks from `first` on, as they arrive; the findings and a verdict. */
-void doctor_print_devices(const examination *self);
-void doctor_print_checks(const examination *self, size_t first);
-void doctor_print_findings(const examination *self);
+void doctor_print_devices(const doctor_results *self);
+void doctor_print_checks(const doctor_results *self, size_t first);
+void doctor_print_findings(const doctor_results *self);
 
 /* The JSON comes only at the end, so faults from `first` on are named on stderr meanwhile. */
-void doctor_complain(const examination *self, size_t first);
-ferry_status doctor_print_json(const examination *self);
-ferry_status doctor_write_page(const examination *self, ferry_context *context, const char *path);
+void doctor_complain(const doctor_results *self, size_t first);
+ferry_status doctor_print_json(const doctor_results *self);
+ferry_status doctor_write_page(const doctor_results *self, ferry_context *context,
+                               const char *path);
 
 /* The findings alone. */
-void doctor_print_advice(const examination *self);
-json_t *doctor_findings_json(const examination *self);
+void doctor_print_advice(const doctor_results *self);
+json_t *doctor_findings_json(const doctor_results *self);
 
 #endif

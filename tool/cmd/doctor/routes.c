@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "tool/cmd/doctor/examination.h"
+#include "tool/cmd/doctor/results.h"
 
 /* One pair on one kind of memory. */
 typedef struct pass {
@@ -63,14 +63,14 @@ static const advice not_tried = {
     "Copies stay staged. Remove the cause, or run doctor with GPUFERRY_PROOF=fallback to try them "
     "in its own process."};
 
-static void read_check(const specimen *buffers, check *made)
+static void read_check(const probe_buffers *buffers, check *made)
 {
     html_point rates[CHECK_SIZES];
     ferry_copy_options copy = made->compressed ? FORCED_CODEC : (ferry_copy_options){0};
     for (size_t i = 0; i < CHECK_SIZES; i++) {
         size_t bytes = 4 * KIB << 2 * i;
         ferry_explanation told;
-        bool answered = specimen_explain(buffers, bytes, copy, made->route, &told) == FERRY_OK;
+        bool answered = probe_buffers_explain(buffers, bytes, copy, made->route, &told) == FERRY_OK;
         made->verdict = answered ? told.verdict : FERRY_VERDICT_UNTRIED;
         if (made->verdict != FERRY_VERDICT_OK) {
             snprintf(made->detail, sizeof made->detail, "%s",
@@ -95,9 +95,9 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
         out->checks[out->count++] = (check){
             .pair = pair, .memory = memory, .route = FERRY_ROUTE_STAGED, .compressed = true};
 
-    specimen buffers;
+    probe_buffers buffers;
     uint32_t flags = FERRY_PROVE_AGAIN | (with_codec ? FERRY_PROVE_COMPRESSION : 0);
-    ferry_status status = specimen_prove(&buffers, pair, memory, flags);
+    ferry_status status = probe_buffers_prove(&buffers, pair, memory, flags);
     for (size_t i = FERRY_ROUTE_LOCAL; i < out->count; i++) {
         check *made = &out->checks[i];
         if (status == FERRY_OK) {
@@ -108,11 +108,11 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
             made->verdict = FERRY_VERDICT_UNAVAILABLE;
         snprintf(made->detail, sizeof made->detail, "%s", error_text());
     }
-    specimen_release(&buffers);
+    probe_buffers_release(&buffers);
 }
 
 /* Uncompressed and on default memory, which is tried first. */
-static bool is_sound(const examination *self, device_pair pair, ferry_route route)
+static bool is_sound(const doctor_results *self, device_pair pair, ferry_route route)
 {
     for (const check *each = self->checks; each < self->checks + self->check_count; each++)
         if (each->pair.src == pair.src && each->pair.dst == pair.dst && each->route == route)
@@ -120,7 +120,7 @@ static bool is_sound(const examination *self, device_pair pair, ferry_route rout
     return false;
 }
 
-static const advice *diagnose(const examination *self, const check *broken)
+static const advice *diagnose(const doctor_results *self, const check *broken)
 {
     if (broken->compressed && is_sound(self, broken->pair, FERRY_ROUTE_STAGED))
         return &codec_fails;
@@ -137,30 +137,30 @@ static const advice *diagnose(const examination *self, const check *broken)
 }
 
 /* Routes that were not tried share their reason, so it is noted once. */
-static void record(examination *self, const pass *tried)
+static void record(doctor_results *self, const pass *tried)
 {
     const check *untried = NULL;
     for (size_t i = FERRY_ROUTE_LOCAL; i < tried->count; i++) {
         const check *made = &tried->checks[i];
-        examination_add_check(self, made);
+        doctor_add_check(self, made);
         if (check_is_fault(made))
-            examination_note(self, diagnose(self, made), "%s", check_sentence(made).text);
+            doctor_note(self, diagnose(self, made), "%s", check_sentence(made).text);
         if (made->verdict == FERRY_VERDICT_UNTRIED)
             untried = made;
     }
     if (untried)
-        examination_note(self, &not_tried, "%s -> %s: %s", untried->pair.src->info.name,
-                         untried->pair.dst->info.name, untried->detail);
+        doctor_note(self, &not_tried, "%s -> %s: %s", untried->pair.src->info.name,
+                    untried->pair.dst->info.name, untried->detail);
 }
 
-static void compare_peer_with_staged(examination *self, const check checks[ROUTE_COUNT])
+static void compare_peer_with_staged(doctor_results *self, const check checks[ROUTE_COUNT])
 {
     const check *peer = &checks[FERRY_ROUTE_PEER];
     const check *staged = &checks[FERRY_ROUTE_STAGED];
     if (check_gbps(peer) > 0 && check_gbps(peer) < SLOW_PEER_SHARE * check_gbps(staged))
-        examination_note(self, &peer_is_slow, "%s -> %s: peer runs at %.2f GB/s, staged at %.2f",
-                         peer->pair.src->info.name, peer->pair.dst->info.name, check_gbps(peer),
-                         check_gbps(staged));
+        doctor_note(self, &peer_is_slow, "%s -> %s: peer runs at %.2f GB/s, staged at %.2f",
+                    peer->pair.src->info.name, peer->pair.dst->info.name, check_gbps(peer),
+                    check_gbps(staged));
 }
 
 /* Pinned memory has every route that pageable memory has, and shows the link's own rate. */
@@ -169,7 +169,7 @@ ferry_memory first_memory_for(device_pair pair)
     return pair_has_host(pair) && pair.src != pair.dst ? FERRY_MEMORY_PINNED : FERRY_MEMORY_DEFAULT;
 }
 
-bool examine_routes(examination *self, device_pair pair, ferry_memory *memory)
+bool examine_routes(doctor_results *self, device_pair pair, ferry_memory *memory)
 {
     pass tried;
     try_memory(pair, *memory, &tried);

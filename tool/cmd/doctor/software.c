@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tool/cmd/doctor/examination.h"
 #include "tool/cmd/doctor/files.h"
+#include "tool/cmd/doctor/results.h"
 
 /* The default staging limit. */
 #define ENOUGH_LOCKED_MEMORY (256 * MIB)
@@ -34,7 +34,7 @@ static const advice icd_is_missing = {
     "Write the library's name into a file /etc/OpenCL/vendors/NAME.icd, or into one in a folder "
     "that OCL_ICD_VENDORS names."};
 
-static void examine_locked_memory(examination *self, bool has_rdma)
+static void examine_locked_memory(doctor_results *self, bool has_rdma)
 {
     static const char label[] = "Max locked memory";
     small_file limits = file_in(self->root, "proc/self/limits");
@@ -44,12 +44,12 @@ static void examine_locked_memory(examination *self, bool has_rdma)
     char *end;
     size_t limit = strtoull(line + strlen(label), &end, 10);
     if (end == line + strlen(label))
-        examination_note(self, &limit_is_ample, "locked memory is unlimited");
+        doctor_note(self, &limit_is_ample, "locked memory is unlimited");
     else if (limit >= ENOUGH_LOCKED_MEMORY)
-        examination_note(self, &limit_is_ample, "up to %s may be locked", text_of_size(limit).text);
+        doctor_note(self, &limit_is_ample, "up to %s may be locked", text_of_size(limit).text);
     else
-        examination_note(self, has_rdma ? &limit_hinders_rdma : &limit_is_low,
-                         "locked memory is limited to %s", text_of_size(limit).text);
+        doctor_note(self, has_rdma ? &limit_hinders_rdma : &limit_is_low,
+                    "locked memory is limited to %s", text_of_size(limit).text);
 }
 
 /* NVIDIA exports dma-bufs only from its open modules, and RDMA takes them from Linux 5.12 on. */
@@ -60,16 +60,16 @@ static bool has_dma_buf(const char *root)
            strstr(file_in(root, "proc/driver/nvidia/version").text, "Open Kernel Module");
 }
 
-static void examine_gpudirect(examination *self)
+static void examine_gpudirect(doctor_results *self)
 {
     if (count_matching(self->root, "sys/module/{nvidia_peermem,nv_peer_mem}"))
-        examination_note(self, &gpudirect_is_there, "nvidia-peermem is loaded for GPUDirect RDMA");
+        doctor_note(self, &gpudirect_is_there, "nvidia-peermem is loaded for GPUDirect RDMA");
     else if (has_dma_buf(self->root))
-        examination_note(self, &gpudirect_is_there,
-                         "the kernel and the driver offer dma-buf for GPUDirect RDMA");
+        doctor_note(self, &gpudirect_is_there,
+                    "the kernel and the driver offer dma-buf for GPUDirect RDMA");
     else
-        examination_note(self, &gpudirect_is_missing,
-                         "there is an RDMA NIC, but neither nvidia-peermem nor dma-buf");
+        doctor_note(self, &gpudirect_is_missing,
+                    "there is an RDMA NIC, but neither nvidia-peermem nor dma-buf");
 }
 
 static bool folder_registers(const char *folder, const char *pattern, const char *library)
@@ -92,7 +92,7 @@ static bool is_registered(const char *root, const char *library)
            folder_registers(root, "etc/OpenCL/vendors/*.icd", library);
 }
 
-static void examine_icd_files(examination *self)
+static void examine_icd_files(doctor_results *self)
 {
     static const char *const libraries[] = {"libnvidia-opencl.so", "libamdocl64.so",
                                             "libigdrcl.so"};
@@ -101,13 +101,13 @@ static void examine_icd_files(examination *self)
         snprintf(pattern, sizeof pattern, LIBRARY_FOLDERS "%s*", libraries[i]);
         glob_t installed = files_matching(self->root, pattern);
         if (installed.gl_pathc && !is_registered(self->root, libraries[i]))
-            examination_note(self, &icd_is_missing, "the OpenCL driver %s has no ICD file",
-                             installed.gl_pathv[0] + strlen(self->root));
+            doctor_note(self, &icd_is_missing, "the OpenCL driver %s has no ICD file",
+                        installed.gl_pathv[0] + strlen(self->root));
         globfree(&installed);
     }
 }
 
-void examine_software(examination *self)
+void examine_software(doctor_results *self)
 {
     bool has_rdma = count_matching(self->root, "sys/class/infiniband/*") > 0;
     examine_locked_memory(self, has_rdma);

@@ -63,14 +63,14 @@ static const option_spec options[] = {
      option_memory, FIELD(memory)},
 };
 
-static ferry_status decide(const specimen *buffers, size_t bytes, ferry_copy_options copy,
+static ferry_status decide(const probe_buffers *buffers, size_t bytes, ferry_copy_options copy,
                            decision *out)
 {
     *out = (decision){.bytes = bytes, .count = 1};
-    TRY(specimen_explain(buffers, bytes, copy, FERRY_ROUTE_AUTO, &out->routes[0]));
+    TRY(probe_buffers_explain(buffers, bytes, copy, FERRY_ROUTE_AUTO, &out->routes[0]));
     for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
         if (route != (int)out->routes[0].route)
-            TRY(specimen_explain(buffers, bytes, copy, route, &out->routes[out->count++]));
+            TRY(probe_buffers_explain(buffers, bytes, copy, route, &out->routes[out->count++]));
     return FERRY_OK;
 }
 
@@ -135,7 +135,7 @@ static void print_decision(device_pair pair, const decision *made, bool starts_p
     fflush(stdout);
 }
 
-static ferry_status explain_sizes(device_pair pair, const specimen *buffers, invocation *call,
+static ferry_status explain_sizes(device_pair pair, const probe_buffers *buffers, invocation *call,
                                   json_t **choices)
 {
     const explain_settings *settings = call->settings;
@@ -154,10 +154,10 @@ static ferry_status explain_sizes(device_pair pair, const specimen *buffers, inv
 }
 
 /* A broken codec leaves `staged` sound, so its verdict is asked for apart. */
-static ferry_status judge_codec(const specimen *buffers, invocation *call)
+static ferry_status judge_codec(const probe_buffers *buffers, invocation *call)
 {
     ferry_explanation codec;
-    TRY(specimen_explain(buffers, MIB, FORCED_CODEC, FERRY_ROUTE_STAGED, &codec));
+    TRY(probe_buffers_explain(buffers, MIB, FORCED_CODEC, FERRY_ROUTE_STAGED, &codec));
     if (is_broken(&codec))
         call->exit_code = EXIT_FAULT;
     return FERRY_OK;
@@ -170,17 +170,17 @@ static ferry_status explain_pairs(const pair_list *list, invocation *call, json_
         return fail(FERRY_NOT_FOUND,
                     "there is no CUDA or OpenCL device; `gpuferry devices` says why");
     for (size_t i = 0; i < list->count; i++) {
-        specimen buffers;
+        probe_buffers buffers;
         bool with_codec = settings->copy.type && pair_may_compress(list->pairs[i]);
         progress_show(i, list->count, "proving routes");
-        ferry_status status = specimen_prove(&buffers, list->pairs[i], settings->memory,
-                                             with_codec ? FERRY_PROVE_COMPRESSION : 0);
+        ferry_status status = probe_buffers_prove(&buffers, list->pairs[i], settings->memory,
+                                                  with_codec ? FERRY_PROVE_COMPRESSION : 0);
         progress_clear();
         if (status == FERRY_OK)
             status = explain_sizes(list->pairs[i], &buffers, call, choices);
         if (status == FERRY_OK && with_codec)
             status = judge_codec(&buffers, call);
-        specimen_release(&buffers);
+        probe_buffers_release(&buffers);
         TRY(status);
     }
     return FERRY_OK;

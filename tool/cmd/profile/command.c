@@ -30,10 +30,10 @@ static ferry_status check_output(const invocation *call, const char *output)
 {
     const profile_settings *set = call->settings;
     for (size_t i = 0; i < call->operand_count; i++)
-        TRY(output_check_spares(output, call->operands[i]));
+        TRY(output_check_distinct(output, call->operands[i]));
     for (size_t i = 0; i < set->replay.targets.count; i++)
-        TRY(output_check_spares(output, set->replay.targets.names[i]));
-    return output_check_spares(output, set->machine);
+        TRY(output_check_distinct(output, set->replay.targets.names[i]));
+    return output_check_distinct(output, set->machine);
 }
 
 static ferry_status check_usage(const invocation *call)

@@ -167,7 +167,7 @@ static bool is_machine_file(const char *path)
 static ferry_status check_not_an_input(const invocation *call, const char *output)
 {
     for (size_t i = 0; i < call->operand_count; i++)
-        TRY(output_check_spares(output, call->operands[i]));
+        TRY(output_check_distinct(output, call->operands[i]));
     return FERRY_OK;
 }
 

@@ -102,19 +102,19 @@ static ferry_status check_request(const invocation *call)
 
 /* ---- After the command ---- */
 
-typedef struct report_job {
+typedef struct report_args {
     const invocation *call;
     const profile *p;
-} report_job;
+} report_args;
 
 static ferry_status write_report(FILE *stream, const void *content)
 {
-    const report_job *job = content;
-    const trace_settings *set = job->call->settings;
-    return profile_report(job->p, &(report_request){.stream = stream,
-                                                    .json = job->call->json,
-                                                    .html = set->html,
-                                                    .machine_file = set->machine});
+    const report_args *args = content;
+    const trace_settings *set = args->call->settings;
+    return profile_report(args->p, &(report_request){.stream = stream,
+                                                     .json = args->call->json,
+                                                     .html = set->html,
+                                                     .machine_file = set->machine});
 }
 
 static bool can_be_read_back(const char *path)
@@ -137,9 +137,9 @@ static ferry_status report(const invocation *call, const traced_run *traced)
     }
     profile *p;
     TRY(replay_load(&set->replay, &trace, 1, &p));
-    report_job job = {call, p};
-    ferry_status status = set->report ? output_write(set->report, write_report, &job)
-                                      : write_report(call->json ? stdout : stderr, &job);
+    report_args args = {call, p};
+    ferry_status status = set->report ? output_write(set->report, write_report, &args)
+                                      : write_report(call->json ? stdout : stderr, &args);
     profile_free(p);
     return status;
 }

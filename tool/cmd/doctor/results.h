@@ -1,0 +1,87 @@
+/* One run of `gpuferry doctor`: the routes that it tried, and what it makes of the machine. */
+#ifndef FERRY_TOOL_CMD_DOCTOR_RESULTS_H
+#define FERRY_TOOL_CMD_DOCTOR_RESULTS_H
+
+#include "base/util.h"
+#include "tool/cmd/device_pairs.h"
+#include "tool/report/html.h"
+
+/* A route's timings are read at 4 KiB, 16 KiB and so on up to 256 MiB. */
+enum { CHECK_SIZES = 9, FINDING_TEXT_SIZE = 768 };
+
+/* One route between one pair, on one kind of memory. */
+typedef struct check {
+    device_pair pair;
+    ferry_memory memory;
+    ferry_route route;
+    bool compressed;               /* `staged` with the codec, on data like bf16 weights */
+    ferry_verdict verdict;         /* FERRY_VERDICT_UNTRIED: no proof could run */
+    char detail[512];              /* why, unless the verdict is ok */
+    html_point rates[CHECK_SIZES]; /* zero unless it is ok */
+} check;
+
+/* What a kind of finding means, and what to do about it. Either sentence may be NULL. */
+typedef struct advice {
+    const char *topic;
+    html_severity severity;
+    const char *cause;
+    const char *remedy;
+} advice;
+
+typedef struct finding {
+    const advice *kind;
+    char text[FINDING_TEXT_SIZE];
+} finding;
+
+typedef struct doctor_results {
+    const char *root; /* the folder that holds sys/, proc/, etc/ and usr/; empty for this machine */
+    pair_list devices;
+    check *checks;
+    size_t check_count;
+    finding *findings;
+    size_t finding_count;
+    bool incomplete; /* memory ran out for a check or a finding */
+} doctor_results;
+
+void doctor_add_check(doctor_results *self, const check *made);
+
+/* A finding that is already there is dropped. */
+void doctor_note(doctor_results *self, const advice *kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+void doctor_results_close(doctor_results *self);
+
+static inline bool check_is_fault(const check *made)
+{
+    return made->verdict >= FERRY_VERDICT_CORRUPT;
+}
+
+/* The route's name, or "compressed". */
+const char *check_name(const check *made);
+
+typedef struct sentence {
+    char text[FINDING_TEXT_SIZE];
+} sentence;
+
+/* The pair, route, memory, verdict and detail. Returned by value. */
+sentence check_sentence(const check *made);
+
+/* Of a large copy; 0 unless the route is ok. */
+static inline double check_gbps(const check *made)
+{
+    return made->rates[CHECK_SIZES - 1].gbps;
+}
+
+ferry_memory first_memory_for(device_pair pair);
+
+/*
+ * Proves each route of the pair anew on `*memory`, and adds the checks and what follows from them.
+ * True if another kind is to be tried, which `*memory` then is.
+ */
+bool examine_routes(doctor_results *self, device_pair pair, ferry_memory *memory);
+
+/* These only read. The first compares links with the checks' rates, so it comes after them. */
+void examine_pci(doctor_results *self);
+void examine_software(doctor_results *self);
+
+#endif
