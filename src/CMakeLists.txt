@@ -12,31 +12,35 @@ target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
 
 add_subdirectory(kernel)
 
-add_library(ferry_plan STATIC plan/plan.c)
+add_library(ferry_plan STATIC plan/plan.c plan/protocol.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)
 
 # Everything below the public functions, shared by the library and its helper.
 add_library(ferry_core STATIC
-  backend/device.c
-  backend/cuda/cuda.c backend/cuda/ipc.c backend/cuda/launch.c backend/cuda/memory.c backend/cuda/peer.c
-  backend/cuda/queue.c
-  backend/host/host.c backend/host/workers.c
-  backend/opencl/command.c backend/opencl/discover.c backend/opencl/memory.c
-  backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
-  backend/opencl/widest_grid.c
-  engine/admission.c engine/drive.c engine/endpoints.c engine/engine.c engine/queue_pool.c engine/memory.c
-  engine/pool.c engine/progress.c layout/layout.c engine/scratch_cache.c engine/transfer.c
-  route/compressed.c route/local.c route/migrate.c route/packing.c
-  route/peer.c route/reduce.c route/route.c route/staged.c route/zero_copy.c
+  backend/cuda/cuda.c backend/cuda/ipc.c backend/cuda/launch.c
+  backend/cuda/memory.c backend/cuda/peer.c backend/cuda/queue.c backend/device.c
+  backend/host/host.c backend/host/workers.c backend/opencl/command.c backend/opencl/discover.c
+  backend/opencl/memory.c backend/opencl/opencl.c
+  backend/opencl/pack_check.c backend/opencl/queue.c backend/opencl/widest_grid.c
+  layout/copy_desc.c layout/layout.c layout/overlap.c
+  engine/admission.c engine/buffer.c engine/context.c engine/drive.c engine/endpoints.c
+  engine/engine.c engine/handle.c engine/memory.c engine/pool.c engine/progress.c
+  engine/queue_pool.c engine/report.c engine/request.c engine/scratch_cache.c engine/streams.c
+  engine/summary.c engine/transfer.c
+  route/compressed.c route/local.c route/migrate.c route/packing.c route/peer.c route/reduce.c
+  route/route.c route/staged.c route/zero_copy.c
   probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
   probe/trial.c)
 target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels PkgConfig::JANSSON)
 
 # UCX is opened at run time, and only its headers are needed here.
 add_library(ferry_comm STATIC
-  comm/bootstrap.c comm/comm.c comm/transport/direct.c comm/transport/mailbox.c comm/message.c comm/transport/net.c comm/control.c
-  comm/proof.c comm/transport/staging.c comm/transport/shm.c comm/rendezvous.c comm/watchdog.c
-  comm/schedule.c)
+  select/explain.c select/select.c
+  prepared/capture.c prepared/prepared.c
+  comm/bootstrap.c comm/call.c comm/collective.c comm/comm.c comm/control.c comm/local_ranks.c
+  comm/message.c comm/operation.c comm/proof.c comm/rendezvous.c comm/schedule.c
+  comm/transport/direct.c comm/transport/mailbox.c comm/transport/net.c comm/transport/shm.c
+  comm/transport/staging.c comm/watchdog.c)
 if(FERRY_HAS_UCX)
   target_sources(ferry_comm PRIVATE comm/transport/ucx.c)
   target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
@@ -46,9 +50,8 @@ endif()
 target_link_libraries(ferry_comm PUBLIC ferry_core)
 
 add_library(gpuferry SHARED
-  comm/call.c api/collective.c api/comm.c comm/local_ranks.c api/message.c
-  api/buffer.c prepared/capture.c layout/copy_desc.c select/select.c api/context.c api/copy.c api/device.c api/explain.c engine/handle.c
-  api/names.c layout/overlap.c api/prepared.c engine/request.c engine/streams.c engine/summary.c)
+  api/arguments.c api/buffer.c api/collective.c api/comm.c api/context.c api/copy.c api/device.c
+  api/explain.c api/message.c api/names.c api/prepared.c api/request.c)
 target_include_directories(gpuferry PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpuferry PRIVATE ferry_comm)
 # Never unloaded, since a CUDA graph may call back into it after the last context has closed.

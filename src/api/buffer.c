@@ -1,30 +1,8 @@
-#include <stdlib.h>
-
 #include <gpuferry/cuda.h>
 #include <gpuferry/opencl.h>
 
+#include "api/arguments.h"
 #include "engine/endpoints.h"
-#include "engine/handle.h"
-
-void buffer_hold(ferry_buffer *buffer)
-{
-    buffer->refcount++;
-}
-
-void buffer_drop(ferry_buffer *buffer)
-{
-    if (--buffer->refcount > 0)
-        return;
-    ferry_context *context = buffer->header.context;
-    endpoint *at = buffer->memory.view.endpoint;
-    if (buffer->holds_memory)
-        memory_free(&buffer->memory);
-    endpoint_release(context->engine, at);
-    if (buffer->on_release)
-        buffer->on_release(buffer->on_release_argument);
-    free(buffer);
-    context_drop(context);
-}
 
 static ferry_status check_arguments(ferry_context *context, const ferry_buffer_options *options,
                                     ferry_buffer_options *known, ferry_buffer **output)
@@ -40,33 +18,6 @@ static ferry_status check_arguments(ferry_context *context, const ferry_buffer_o
     TRY(handle_check(known->pinned_for, HANDLE_DEVICE, "pinned_for"));
     if (known->pinned_for->header.context != context)
         return fail(FERRY_INVALID, "pinned_for is a device of another context");
-    return FERRY_OK;
-}
-
-/* Takes over the memory and its hold on the endpoint, also when it fails. */
-static ferry_status publish(ferry_context *context, owned_memory *memory, bool holds_memory,
-                            const ferry_buffer_options *options, ferry_buffer **out)
-{
-    endpoint *at = memory->view.endpoint;
-    ferry_buffer *buffer = calloc(1, sizeof *buffer);
-    ferry_status status = buffer ? context_device(context, at->device, &buffer->device)
-                                 : fail(FERRY_NO_MEMORY, "no memory for a buffer's handle");
-    if (status != FERRY_OK) {
-        if (holds_memory)
-            memory_free(memory);
-        endpoint_release(context->engine, at);
-        free(buffer);
-        return status;
-    }
-    buffer->header = handle_new(HANDLE_BUFFER, context);
-    buffer->memory = *memory;
-    buffer->holds_memory = holds_memory;
-    buffer->refcount = 1;
-    buffer->size = memory->view.size;
-    buffer->on_release = options->on_release;
-    buffer->on_release_argument = options->on_release_argument;
-    context_hold(context);
-    *out = buffer;
     return FERRY_OK;
 }
 
@@ -105,18 +56,7 @@ ferry_status ferry_buffer_alloc(ferry_device *on_device, size_t size,
         endpoint_release(context->engine, at);
         return status;
     }
-    TRY(publish(context, &memory, true, &known, buffer));
-    (*buffer)->size = size;
-    return FERRY_OK;
-}
-
-ferry_status buffer_allocate_on(ferry_context *context, endpoint *at, size_t size,
-                                ferry_buffer **out)
-{
-    owned_memory memory;
-    TRY(memory_allocate(at, FERRY_MEMORY_DEFAULT, NULL, size, &memory));
-    endpoint_hold(at);
-    return publish(context, &memory, true, &(ferry_buffer_options){0}, out);
+    return buffer_create(context, &memory, true, &known, buffer);
 }
 
 static ferry_status check_pointer(const void *data, size_t size)
@@ -128,19 +68,19 @@ static ferry_status check_pointer(const void *data, size_t size)
     return FERRY_OK;
 }
 
-static ferry_status publish_on_host(ferry_context *context, owned_memory *memory,
-                                    const ferry_buffer_options *options, ferry_buffer **buffer)
+static ferry_status create_on_host(ferry_context *context, owned_memory *memory,
+                                   const ferry_buffer_options *options, ferry_buffer **buffer)
 {
     endpoint *pinner;
     TRY(find_pinner(context->engine, options, &pinner));
-    /* A driver that can tell has been asked, and its answer stands. */
+    /* CUDA has already said whether it pinned the memory. OpenCL cannot, so trust `pinned_for`. */
     if (pinner && !endpoint_can(pinner, CAN_PIN_ANY_MEMORY) && !memory->view.pinned_for) {
         memory->view.kind = FERRY_MEMORY_PINNED;
         memory->view.pinned_for = pinner->pin_domain;
     }
     memory->view.endpoint = context->engine->host;
     endpoint_hold(memory->view.endpoint);
-    return publish(context, memory, false, options, buffer);
+    return buffer_create(context, memory, false, options, buffer);
 }
 
 ferry_status ferry_buffer_wrap_host(ferry_context *context, void *data, size_t size,
@@ -158,7 +98,7 @@ ferry_status ferry_buffer_wrap_host(ferry_context *context, void *data, size_t s
         return fail(FERRY_INVALID, "%p is CUDA device memory: use ferry_buffer_wrap_cuda", data);
     if (asked != FERRY_OK || !whose.host)
         memory.view = plain;
-    return publish_on_host(context, &memory, &known, buffer);
+    return create_on_host(context, &memory, &known, buffer);
 }
 
 ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_t size,
@@ -169,7 +109,7 @@ ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_
     TRY(check_pointer(pointer, size));
     owned_memory memory = {.view = {.base = pointer, .size = size}};
     if (!pointer) /* an empty array, which belongs to no device */
-        return publish_on_host(context, &memory, &known, buffer);
+        return create_on_host(context, &memory, &known, buffer);
 
     owner whose;
     TRY(ferry_api_check(context, FERRY_API_CUDA));
@@ -177,9 +117,9 @@ ferry_status ferry_buffer_wrap_cuda(ferry_context *context, void *pointer, size_
     if (status != FERRY_OK)
         return status == FERRY_NOT_FOUND ? FERRY_INVALID : status;
     if (whose.host)
-        return publish_on_host(context, &memory, &known, buffer);
+        return create_on_host(context, &memory, &known, buffer);
     TRY(endpoint_acquire_for(context->engine, FERRY_API_CUDA, &whose, &memory.view.endpoint));
-    return publish(context, &memory, false, &known, buffer);
+    return buffer_create(context, &memory, false, &known, buffer);
 }
 
 ferry_status ferry_buffer_wrap_opencl(ferry_context *context, struct _cl_mem *opencl_memory,
@@ -199,7 +139,7 @@ ferry_status ferry_buffer_wrap_opencl(ferry_context *context, struct _cl_mem *op
         endpoint_release(context->engine, memory.view.endpoint);
         return status;
     }
-    return publish(context, &memory, true, &known, buffer);
+    return buffer_create(context, &memory, true, &known, buffer);
 }
 
 static bool is_buffer(const ferry_buffer *buffer)
@@ -209,11 +149,8 @@ static bool is_buffer(const ferry_buffer *buffer)
 
 void ferry_buffer_release(ferry_buffer *buffer)
 {
-    if (!buffer || !is_buffer(buffer))
-        return;
-    buffer->header.kind = 0;
-    buffer->released = true;
-    buffer_drop(buffer);
+    if (buffer && is_buffer(buffer))
+        buffer_release(buffer);
 }
 
 void *ferry_buffer_native(ferry_buffer *buffer)
@@ -223,7 +160,7 @@ void *ferry_buffer_native(ferry_buffer *buffer)
 
 size_t ferry_buffer_size(ferry_buffer *buffer)
 {
-    return is_buffer(buffer) ? buffer->size : 0;
+    return is_buffer(buffer) ? buffer->memory.view.size : 0;
 }
 
 ferry_device *ferry_buffer_device(ferry_buffer *buffer)

@@ -1,9 +1,10 @@
 #include <stdlib.h>
 
+#include "api/arguments.h"
 #include "base/clock.h"
-#include "engine/handle.h"
 #include "engine/pool.h"
 #include "engine/summary.h"
+#include "probe/pairs.h"
 
 static void context_destroy(ferry_context *context)
 {
@@ -16,31 +17,6 @@ static void context_destroy(ferry_context *context)
     pthread_mutex_destroy(&context->lock);
     context->header.kind = 0;
     free(context);
-}
-
-void context_hold(ferry_context *context)
-{
-    context->refcount++;
-}
-
-void context_drop(ferry_context *context)
-{
-    if (--context->refcount == 0)
-        context_destroy(context);
-}
-
-ferry_status context_begin_call(ferry_context *context)
-{
-    context->calls++;
-    if (!context->closed)
-        return FERRY_OK;
-    context->calls--;
-    return fail(FERRY_INVALID, "the context is closed");
-}
-
-void context_end_call(ferry_context *context)
-{
-    context->calls--;
 }
 
 static ferry_status create_parts(ferry_context *context, const settings *config)
@@ -63,6 +39,7 @@ ferry_status ferry_open(const ferry_options *options, ferry_context **context)
         return fail(FERRY_NO_MEMORY, "no memory for a context");
     opened->header = handle_new(HANDLE_CONTEXT, opened);
     opened->refcount = 1;
+    opened->destroy = context_destroy;
     pthread_mutex_init(&opened->lock, NULL);
     ferry_status status = create_parts(opened, &config);
     if (status != FERRY_OK) {

@@ -1,15 +1,55 @@
 /* Copies that run once: of a range, a region or a list of blocks. */
 #include <gpuferry/cuda.h>
 
+#include "api/arguments.h"
 #include "engine/progress.h"
+#include "engine/report.h"
 #include "engine/request.h"
+#include "engine/streams.h"
+#include "route/route.h"
 #include "select/select.h"
 
-/* Both take over the cargo. */
-static ferry_status copy_now(cargo *load, const ferry_copy_options *options)
+/* Resolves the streams, chooses the plan, and has its route add the stages. */
+static ferry_status plan_request(ferry_request *request, const ferry_copy_options *given)
+{
+    transfer *t = &request->transfer;
+    ferry_buffer *src = buffer_of(t->desc.src);
+    ferry_copy_options options;
+    TRY(read_copy_options(given, &options));
+    TRY(check_copy_streams(&t->desc, &options));
+    TRY(transfer_resolve_streams(t, &options.src_stream, &options.dst_stream));
+    if (t->deps[SIDE_SRC].capturing || t->deps[SIDE_DST].capturing)
+        return fail(FERRY_UNSUPPORTED,
+                    "the stream is being captured into a graph, which takes a prepared transfer");
+    if (options.compression == FERRY_COMPRESS_AUTO && plan_can_compress(options.type) &&
+        src->codec_backoff > 0) {
+        src->codec_backoff--;
+        options.compression = FERRY_COMPRESS_OFF;
+    }
+    TRY(choose_plan(request->header.context, &t->desc, &options, WAIT_IF_FORCED, &t->chosen));
+    route_build(t);
+    request->tries_codec =
+        plan_traits(&t->chosen)->compresses && options.compression == FERRY_COMPRESS_AUTO;
+    request->report = report_at_start(t);
+    request->report_to = options.report;
+    return FERRY_OK;
+}
+
+/* This and the two below take over the descriptor, also when they fail. */
+static ferry_status create_request(copy_desc *desc, const ferry_copy_options *options,
+                                   ferry_request **out)
+{
+    TRY(request_create(desc, out));
+    ferry_status status = plan_request(*out, options);
+    if (status != FERRY_OK)
+        request_abandon(*out);
+    return status;
+}
+
+static ferry_status copy_blocking(copy_desc *desc, const ferry_copy_options *options)
 {
     ferry_request *request;
-    TRY(request_create(load, options, &request));
+    TRY(create_request(desc, options, &request));
     ferry_status status = request_run(request);
     if (status == FERRY_OK && request->report_to)
         status = ferry_request_report(request, request->report_to);
@@ -17,21 +57,22 @@ static ferry_status copy_now(cargo *load, const ferry_copy_options *options)
     return status;
 }
 
-static ferry_status copy_later(cargo *load, const ferry_copy_options *options, ferry_request **out)
+static ferry_status copy_async(copy_desc *desc, const ferry_copy_options *options,
+                               ferry_request **out)
 {
     ferry_request *request;
-    ferry_status status = progress_start(load->dst->header.context->engine->background);
+    ferry_status status = progress_start(buffer_of(desc->dst)->header.context->engine->background);
     if (status != FERRY_OK) {
-        copy_desc_free(load);
+        copy_desc_free(desc);
         return status;
     }
-    TRY(request_create(load, options, &request));
+    TRY(create_request(desc, options, &request));
     request_launch(request);
     if (out) {
         *out = request;
         return FERRY_OK;
     }
-    /* A caller who keeps no request hears of a failure now or never. */
+    /* Without a request, this is the only chance to report a failure. */
     if (transfer_ended(&request->transfer))
         status = transfer_result(&request->transfer);
     request_drop(request);
@@ -41,26 +82,26 @@ static ferry_status copy_later(cargo *load, const ferry_copy_options *options, f
 ferry_status ferry_copy(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src, size_t src_offset,
                         size_t size, const ferry_copy_options *options)
 {
-    cargo load;
-    TRY(copy_desc_of_range(dst, dst_offset, src, src_offset, size, &load));
-    return copy_now(&load, options);
+    copy_desc desc;
+    TRY(describe_range(dst, dst_offset, src, src_offset, size, &desc));
+    return copy_blocking(&desc, options);
 }
 
 ferry_status ferry_copy_async(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
                               size_t src_offset, size_t size, const ferry_copy_options *options,
                               ferry_request **request)
 {
-    cargo load;
-    TRY(copy_desc_of_range(dst, dst_offset, src, src_offset, size, &load));
-    return copy_later(&load, options, request);
+    copy_desc desc;
+    TRY(describe_range(dst, dst_offset, src, src_offset, size, &desc));
+    return copy_async(&desc, options, request);
 }
 
 ferry_status ferry_copy_region(ferry_buffer *dst, ferry_buffer *src, const ferry_region *region,
                                const ferry_copy_options *options)
 {
-    cargo load;
-    TRY(copy_desc_of_region(dst, src, region, &load));
-    return copy_now(&load, options);
+    copy_desc desc;
+    TRY(describe_region(dst, src, region, &desc));
+    return copy_blocking(&desc, options);
 }
 
 static ferry_status wrap_side(ferry_context *context, ferry_api api, void *pointer,
@@ -103,24 +144,24 @@ ferry_status ferry_copy_region_async(ferry_buffer *dst, ferry_buffer *src,
                                      const ferry_region *region, const ferry_copy_options *options,
                                      ferry_request **request)
 {
-    cargo load;
-    TRY(copy_desc_of_region(dst, src, region, &load));
-    return copy_later(&load, options, request);
+    copy_desc desc;
+    TRY(describe_region(dst, src, region, &desc));
+    return copy_async(&desc, options, request);
 }
 
 ferry_status ferry_copy_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry_block *blocks,
                                size_t count, const ferry_copy_options *options)
 {
-    cargo load;
-    TRY(copy_desc_of_blocks(dst, src, blocks, count, &load));
-    return copy_now(&load, options);
+    copy_desc desc;
+    TRY(describe_blocks(dst, src, blocks, count, &desc));
+    return copy_blocking(&desc, options);
 }
 
 ferry_status ferry_copy_blocks_async(ferry_buffer *dst, ferry_buffer *src,
                                      const ferry_block *blocks, size_t count,
                                      const ferry_copy_options *options, ferry_request **request)
 {
-    cargo load;
-    TRY(copy_desc_of_blocks(dst, src, blocks, count, &load));
-    return copy_later(&load, options, request);
+    copy_desc desc;
+    TRY(describe_blocks(dst, src, blocks, count, &desc));
+    return copy_async(&desc, options, request);
 }

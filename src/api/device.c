@@ -3,29 +3,8 @@
 #include <gpuferry/cuda.h>
 #include <gpuferry/opencl.h>
 
+#include "api/arguments.h"
 #include "engine/endpoints.h"
-#include "engine/handle.h"
-
-ferry_status context_device(ferry_context *context, const device *on, ferry_device **out)
-{
-    ferry_api api = on->backend->api;
-    const device *devices;
-    size_t count;
-    TRY(engine_devices(context->engine, api, &devices, &count));
-
-    pthread_mutex_lock(&context->lock);
-    ferry_device *handles = context->devices[api];
-    if (!handles) {
-        handles = context->devices[api] = calloc(count, sizeof *handles);
-        for (size_t i = 0; handles && i < count; i++)
-            handles[i] = (ferry_device){handle_new(HANDLE_DEVICE, context), &devices[i]};
-    }
-    pthread_mutex_unlock(&context->lock);
-    if (!handles)
-        return fail(FERRY_NO_MEMORY, "no memory for the list of devices");
-    *out = &handles[on->index];
-    return FERRY_OK;
-}
 
 static ferry_status check_lookup(ferry_context *context, const void *output)
 {

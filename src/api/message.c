@@ -1,4 +1,5 @@
-/* Sending and receiving. */
+/* Sending and receiving, and groups of calls. */
+#include "api/arguments.h"
 #include "comm/call.h"
 
 typedef struct envelope {
@@ -8,43 +9,30 @@ typedef struct envelope {
     int peer, tag;
 } envelope;
 
-static ferry_status describe(const envelope *to, const ferry_region *region, cargo *out)
+static ferry_status describe(const envelope *to, const ferry_region *region, copy_desc *out)
 {
     ferry_region known;
-    ferry_buffer *remote = &to->ranks->remote;
-    TRY(check_given(region, "the region"));
-    TRY(read_options(region, &known, sizeof known, "ferry_region"));
-    known.size = sizeof known;
+    const allocation *own = &to->buffer->memory.view;
+    const allocation *remote = comm_remote(to->ranks);
+    TRY(read_region(region, &known));
     *(to->sends ? &known.dst : &known.src) = (ferry_strides){0};
-    return to->sends ? copy_desc_of_region(remote, to->buffer, &known, out)
-                     : copy_desc_of_region(to->buffer, remote, &known, out);
+    return to->sends ? copy_desc_of_region(remote, own, &known, out)
+                     : copy_desc_of_region(own, remote, &known, out);
 }
 
-static ferry_status post(const envelope *to, const ferry_region *region,
-                         const ferry_message_options *options, ferry_request **request)
+static ferry_status start_message(const envelope *to, const ferry_region *region,
+                                  const ferry_message_options *options, ferry_request **request)
 {
     ferry_message_options known;
-    cargo load;
-    call *self;
-    TRY(call_check(to->ranks, options, &known));
-    TRY(call_check_buffer(to->ranks, to->buffer, "the buffer"));
-    TRY(call_check_rank(to->ranks, to->peer, "the peer"));
+    copy_desc desc;
+    TRY(read_message_options(to->ranks, options, &known));
+    TRY(check_comm_buffer(to->ranks, to->buffer, "the buffer"));
+    TRY(check_rank(to->ranks, to->peer, "the peer"));
     if (known.compression == FERRY_COMPRESS_ON && !plan_can_compress(known.type))
         return fail(FERRY_INVALID,
                     "compression is forced on, but the type is not bf16, fp16 or fp32");
-    TRY(describe(to, region, &load));
-    ferry_status status = call_create(to->ranks, &known, 1, &self);
-    if (status != FERRY_OK) {
-        copy_desc_free(&load);
-        return status;
-    }
-    self->load = load;
-    self->steps[0] = (step){.sends = to->sends, .peer = to->peer, .desc = load.desc};
-    self->op.channel = CHANNEL_USER;
-    self->op.tag = to->tag;
-    self->report.bytes = load.desc.size;
-    call_hold_buffer(self, 0, to->buffer);
-    return call_run(self, request);
+    TRY(describe(to, region, &desc));
+    return call_message(to->ranks, &desc, to->sends, to->peer, to->tag, &known, request);
 }
 
 static ferry_region one_row(size_t offset, size_t size)
@@ -71,12 +59,23 @@ ferry_status ferry_send_region(ferry_comm *comm, ferry_buffer *src, const ferry_
                                int peer, int tag, const ferry_message_options *options,
                                ferry_request **request)
 {
-    return post(&(envelope){comm, src, true, peer, tag}, region, options, request);
+    return start_message(&(envelope){comm, src, true, peer, tag}, region, options, request);
 }
 
 ferry_status ferry_receive_region(ferry_comm *comm, ferry_buffer *dst, const ferry_region *region,
                                   int peer, int tag, const ferry_message_options *options,
                                   ferry_request **request)
 {
-    return post(&(envelope){comm, dst, false, peer, tag}, region, options, request);
+    return start_message(&(envelope){comm, dst, false, peer, tag}, region, options, request);
+}
+
+ferry_status ferry_group_start(void)
+{
+    call_group_start();
+    return FERRY_OK;
+}
+
+ferry_status ferry_group_end(void)
+{
+    return call_group_end();
 }

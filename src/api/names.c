@@ -1,7 +1,7 @@
 /* The public names of things. */
+#include "api/arguments.h"
 #include "base/route_name.h"
 #include "base/version.h"
-#include "engine/handle.h"
 
 const char *ferry_last_error(void)
 {

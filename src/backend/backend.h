@@ -212,6 +212,11 @@ static inline bool endpoint_can(const endpoint *at, capability what)
     return (at->capabilities & what) != 0;
 }
 
+static inline bool on_host(const allocation *memory)
+{
+    return endpoint_can(memory->endpoint, CAN_BE_DEREFERENCED);
+}
+
 static inline bool endpoints_link(const endpoint *a, const endpoint *b)
 {
     return a->link_domain && a->link_domain == b->link_domain;

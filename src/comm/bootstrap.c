@@ -10,7 +10,7 @@
 
 #define MAX_ADDRESS (256 * KIB)
 
-/* Ranks with the same one can share memory. */
+/* Ranks whose node_ids are equal can share memory. */
 typedef struct node_id {
     char boot[40];
     uint64_t ipc_namespace, user;
@@ -38,7 +38,7 @@ static ferry_status gather(const comm_spec *spec, const void *mine, void *all, s
     return FERRY_OK;
 }
 
-/* Alone and first, so that it can be read whatever else has changed between versions. */
+/* The version is gathered first and by itself, so that ranks of any two versions can read it. */
 static ferry_status check_versions(const comm_spec *spec, uint32_t *versions)
 {
     uint32_t mine = WIRE_VERSION;
@@ -57,7 +57,6 @@ static void describe_rank(const comm_spec *spec, rank_info *me)
     me->rank = spec->rank;
     me->size = spec->size;
     me->transport = (int32_t)spec->transport;
-    me->context_id = spec->context_id;
     me->node.user = geteuid();
     if (spec->device) {
         me->numa_node = spec->device->numa_node;
@@ -73,6 +72,9 @@ static void describe_rank(const comm_spec *spec, rank_info *me)
         fclose(file);
     if (getrandom(me->secret, sizeof me->secret, 0) != sizeof me->secret)
         snprintf(me->problem, sizeof me->problem, "the system gave no random bytes for a secret");
+    if (context_id(spec->context, &me->context_id) != FERRY_OK ||
+        progress_start(spec->context->engine->background) != FERRY_OK)
+        snprintf(me->problem, sizeof me->problem, "%s", error_text());
     if (spec->problem)
         snprintf(me->problem, sizeof me->problem, "%s", spec->problem);
 }
@@ -214,8 +216,8 @@ static ferry_status exchange_rank_addresses(communicator *c, const comm_spec *sp
     return largest ? exchange_ucx_addresses(c, spec, largest) : FERRY_OK;
 }
 
-/* `room` holds any one gathering. */
-static ferry_status bootstrap(communicator *c, const comm_spec *spec, void *buffer)
+/* `buffer` is large enough for the result of each all-gather. */
+static ferry_status exchange_all(communicator *c, const comm_spec *spec, void *buffer)
 {
     rank_info me;
     rank_info *all = buffer;
@@ -231,51 +233,16 @@ static ferry_status bootstrap(communicator *c, const comm_spec *spec, void *buff
     return exchange_rank_addresses(c, spec, buffer);
 }
 
-ferry_status comm_create(const comm_spec *spec, communicator **out)
+ferry_status comm_bootstrap(communicator *c, const comm_spec *spec)
 {
     size_t size = (size_t)spec->size;
-    communicator *c = calloc(1, sizeof *c);
-    if (!c)
-        return fail(FERRY_NO_MEMORY, "no memory for a communicator");
-    *c = (communicator){.engine = spec->engine,
-                        .services = spec->services,
-                        .rank = spec->rank,
-                        .size = spec->size,
-                        .timeout_ns = spec->timeout_ms * NS_PER_MS,
-                        .ring_order = calloc(size, sizeof(int)),
-                        .peers = calloc(size, sizeof(peer)),
-                        .neighbours = calloc(size, sizeof(int)),
-                        .last_message = &c->messages};
-    pthread_mutex_init(&c->lock, NULL);
+    c->ring_order = calloc(size, sizeof(int));
+    c->peers = calloc(size, sizeof(peer));
+    c->neighbours = calloc(size, sizeof(int));
     void *buffer = calloc(size, max_size(sizeof(rank_info), sizeof(rank_address)));
     ferry_status status = buffer && c->ring_order && c->peers && c->neighbours
-                              ? bootstrap(c, spec, buffer)
+                              ? exchange_all(c, spec, buffer)
                               : fail(FERRY_NO_MEMORY, "no memory for %zu ranks", size);
     free(buffer);
-    if (status != FERRY_OK) {
-        control_close(c);
-        comm_destroy(c);
-        return status;
-    }
-    c->service.poll = comm_serve;
-    progress_add_service(c->engine->background, &c->service);
-    *out = c;
-    return FERRY_OK;
-}
-
-void comm_destroy(communicator *c)
-{
-    pthread_mutex_lock(&c->lock); /* whoever ended the last operation may still hold it */
-    pthread_mutex_unlock(&c->lock);
-    pthread_mutex_destroy(&c->lock);
-    free(c->addresses);
-    free(c->neighbours);
-    free(c->peers);
-    free(c->ring_order);
-    free(c);
-}
-
-const int *comm_ring(const communicator *c)
-{
-    return c->ring_order;
+    return status;
 }

@@ -14,48 +14,18 @@ static _Thread_local struct {
     call *first, **last;
 } group;
 
-ferry_status call_check(ferry_comm *ranks, const ferry_message_options *given,
-                        ferry_message_options *known)
-{
-    TRY(handle_check_open(ranks, HANDLE_COMM, "the communicator"));
-    TRY(read_options(given, known, sizeof *known, "ferry_message_options"));
-    if (known->reserved || known->flags & ~FERRY_MESSAGE_ONLY_WAIT ||
-        (unsigned)known->type > FERRY_TYPE_INT64 ||
-        (unsigned)known->compression > FERRY_COMPRESS_OFF)
-        return fail(FERRY_INVALID,
-                    "ferry_message_options has an unknown flag, type or compression");
-    return check_stream(&known->stream, "the stream");
-}
-
-ferry_status call_check_buffer(const ferry_comm *ranks, const ferry_buffer *buffer,
-                               const char *role)
-{
-    TRY(handle_check(buffer, HANDLE_BUFFER, role));
-    if (buffer->header.context != ranks->header.context)
-        return fail(FERRY_INVALID, "%s and the communicator belong to different contexts", role);
-    return FERRY_OK;
-}
-
-ferry_status call_check_rank(const ferry_comm *ranks, int rank, const char *role)
-{
-    if (rank < 0 || rank >= ranks->size)
-        return fail(FERRY_INVALID, "%s is %d, but the ranks are 0 to %d", role, rank,
-                    ranks->size - 1);
-    return FERRY_OK;
-}
-
-static void drop(call *self)
+void call_drop(call *self)
 {
     if (--self->refcount > 0)
         return;
     ferry_comm *ranks = self->ranks;
     free(self);
-    comm_handle_drop(ranks);
+    comm_drop(ranks);
 }
 
 static void release_buffers(call *self)
 {
-    copy_desc_free(&self->load);
+    copy_desc_free(&self->desc);
     for (size_t i = 0; i < CALL_BUFFERS; i++) {
         if (self->buffers[i])
             buffer_drop(self->buffers[i]);
@@ -71,7 +41,7 @@ static void on_drained(operation *op)
     }
     release_buffers(self);
     op->ended = true;
-    drop(self);
+    call_drop(self);
 }
 
 ferry_status call_create(ferry_comm *ranks, const ferry_message_options *options, size_t step_count,
@@ -80,7 +50,7 @@ ferry_status call_create(ferry_comm *ranks, const ferry_message_options *options
     call *self = calloc(1, sizeof *self + step_count * sizeof(step));
     if (!self)
         return fail(FERRY_NO_MEMORY, "no memory for a call");
-    self->header = handle_new(HANDLE_CALL, ranks->header.context);
+    self->header = handle_new(HANDLE_CALL, comm_context(ranks));
     self->refcount = 1;
     self->ranks = ranks;
     self->options = *options;
@@ -89,7 +59,7 @@ ferry_status call_create(ferry_comm *ranks, const ferry_message_options *options
     self->op.step_count = step_count;
     self->op.type = options->type;
     self->op.on_drained = on_drained;
-    ranks->refcount++;
+    comm_hold(ranks);
     *out = self;
     return FERRY_OK;
 }
@@ -120,12 +90,12 @@ static ferry_status open_codec(const call *self, const allocation *memory)
     return route_open(PROTOCOL_COMPRESSED, memory, memory);
 }
 
-static ferry_status settle_compression(call *self)
+static ferry_status decide_compression(call *self)
 {
     ferry_compression requested = self->options.compression;
     self->op.compression = FERRY_COMPRESS_OFF;
     if (requested == FERRY_COMPRESS_OFF || !plan_can_compress(self->op.type) ||
-        self->ranks->size == 1 ||
+        comm_size(self->ranks) == 1 ||
         (requested == FERRY_COMPRESS_AUTO && self->report.bytes < MIN_COMPRESSED_SIZE))
         return FERRY_OK;
     for (size_t i = 0; i < CALL_BUFFERS; i++) {
@@ -161,7 +131,7 @@ static bool names_two_streams(const ferry_stream *stream, const allocation *a, c
            first.native_context != second.native_context;
 }
 
-/* A default stream is that of the buffer which is of its API, be that source or destination. */
+/* Finds the buffer whose context a default stream belongs to: the one of the stream's API. */
 static ferry_status find_streams_memory(const call *self, const allocation **out)
 {
     const ferry_stream *stream = &self->options.stream;
@@ -175,7 +145,7 @@ static ferry_status find_streams_memory(const call *self, const allocation **out
                                        "stream of its own: name one stream that orders both");
         near = each;
     }
-    *out = near ? near : &self->ranks->remote.memory.view;
+    *out = near ? near : comm_remote(self->ranks);
     return FERRY_OK;
 }
 
@@ -186,7 +156,7 @@ static ferry_status add_stream_dep(call *self)
     if (self->options.stream.api == FERRY_API_NONE)
         return FERRY_OK;
     TRY(find_streams_memory(self, &near));
-    TRY(run_resolve_stream(e, &self->options.stream, near, &self->op.dep));
+    TRY(stream_resolve(e, &self->options.stream, near, &self->op.dep));
     ferry_status status = record_stream_event(e, &self->op.dep);
     if (status != FERRY_OK)
         endpoint_release(e, self->op.dep.endpoint);
@@ -195,18 +165,18 @@ static ferry_status add_stream_dep(call *self)
 
 ferry_status call_run(call *self, ferry_request **request)
 {
-    ferry_status status = settle_compression(self);
+    ferry_status status = decide_compression(self);
     if (status == FERRY_OK)
         status = add_stream_dep(self);
     if (status != FERRY_OK) {
         release_buffers(self);
-        drop(self);
+        call_drop(self);
         return status;
     }
     bool waits = !request || (self->options.stream.api != FERRY_API_NONE &&
                               !(self->options.flags & FERRY_MESSAGE_ONLY_WAIT));
     self->refcount++;
-    comm_start(self->ranks->inner, &self->op, waits && group.depth == 0);
+    comm_start(self->ranks, &self->op, waits && group.depth == 0);
     if (waits && group.depth > 0) {
         self->refcount++;
         *(group.first ? group.last : &group.first) = self;
@@ -217,17 +187,34 @@ ferry_status call_run(call *self, ferry_request **request)
     if (request && status == FERRY_OK)
         *request = (ferry_request *)self;
     else
-        drop(self);
+        call_drop(self);
     return status;
 }
 
-ferry_status ferry_group_start(void)
+ferry_status call_message(ferry_comm *ranks, copy_desc *desc, bool sends, int peer, int tag,
+                          const ferry_message_options *options, ferry_request **request)
 {
-    group.depth++;
-    return FERRY_OK;
+    call *self;
+    ferry_status status = call_create(ranks, options, 1, &self);
+    if (status != FERRY_OK) {
+        copy_desc_free(desc);
+        return status;
+    }
+    self->desc = *desc;
+    self->steps[0] = (step){.sends = sends, .peer = peer, .desc = *desc};
+    self->op.channel = CHANNEL_USER;
+    self->op.tag = tag;
+    self->report.bytes = desc->size;
+    call_hold_buffer(self, 0, buffer_of(sends ? desc->src : desc->dst));
+    return call_run(self, request);
 }
 
-ferry_status ferry_group_end(void)
+void call_group_start(void)
+{
+    group.depth++;
+}
+
+ferry_status call_group_end(void)
 {
     if (group.depth == 0)
         return fail(FERRY_INVALID, "no group is open on this thread");
@@ -240,7 +227,7 @@ ferry_status ferry_group_end(void)
         char before[ERROR_TEXT_SIZE];
         memcpy(before, error_text(), sizeof before);
         ferry_status status = call_wait(each, NO_DEADLINE);
-        drop(each);
+        call_drop(each);
         if (first_failure == FERRY_OK)
             first_failure = status;
         else
@@ -249,39 +236,20 @@ ferry_status ferry_group_end(void)
     return first_failure;
 }
 
-bool is_call(const ferry_request *request)
-{
-    return request && (uintptr_t)request % _Alignof(handle) == 0 &&
-           ((const handle *)request)->kind == HANDLE_CALL;
-}
-
 ferry_status call_wait(call *self, int64_t deadline)
 {
-    if (handle_is_forked(&self->header))
-        return handle_check(self, HANDLE_CALL, "the request");
-    return comm_wait(self->ranks->inner, &self->op, deadline);
+
+    return comm_wait(self->ranks, &self->op, deadline);
 }
 
 ferry_status call_test(call *self, bool *done)
 {
-    TRY(check_given(done, "the place for the answer"));
     ferry_status status = call_wait(self, 0);
     *done = status != FERRY_TIMEOUT;
     return *done ? status : FERRY_OK;
 }
 
-ferry_status call_report(call *self, ferry_report *report)
+ferry_report call_report(call *self)
 {
-    ferry_report known = {.bytes = self->report.bytes};
-    if (self->op.ended)
-        known = self->report;
-    return write_result(report, &known, sizeof known, "ferry_report");
-}
-
-void call_release(call *self)
-{
-    if (handle_is_forked(&self->header))
-        return;
-    self->header.kind = 0;
-    drop(self);
+    return self->op.ended ? self->report : (ferry_report){.bytes = self->report.bytes};
 }

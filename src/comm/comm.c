@@ -1,290 +1,85 @@
-/* Operations: starting their rounds, waiting for them, and failing them all. */
-#include <stdarg.h>
-#include <stdio.h>
+/* A communicator's life. */
 #include <stdlib.h>
 
 #include "comm/internal.h"
 
-#define BYE_WAIT_MS 2500
-
-uint64_t comm_random(communicator *c)
+ferry_status comm_create(const comm_spec *spec, communicator **out)
 {
-    uint64_t mixed = c->random += UINT64_C(0x9E3779B97F4A7C15);
-    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xD6E8FEB86659FD93);
-    return mixed ^ mixed >> 32;
+    communicator *c = malloc(sizeof *c);
+    if (!c)
+        return fail(FERRY_NO_MEMORY, "no memory for a communicator");
+    engine *e = spec->context->engine;
+    *c = (communicator){.header = handle_new(HANDLE_COMM, spec->context),
+                        .refcount = 1,
+                        .service.poll = comm_serve,
+                        .engine = e,
+                        .remote = {.endpoint = e->host, .size = SIZE_MAX / 2, .space = c},
+                        .rank = spec->rank,
+                        .size = spec->size,
+                        .timeout_ns = spec->timeout_ms * NS_PER_MS,
+                        .last_message = &c->messages};
+    pthread_mutex_init(&c->lock, NULL);
+    pthread_mutex_init(&c->scratch_lock, NULL);
+    context_hold(spec->context);
+    ferry_status status = comm_bootstrap(c, spec);
+    if (status != FERRY_OK) {
+        control_close(c);
+        comm_drop(c);
+        return status;
+    }
+    progress_add_service(e->background, &c->service);
+    spec->context->communicators++;
+    *out = c;
+    return FERRY_OK;
 }
 
-void operation_fail(operation *op, ferry_status status, const char *text)
+void comm_destroy(communicator *c)
 {
-    if (op->status != FERRY_OK || op->ended)
+    c->header.kind = 0;
+    comm_close(c);
+    buffer_release(c->scratch);
+    c->header.context->communicators--;
+    comm_drop(c);
+}
+
+void comm_hold(communicator *c)
+{
+    c->refcount++;
+}
+
+void comm_drop(communicator *c)
+{
+    if (--c->refcount > 0)
         return;
-    op->status = status;
-    snprintf(op->message, sizeof op->message, "%s", text);
-}
-
-void comm_fail_quietly(communicator *c, int culprit, const char *text)
-{
-    if (comm_failed(c))
-        return;
-    snprintf(c->failure, sizeof c->failure, "the communicator has failed: rank %d %s", culprit,
-             text);
-    log_line(c->engine->config.log, LOG_SUMMARY, "rank %d: %s", c->rank, c->failure);
-    c->failed_at = clock_ns();
-    c->blame = (packet){.kind = PACKET_ABORT, .blame.rank = culprit};
-    snprintf(c->blame.blame.text, sizeof c->blame.blame.text, "%s", text);
-    mailbox_revoke(&c->box);
-}
-
-void comm_fail(communicator *c, int culprit, const char *format, ...)
-{
-    if (comm_failed(c))
-        return;
-    packet news = {.kind = PACKET_ABORT, .blame.rank = culprit};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(news.blame.text, sizeof news.blame.text, format, arguments);
-    va_end(arguments);
-    clean_text(news.blame.text, sizeof news.blame.text);
-    for (int r = 0; r < c->size; r++) {
-        if (r != c->rank)
-            control_send(c, &c->peers[r], &news);
-    }
-    comm_fail_quietly(c, culprit, news.blame.text);
-}
-
-static void release_stream_dep(communicator *c, operation *op, bool reusable)
-{
-    if (op->dep.pooled)
-        queue_pool_give_back(op->dep.pooled, reusable);
-    if (op->dep.endpoint)
-        endpoint_release(c->engine, op->dep.endpoint);
-    op->dep = (stream_dep){0};
-}
-
-bool operation_may_move(communicator *c, operation *op)
-{
-    bool reached = !op->dep.pooled;
-    if (reached)
-        return true;
-    if (op->dep.endpoint->backend->fence_poll(op->dep.pooled->stream_event, &reached) != FERRY_OK) {
-        comm_fail(c, c->rank, "has a stream that failed: %s", error_text());
-        return false;
-    }
-    if (reached)
-        release_stream_dep(c, op, true);
-    return reached;
-}
-
-static bool start_round(communicator *c, operation *op)
-{
-    if (op->live > 0 || op->next_step == op->step_count || op->status != FERRY_OK)
-        return false;
-    size_t round = op->steps[op->next_step].round;
-    for (; op->next_step < op->step_count && op->steps[op->next_step].round == round;
-         op->next_step++) {
-        if (message_post(c, op, &op->steps[op->next_step]) == FERRY_OK)
-            continue;
-        comm_fail(c, c->rank, "failed: %s", error_text());
-        operation_fail(op, FERRY_RANK_FAILED, c->failure);
-    }
-    return true;
-}
-
-static bool is_finished(communicator *c, operation *op)
-{
-    return op->live == 0 && (op->status != FERRY_OK ||
-                             (op->next_step == op->step_count && operation_may_move(c, op)));
-}
-
-static bool advance_operations(communicator *c)
-{
-    bool moved = false, collective_runs = false;
-    for (operation **at = &c->operations; *at;) {
-        operation *op = *at;
-        if (comm_failed(c) && (op->live > 0 || op->next_step < op->step_count || op->dep.pooled))
-            operation_fail(op, FERRY_RANK_FAILED, c->failure);
-        if (op->channel != CHANNEL_COLLECTIVE || !collective_runs)
-            moved |= start_round(c, op);
-        if (!is_finished(c, op)) {
-            collective_runs |= op->channel == CHANNEL_COLLECTIVE;
-            /* Memory that a driver will not let go of must not keep the caller waiting. */
-            if (comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS)
-                op->ended = true;
-            at = &op->next;
-            continue;
-        }
-        *at = op->next;
-        release_stream_dep(c, op, false);
-        op->on_drained(op);
-        moved = true;
-    }
-    return moved;
-}
-
-static bool advance(communicator *c)
-{
-    if (c->closed)
-        return false;
-    bool moved = control_poll(c);
-    moved |= messages_advance(c);
-    watchdog_check(c);
-    return advance_operations(c) || moved;
-}
-
-void comm_queue(communicator *c, operation *op)
-{
-    operation **end = &c->operations;
-    while (*end)
-        end = &(*end)->next;
-    op->next = NULL;
-    *end = op;
-}
-
-void comm_start(communicator *c, operation *op, bool attended)
-{
-    pthread_mutex_lock(&c->lock);
-    if (comm_failed(c))
-        operation_fail(op, FERRY_RANK_FAILED, c->failure);
-    comm_queue(c, op);
-    advance_operations(c);
+    ferry_context *context = c->header.context;
+    pthread_mutex_lock(&c->lock); /* whoever ended the last operation may still hold it */
     pthread_mutex_unlock(&c->lock);
-    if (!attended)
-        progress_wake(c->engine->background);
+    pthread_mutex_destroy(&c->lock);
+    pthread_mutex_destroy(&c->scratch_lock);
+    free(c->addresses);
+    free(c->neighbours);
+    free(c->peers);
+    free(c->ring_order);
+    free(c);
+    context_drop(context);
 }
 
-void comm_serve(progress_service *service, progress_pass *result)
+ferry_context *comm_context(const communicator *c)
 {
-    communicator *c = (communicator *)service;
-    if (c->waiters > 0 || pthread_mutex_trylock(&c->lock) != 0)
-        return;
-    result->moved |= advance(c);
-    result->urgent |=
-        c->operations && !(comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS);
-    pthread_mutex_unlock(&c->lock);
+    return c->header.context;
 }
 
-ferry_status comm_wait(communicator *c, operation *op, int64_t deadline)
+int comm_rank(const communicator *c)
 {
-    bool others_pending = false;
-    c->waiters++;
-    for (backoff pause = {0}; !op->ended;) {
-        pthread_mutex_lock(&c->lock);
-        bool moved = advance(c);
-        others_pending = c->operations != NULL;
-        pthread_mutex_unlock(&c->lock);
-        if (deadline != NO_DEADLINE && clock_ns() >= deadline)
-            break;
-        if (moved)
-            pause = (backoff){0};
-        else
-            backoff_pause(&pause);
-    }
-    c->waiters--;
-    if (others_pending)
-        progress_wake(c->engine->background);
-    if (!op->ended)
-        return fail(FERRY_TIMEOUT, "the call has not ended yet, and goes on");
-    return op->status == FERRY_OK ? FERRY_OK : fail(op->status, "%s", op->message);
+    return c->rank;
 }
 
-void comm_abort(communicator *c, const char *reason)
+int comm_size(const communicator *c)
 {
-    pthread_mutex_lock(&c->lock);
-    comm_fail(c, c->rank, "aborted%s%s", reason ? ": " : "", reason ? reason : "");
-    advance(c);
-    pthread_mutex_unlock(&c->lock);
-    progress_wake(c->engine->background);
+    return c->size;
 }
 
-void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out)
+const allocation *comm_remote(const communicator *c)
 {
-    pthread_mutex_lock(&c->lock);
-    peer *other = &c->peers[rank];
-    *out = other->info;
-    out->connected = other->connected;
-    out->over_tcp = net_link_is_tcp(&other->link);
-    pthread_mutex_unlock(&c->lock);
-}
-
-static bool has_calls_pending(const communicator *c)
-{
-    for (const operation *op = c->operations; op; op = op->next) {
-        if (op->channel != CHANNEL_PROOF)
-            return true;
-    }
-    return false;
-}
-
-/* A peer's answer shows that it has our last packets, and has closed what we lent it. */
-static bool all_have_answered(communicator *c)
-{
-    for (peer *each = c->active; each; each = each->next_active) {
-        if (each->control_transport == FERRY_TRANSPORT_SHM && !segment_exists(each->liveness_id))
-            continue;
-        if (each->connected && !each->lost_at && (!each->bye_done || each->outgoing.first))
-            return false;
-    }
-    return true;
-}
-
-static bool is_drained(communicator *c)
-{
-    return c->operations == NULL;
-}
-
-/* Unlocked between passes, since a request's waiter may be driving it too. */
-static void advance_until(communicator *c, bool (*done)(communicator *c))
-{
-    int64_t deadline = clock_deadline(BYE_WAIT_MS);
-    for (backoff pause = {0}; (advance(c), !done(c)) && clock_ns() < deadline;) {
-        pthread_mutex_unlock(&c->lock);
-        backoff_pause(&pause);
-        pthread_mutex_lock(&c->lock);
-    }
-}
-
-void comm_close(communicator *c)
-{
-    pthread_mutex_lock(&c->lock);
-    c->closing = true;
-    if (has_calls_pending(c))
-        comm_fail(c, c->rank, "destroyed its communicator with calls pending");
-    advance_until(c, is_drained);
-    for (peer *each = c->active; each; each = each->next_active) {
-        direct_close_imports(c, each);
-        /* Or a peer that the first news has not reached would blame this rank for leaving. */
-        if (!each->bye_received && comm_failed(c))
-            control_send(c, each, &c->blame);
-        if (!each->bye_received)
-            control_send_kind(c, each, PACKET_BYE, 0);
-        each->bye_sent = true;
-    }
-    advance_until(c, all_have_answered);
-
-    for (operation *op = c->operations; op; op = op->next) {
-        operation_fail(op, FERRY_RANK_FAILED, "the communicator was destroyed");
-        op->ended = true;
-    }
-    for (peer *each = c->active; each; each = each->next_active)
-        peer_forget(c, each);
-    control_close(c);
-    c->closed = true;
-    pthread_mutex_unlock(&c->lock);
-    progress_remove_service(c->engine->background, &c->service);
-}
-
-void peer_forget(communicator *c, peer *gone)
-{
-    while (gone->unmatched_rts.first) {
-        queued_packet *unmatched = packet_list_take(&gone->unmatched_rts, NULL);
-        direct_drop_local_buffer(c, gone, &unmatched->body.rts);
-        free(unmatched);
-    }
-    shm_forget_rings(c, gone, 0);
-    direct_close_imports(c, gone);
-    direct_drop_exports(c, gone);
-    for (path_proof *next; c->closing && gone->proofs; gone->proofs = next) {
-        next = gone->proofs->next;
-        free(gone->proofs);
-    }
+    return &c->remote;
 }

@@ -1,35 +1,17 @@
-/* A rank's end of a communicator, as the public functions see it. Safe from many threads. */
+/* A rank's end of a communicator. Safe from many threads. */
 #ifndef FERRY_COMM_COMM_H
 #define FERRY_COMM_COMM_H
 
 #include <gpuferry/comm.h>
 
 #include "comm/packet.h"
+#include "engine/buffer.h"
 #include "engine/transfer.h"
 
-typedef struct communicator communicator;
-
-/* What the communicator needs of the layers above it. Its allocations are all of buffers. */
-typedef struct comm_services {
-    void *context;
-    /* Plans a copy within this process, without waiting. */
-    ferry_status (*plan)(void *context, const copy_desc *desc, plan *out);
-    /* FERRY_OK once `peer` is proven both ways; FERRY_TIMEOUT while that is pending. */
-    ferry_status (*prove_peers)(void *context, endpoint *ours, const char *their_uuid);
-    ferry_status (*allocate)(void *context, endpoint *at, size_t size, const allocation **out);
-    void (*release)(const allocation *memory);
-    void (*hold)(const allocation *memory);
-    void (*drop)(const allocation *memory);
-    /* Whether its owner has released the buffer. */
-    bool (*released)(const allocation *memory);
-    /* Stands in for the other rank's memory in a job. */
-    const allocation *remote;
-} comm_services;
+typedef struct ferry_comm communicator;
 
 typedef struct comm_spec {
-    engine *engine;
-    comm_services services;
-    uint64_t context_id; /* equal for ranks that share a context */
+    ferry_context *context;
     int rank, size;
     ferry_allgather *allgather;
     void *argument;
@@ -43,25 +25,32 @@ typedef struct comm_spec {
 /* NULL for a number that names none. */
 const char *transport_name(ferry_transport which);
 
-/* The progress thread must run. */
+/* Every rank calls it. */
 ferry_status comm_create(const comm_spec *spec, communicator **out);
 
-/* Fails what is pending and takes leave of the peers. Operations may still be waited for. */
-void comm_close(communicator *c);
+/* The ranks of one process, each created as by comm_create() on a thread of its own. */
+ferry_status comm_create_local(const comm_spec *specs, int count, communicator **out);
+
+/* Fails what is pending, disconnects, and drops it. Its operations may still be waited for. */
 void comm_destroy(communicator *c);
+void comm_hold(communicator *c);
+void comm_drop(communicator *c);
+
+ferry_context *comm_context(const communicator *c);
+int comm_rank(const communicator *c);
+int comm_size(const communicator *c);
+/* Stands in for the other rank's memory in a copy descriptor. */
+const allocation *comm_remote(const communicator *c);
 
 void comm_abort(communicator *c, const char *reason);
 void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out);
-
-/* The ranks in the order in which rings pass through them. */
-const int *comm_ring(const communicator *c);
 
 /* One message of an operation. */
 typedef struct step {
     size_t round; /* it starts when all the steps of earlier rounds have ended */
     bool sends;
     int peer;
-    copy_desc desc;     /* the other rank's side is `elsewhere` */
+    copy_desc desc;     /* the other rank's side is comm_remote() */
     reduction reducing; /* of a receive; its operand is NULL if there is none */
 } step;
 
@@ -76,7 +65,7 @@ struct operation {
     signature call;
     ferry_type type;
     ferry_compression compression; /* OFF unless the codec is proven and loaded */
-    stream_dep dep;                /* its lane's edge is signalled; given back once passed */
+    stream_dep dep; /* the caller's stream, with an event recorded; cleared once that is reached */
     /* No message of it touches memory any more. Called with the communicator locked; sets `ended`.
      */
     void (*on_drained)(operation *op);
@@ -90,7 +79,8 @@ struct operation {
     operation *next;
 };
 
-/* Collectives run one after another; messages start at once. `attended`: a wait follows at once. */
+/* Collectives run one after another; messages start at once. `attended`: the caller will wait now,
+ * so the progress thread need not wake. */
 void comm_start(communicator *c, operation *op, bool attended);
 
 /* Drives the communicator until `op` has ended, and gives its status; or FERRY_TIMEOUT. */

@@ -241,7 +241,7 @@ void control_close(communicator *c)
         while (each->outgoing.first) {
             queued_packet *unsent = packet_list_take(&each->outgoing, NULL);
             if (unsent->body.kind == PACKET_RTS)
-                direct_drop_local_buffer(c, each, &unsent->body.rts);
+                direct_drop_local_buffer(each, &unsent->body.rts);
             free(unsent);
         }
         segment_detach(&each->box.memory);

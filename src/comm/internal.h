@@ -123,10 +123,12 @@ typedef struct message {
     transfer transfer; /* last, since it is set up only when needed */
 } message;
 
-struct communicator {
+struct ferry_comm {
+    handle header;
+    atomic_size_t refcount; /* the caller, and each call */
     progress_service service;
     engine *engine;
-    comm_services services;
+    allocation remote;
     int rank, size;
     int64_t timeout_ns;
     uint8_t secret[SECRET_SIZE];
@@ -136,7 +138,12 @@ struct communicator {
     size_t neighbour_count;
     void *addresses;
 
-    pthread_mutex_t lock;
+    /* Refused ones count too, or a rank that went on would pair its next with the others' last. */
+    atomic_uint collectives_called;
+    pthread_mutex_t scratch_lock;
+    ferry_buffer *scratch; /* collectives run one at a time, so they share it */
+
+    pthread_mutex_t lock; /* of all the members below */
     atomic_int waiters;
     mailbox box;
     segment liveness;
@@ -164,8 +171,12 @@ static inline const allocation *own_memory(const message *m)
     return m->step->sends ? m->step->desc.src : m->step->desc.dst;
 }
 
-/* comm.c */
+/* bootstrap.c */
+ferry_status comm_bootstrap(communicator *c, const comm_spec *spec);
+
+/* operation.c */
 progress_poll comm_serve;
+void comm_close(communicator *c);
 /* Fails the communicator here and on every other rank. `text` continues "rank N ". */
 void comm_fail(communicator *c, int culprit, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -234,7 +245,7 @@ ferry_status net_reserve(message *m);
 void net_cancel_receives(message *m);
 void net_release(message *m);
 void direct_export(message *m);
-void direct_drop_local_buffer(communicator *c, const peer *from, const rts_header *unused);
+void direct_drop_local_buffer(const peer *from, const rts_header *unused);
 void direct_take_local_buffer(message *m);
 bool direct_is_revoked(const message *m);
 ferry_status direct_open(message *m);
@@ -242,7 +253,7 @@ void direct_release(message *m);
 void direct_on_packet(communicator *c, peer *from, const packet *received);
 void direct_recall_released(communicator *c, peer *from);
 void direct_close_imports(communicator *c, peer *from);
-void direct_drop_exports(communicator *c, peer *to);
+void direct_drop_exports(peer *to);
 
 /* proof.c. FERRY_TIMEOUT while the pattern is on its way. */
 ferry_status proof_require(message *m);

@@ -3,19 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <gpuferry/comm.h>
-
 #include "base/thread.h"
-#include "engine/handle.h"
-
-enum { MAX_LOCAL_RANKS = 256 };
+#include "comm/comm.h"
 
 typedef struct local_bootstrap local_bootstrap;
 
 typedef struct rank_thread {
     local_bootstrap *shared;
-    int rank;
-    ferry_comm_options options;
+    comm_spec spec;
     const void *contribution;
     pthread_t thread;
     ferry_comm *comm;
@@ -24,7 +19,6 @@ typedef struct rank_thread {
 } rank_thread;
 
 struct local_bootstrap {
-    ferry_context *context;
     int count;
     pthread_mutex_t start_lock; /* held until all the threads exist, or cannot */
     bool cancelled;
@@ -51,8 +45,7 @@ static void *create_rank(void *argument)
     pthread_mutex_unlock(&self->shared->start_lock);
     if (cancelled)
         return NULL;
-    self->status = ferry_comm_create(self->shared->context, self->rank, self->shared->count,
-                                     gather_in_process, self, &self->options, &self->comm);
+    self->status = comm_create(&self->spec, &self->comm);
     snprintf(self->message, sizeof self->message, "%s", error_text());
     return NULL;
 }
@@ -77,39 +70,25 @@ static ferry_status run_rank_threads(local_bootstrap *m)
     return status;
 }
 
-ferry_status ferry_comm_create_local(ferry_context *context, ferry_device *const *devices,
-                                     int count, const ferry_comm_options *options,
-                                     ferry_comm **comms)
+ferry_status comm_create_local(const comm_spec *specs, int count, communicator **out)
 {
-    ferry_comm_options known;
-    TRY(handle_check_open(context, HANDLE_CONTEXT, "the context"));
-    TRY(check_given(devices, "the list of devices"));
-    TRY(check_given(comms, "the place for the communicators"));
-    TRY(read_options(options, &known, sizeof known, "ferry_comm_options"));
-    if (count < 1 || count > MAX_LOCAL_RANKS)
-        return fail(FERRY_INVALID, "one process takes 1 to %d ranks, not %d", MAX_LOCAL_RANKS,
-                    count);
-    for (int r = 0; r < count; r++)
-        TRY(handle_check(devices[r], HANDLE_DEVICE, "a rank's device"));
-
     local_bootstrap *m = calloc(1, sizeof *m + (size_t)count * sizeof(rank_thread));
     if (!m)
         return fail(FERRY_NO_MEMORY, "no memory for %d ranks", count);
-    m->context = context;
     m->count = count;
-    known.size = sizeof known;
     for (int r = 0; r < count; r++) {
-        known.device = devices[r];
-        m->ranks[r] = (rank_thread){.shared = m, .rank = r, .options = known};
+        m->ranks[r] = (rank_thread){.shared = m, .spec = specs[r]};
+        m->ranks[r].spec.allgather = gather_in_process;
+        m->ranks[r].spec.argument = &m->ranks[r];
     }
     pthread_mutex_init(&m->start_lock, NULL);
     pthread_barrier_init(&m->barrier, NULL, (unsigned)count);
     ferry_status status = run_rank_threads(m);
     for (int r = 0; r < count; r++) {
         if (status == FERRY_OK)
-            comms[r] = m->ranks[r].comm;
-        else
-            ferry_comm_destroy(m->ranks[r].comm);
+            out[r] = m->ranks[r].comm;
+        else if (m->ranks[r].comm)
+            comm_destroy(m->ranks[r].comm);
     }
     pthread_barrier_destroy(&m->barrier);
     pthread_mutex_destroy(&m->start_lock);

@@ -141,7 +141,7 @@ static void send_rts(message *m)
     rendezvous_fill_rts(m);
     packet sent = {.kind = PACKET_RTS, .id = m->id, .rts = m->rts};
     if (!control_send(m->comm, m->peer, &sent))
-        direct_drop_local_buffer(m->comm, m->peer, &m->rts);
+        direct_drop_local_buffer(m->peer, &m->rts);
 }
 
 ferry_status message_post(communicator *c, operation *op, const step *desc)
@@ -178,7 +178,7 @@ static void on_rts(communicator *c, peer *from, const packet *received)
     queued_packet *kept =
         from->unmatched_rts.count < MAX_UNMATCHED_RTS ? malloc(sizeof *kept) : NULL;
     if (!kept) {
-        direct_drop_local_buffer(c, from, &received->rts);
+        direct_drop_local_buffer(from, &received->rts);
         comm_fail(c, from->rank, "has more unmatched sends than rank %d can keep", c->rank);
         return;
     }

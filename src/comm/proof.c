@@ -83,14 +83,15 @@ static void on_drained(operation *op)
                  op->status == FERRY_OK ? check(c, run->memory, (uint64_t)op->tag)
                                         : fail(op->status, "%s", op->message));
     if (run->memory)
-        c->services.release(run->memory);
+        buffer_release(buffer_of(run->memory));
     free(run);
 }
 
 static ferry_status fill_new_buffer(pattern_run *run, endpoint *at, uint64_t seed)
 {
-    const comm_services *services = &run->comm->services;
-    TRY(services->allocate(services->context, at, PATTERN_SIZE, &run->memory));
+    ferry_buffer *buffer;
+    TRY(buffer_allocate_on(run->comm->header.context, at, PATTERN_SIZE, &buffer));
+    run->memory = &buffer->memory.view;
     TRY(fill(run->comm, run->memory, seed));
     *(run->step.sends ? &run->step.desc.src : &run->step.desc.dst) = run->memory;
     run->step.desc.size = PATTERN_SIZE;
@@ -104,9 +105,8 @@ static pattern_run *create_run(communicator *c, const peer *other, bool sends, i
     if (!run)
         return NULL;
     run->comm = c;
-    run->step = (step){.sends = sends,
-                       .peer = other->rank,
-                       .desc = {.dst = c->services.remote, .src = c->services.remote}};
+    run->step =
+        (step){.sends = sends, .peer = other->rank, .desc = {.dst = &c->remote, .src = &c->remote}};
     run->op.steps = &run->step;
     run->op.step_count = 1;
     run->op.channel = CHANNEL_PROOF;

@@ -1,8 +1,9 @@
-/* What a sender offers, and the transport that its receiver chooses, with the reason. */
+/* The rendezvous: what a sender's RTS offers, and the transport that the receiver's CTS chooses. */
 #include <stdio.h>
 #include <string.h>
 
 #include "comm/internal.h"
+#include "probe/pairs.h"
 
 /*
  * Below these, two copy engines and the shared ring are done sooner than a direct copy. On one card
@@ -86,10 +87,40 @@ static bool should_compress(const message *m)
             (m->peer->control_transport == FERRY_TRANSPORT_NET || !on_one_card(m)));
 }
 
+static ferry_status prove_peer(ferry_context *context, const device *dst, const device *src)
+{
+    pair *which;
+    TRY(pair_find(context->pairs, &(pair_key){.dst = dst, .src = src}, &which));
+    pair_request(context->pairs, which, PROTOCOL_BIT(PROTOCOL_PEER));
+    const proof_result *found = &pair_known(which)->protocols[PROTOCOL_PEER];
+    if (found->result == FERRY_VERDICT_OK)
+        return FERRY_OK;
+    if (found->result == FERRY_VERDICT_UNTRIED && !*found->detail)
+        return fail(FERRY_TIMEOUT, "peer copies between the two GPUs are still being proven");
+    return fail(FERRY_UNSUPPORTED, "no peer copies from %s to %s: %s", src->name, dst->name,
+                found->detail);
+}
+
+/* FERRY_OK once `peer` is proven both ways; FERRY_TIMEOUT while that is pending. */
+static ferry_status prove_peers(ferry_context *context, endpoint *ours, const char *their_uuid)
+{
+    const device *devices;
+    size_t count;
+    if (context->engine->config.disabled_routes & FERRY_ROUTE_BIT(FERRY_ROUTE_PEER))
+        return fail(FERRY_UNSUPPORTED, "peer copies are disabled by a setting");
+    TRY(engine_devices(context->engine, ours->backend->api, &devices, &count));
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(devices[i].uuid, their_uuid) != 0)
+            continue;
+        TRY(prove_peer(context, &devices[i], ours->device));
+        return prove_peer(context, ours->device, &devices[i]);
+    }
+    return fail(FERRY_UNSUPPORTED, "the receiver's process does not see the sender's GPU");
+}
+
 static ferry_status try_ipc(message *m)
 {
     endpoint *at = own_memory(m)->endpoint;
-    const comm_services *services = &m->comm->services;
     bool proving = m->op->channel == CHANNEL_PROOF;
     if (m->peer->requested == FERRY_TRANSPORT_SHM)
         return fail(FERRY_UNSUPPORTED, "a setting asks for shm");
@@ -103,7 +134,7 @@ static ferry_status try_ipc(message *m)
         m->step->desc.size < (on_one_card(m) ? MIN_IPC_ON_ONE_CARD : MIN_IPC))
         return fail(FERRY_UNSUPPORTED, "a message this small is quicker through the ring");
     if (!proving && !on_one_card(m))
-        TRY(services->prove_peers(services->context, at, m->rts.uuid));
+        TRY(prove_peers(m->comm->header.context, at, m->rts.uuid));
     if (!proving)
         TRY(proof_require(m));
     return direct_open(m);

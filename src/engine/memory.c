@@ -19,7 +19,7 @@ static ferry_status allocate_pinned(endpoint *pinner, owned_memory *memory)
 ferry_status memory_allocate(endpoint *at, ferry_memory kind, endpoint *pinner, size_t size,
                              owned_memory *out)
 {
-    /* No driver allocates nothing, and none has use for a size that rounding would overflow. */
+    /* Drivers refuse a size of 0, and their rounding would overflow on a huge one. */
     owned_memory memory = {.view = {.endpoint = at, .size = max_size(size, 1), .kind = kind}};
     ferry_status status;
     if (size > SIZE_MAX / 2)
@@ -31,12 +31,14 @@ ferry_status memory_allocate(endpoint *at, ferry_memory kind, endpoint *pinner, 
     if (status != FERRY_OK)
         return fail(status, "cannot allocate %s of %smemory on %s: %s", text_of_size(size).text,
                     pinner ? "pinned " : "", at->device->name, error_text());
+    memory.view.size = size;
     *out = memory;
     return FERRY_OK;
 }
 
 void memory_free(owned_memory *memory)
 {
+    memory->view.size = max_size(memory->view.size, 1);
     if (memory->pinned.endpoint)
         memory->pinned.endpoint->backend->unpin(&memory->pinned);
     else if (memory->view.base)

@@ -8,7 +8,7 @@
 
 #include "engine/endpoints.h"
 #include "engine/pool.h"
-#include "layout/layout.h"
+#include "layout/copy_desc.h"
 #include "plan/plan.h"
 
 enum { MAX_STAGES = 6 };
@@ -18,13 +18,6 @@ enum { MAX_STAGES = 6 };
 #define SLOT_ALIGNMENT ((size_t)256)
 /* How long a failed transfer may take to drain before its owner is told anyway. */
 #define DRAIN_GRACE_NS (2 * NS_PER_S)
-
-typedef struct copy_desc {
-    const allocation *dst, *src;
-    size_t dst_offset, src_offset;
-    size_t size;
-    copy_layout *layout; /* NULL: one run on both sides */
-} copy_desc;
 
 typedef struct chunk {
     size_t index, slot;

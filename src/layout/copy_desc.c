@@ -1,79 +1,49 @@
 #include "layout/copy_desc.h"
+#include "base/error.h"
+#include "layout/overlap.h"
 
 #include <stdlib.h>
 
 static const char *const side_names[2] = {[SIDE_SRC] = "source", [SIDE_DST] = "destination"};
 
-static ferry_status check_range(const ferry_buffer *buffer, size_t offset, size_t size, side which)
+static ferry_status check_range(const allocation *memory, size_t offset, size_t size, side which)
 {
     if (size > SIZE_MAX - offset)
         return fail(FERRY_INVALID, "the %s range overflows: %zu bytes at offset %zu",
                     side_names[which], size, offset);
-    if (offset + size > buffer->size)
+    if (offset + size > memory->size)
         return fail(FERRY_INVALID,
                     "the %s range is past the end: %zu bytes at offset %zu, in a buffer of %zu",
-                    side_names[which], size, offset, buffer->size);
+                    side_names[which], size, offset, memory->size);
     return FERRY_OK;
 }
 
-static cargo copy_desc_between(ferry_buffer *dst, ferry_buffer *src)
+void copy_desc_free(copy_desc *desc)
 {
-    return (cargo){
-        .dst = dst, .src = src, .desc = {.dst = &dst->memory.view, .src = &src->memory.view}};
-}
-
-void copy_desc_free(cargo *load)
-{
-    if (load->desc.layout)
-        free(load->desc.layout->blocks);
-    free(load->desc.layout);
-    free(load->sorted);
-    load->desc.layout = NULL;
-    load->sorted = NULL;
-}
-
-void copy_desc_hold(const cargo *load)
-{
-    buffer_hold(load->dst);
-    buffer_hold(load->src);
-}
-
-void copy_desc_drop(cargo *load)
-{
-    copy_desc_free(load);
-    buffer_drop(load->dst);
-    buffer_drop(load->src);
-}
-
-/* `extent` is from a side's first byte to past its last. */
-static ferry_status set_side(cargo *load, side which, size_t offset, size_t extent)
-{
-    TRY(check_range(which == SIDE_SRC ? load->src : load->dst, offset, extent, which));
-    *(which == SIDE_SRC ? &load->desc.src_offset : &load->desc.dst_offset) = offset;
-    load->bounds[which][0] = offset;
-    load->bounds[which][1] = offset + extent;
-    return FERRY_OK;
-}
-
-static ferry_status hand_out(cargo *load, cargo *out)
-{
-    if (copy_desc_writes_into(load, load, SIDE_SRC)) {
-        copy_desc_free(load);
-        return fail(FERRY_INVALID, "the source and destination ranges overlap");
+    if (desc->layout) {
+        free(desc->layout->blocks);
+        free(desc->layout->sorted);
     }
-    *out = *load;
+    free(desc->layout);
+    desc->layout = NULL;
+}
+
+static ferry_status check_no_overlap(const copy_desc *desc)
+{
+    if (copy_desc_writes_into(desc, desc, SIDE_SRC))
+        return fail(FERRY_INVALID, "the source and destination ranges overlap");
     return FERRY_OK;
 }
 
-ferry_status copy_desc_of_range(ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
-                                size_t src_offset, size_t size, cargo *out)
+ferry_status copy_desc_of_range(const allocation *dst, size_t dst_offset, const allocation *src,
+                                size_t src_offset, size_t size, copy_desc *out)
 {
-    TRY(check_buffers(dst, src));
-    cargo load = copy_desc_between(dst, src);
-    load.desc.size = size;
-    TRY(set_side(&load, SIDE_DST, dst_offset, size));
-    TRY(set_side(&load, SIDE_SRC, src_offset, size));
-    return hand_out(&load, out);
+    copy_desc desc = {dst, src, dst_offset, src_offset, size, NULL};
+    TRY(check_range(dst, dst_offset, size, SIDE_DST));
+    TRY(check_range(src, src_offset, size, SIDE_SRC));
+    TRY(check_no_overlap(&desc));
+    *out = desc;
+    return FERRY_OK;
 }
 
 static bool extend(size_t *extent, size_t count, size_t pitch)
@@ -107,27 +77,23 @@ static ferry_status measure_side(copy_layout *layout, side which, const ferry_st
     return FERRY_OK;
 }
 
-static ferry_status set_strides(cargo *load, copy_layout *layout, side which,
-                                const ferry_strides *given)
+static ferry_status set_strides(copy_desc *desc, side which, const ferry_strides *given)
 {
     size_t extent;
-    TRY(measure_side(layout, which, given, &extent));
-    return set_side(load, which, given->offset, extent);
+    TRY(measure_side(desc->layout, which, given, &extent));
+    TRY(check_range(copy_desc_memory(desc, which), given->offset, extent, which));
+    desc->layout->bounds[which][0] = given->offset;
+    desc->layout->bounds[which][1] = given->offset + extent;
+    return FERRY_OK;
 }
 
-ferry_status read_region(const ferry_region *given, ferry_region *known)
+ferry_status region_reach(const ferry_region *region, side which, size_t *reach)
 {
-    TRY(check_given(given, "the region"));
-    return read_options(given, known, sizeof *known, "ferry_region");
-}
-
-ferry_status region_reach(const ferry_region *known, side which, size_t *reach)
-{
-    const ferry_strides *given = which == SIDE_SRC ? &known->src : &known->dst;
+    const ferry_strides *given = which == SIDE_SRC ? &region->src : &region->dst;
     copy_layout layout = {
-        .row_bytes = known->row_bytes, .rows = known->rows, .slices = known->slices};
+        .row_bytes = region->row_bytes, .rows = region->rows, .slices = region->slices};
     size_t extent = 0;
-    if (known->row_bytes && known->rows && known->slices)
+    if (region->row_bytes && region->rows && region->slices)
         TRY(measure_side(&layout, which, given, &extent));
     if (extent > SIZE_MAX - given->offset)
         return fail(FERRY_INVALID, "the %s region's size overflows", side_names[which]);
@@ -164,42 +130,44 @@ static bool lies_in_words(const copy_desc *desc, const copy_layout *layout)
     return bits % 4 == 0;
 }
 
-/* A payload that is one run on both sides needs no shape. */
-static ferry_status set_layout(cargo *load, copy_layout *layout)
+/* Takes over a descriptor whose layout was described with `status`. A contiguous copy keeps none.
+ */
+static ferry_status finish(copy_desc *desc, ferry_status status, copy_desc *out)
 {
-    if (!layout->scattered[SIDE_SRC] && !layout->scattered[SIDE_DST]) {
-        free(layout->blocks);
-        return FERRY_OK;
-    }
-    load->desc.layout = malloc(sizeof *layout);
-    if (!load->desc.layout) {
-        free(layout->blocks);
-        return fail(FERRY_NO_MEMORY, "no memory to describe the copy");
-    }
-    layout->in_words = lies_in_words(&load->desc, layout);
-    *load->desc.layout = *layout;
-    return FERRY_OK;
+    if (status == FERRY_OK &&
+        (desc->layout->scattered[SIDE_SRC] || desc->layout->scattered[SIDE_DST]))
+        desc->layout->in_words = lies_in_words(desc, desc->layout);
+    else
+        copy_desc_free(desc);
+    if (status == FERRY_OK)
+        *out = *desc;
+    return status;
 }
 
-ferry_status copy_desc_of_region(ferry_buffer *dst, ferry_buffer *src, const ferry_region *region,
-                                 cargo *out)
+static ferry_status describe_region(copy_desc *desc, const ferry_region *region)
 {
-    ferry_region known;
-    TRY(check_buffers(dst, src));
-    TRY(read_region(region, &known));
-    if (!known.row_bytes || !known.rows || !known.slices)
-        return copy_desc_of_range(dst, known.dst.offset, src, known.src.offset, 0, out);
-
-    cargo load = copy_desc_between(dst, src);
-    copy_layout layout = {.row_bytes = known.row_bytes, .rows = known.rows, .slices = known.slices};
-    TRY(set_strides(&load, &layout, SIDE_DST, &known.dst));
-    TRY(set_strides(&load, &layout, SIDE_SRC, &known.src));
-    load.desc.size = known.row_bytes * known.rows * known.slices;
-    simplify(&layout);
+    copy_layout *layout = desc->layout;
+    *layout = (copy_layout){
+        .row_bytes = region->row_bytes, .rows = region->rows, .slices = region->slices};
+    TRY(set_strides(desc, SIDE_DST, &region->dst));
+    TRY(set_strides(desc, SIDE_SRC, &region->src));
+    desc->size = region->row_bytes * region->rows * region->slices;
+    simplify(layout);
     for (side each = SIDE_SRC; each <= SIDE_DST; each++)
-        layout.scattered[each] = load.bounds[each][1] - load.bounds[each][0] > load.desc.size;
-    TRY(set_layout(&load, &layout));
-    return hand_out(&load, out);
+        layout->scattered[each] = layout->bounds[each][1] - layout->bounds[each][0] > desc->size;
+    return check_no_overlap(desc);
+}
+
+ferry_status copy_desc_of_region(const allocation *dst, const allocation *src,
+                                 const ferry_region *region, copy_desc *out)
+{
+    if (!region->row_bytes || !region->rows || !region->slices)
+        return copy_desc_of_range(dst, region->dst.offset, src, region->src.offset, 0, out);
+    copy_desc desc = {
+        dst, src, region->dst.offset, region->src.offset, 0, malloc(sizeof(copy_layout))};
+    if (!desc.layout)
+        return fail(FERRY_NO_MEMORY, "no memory to describe the copy");
+    return finish(&desc, describe_region(&desc, region), out);
 }
 
 static void widen(size_t bounds[2], size_t offset, size_t size)
@@ -209,25 +177,26 @@ static void widen(size_t bounds[2], size_t offset, size_t size)
 }
 
 /* Checks each block, and sorts the destinations to show that none overlaps another. */
-static ferry_status check_blocks(cargo *load, const ferry_block *blocks, size_t count)
+static ferry_status check_blocks(copy_desc *desc, const ferry_block *blocks, size_t count)
 {
-    load->bounds[SIDE_SRC][0] = load->bounds[SIDE_DST][0] = SIZE_MAX;
+    desc->layout->bounds[SIDE_SRC][0] = desc->layout->bounds[SIDE_DST][0] = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         const ferry_block *each = &blocks[i];
-        if (check_range(load->dst, each->dst_offset, each->size, SIDE_DST) != FERRY_OK ||
-            check_range(load->src, each->src_offset, each->size, SIDE_SRC) != FERRY_OK)
+        if (check_range(desc->dst, each->dst_offset, each->size, SIDE_DST) != FERRY_OK ||
+            check_range(desc->src, each->src_offset, each->size, SIDE_SRC) != FERRY_OK)
             return fail(FERRY_INVALID, "block %zu: %s", i, error_text());
         if (each->size == 0)
             continue;
-        widen(load->bounds[SIDE_SRC], each->src_offset, each->size);
-        widen(load->bounds[SIDE_DST], each->dst_offset, each->size);
-        load->sorted[load->sorted_count++] =
+        widen(desc->layout->bounds[SIDE_SRC], each->src_offset, each->size);
+        widen(desc->layout->bounds[SIDE_DST], each->dst_offset, each->size);
+        desc->layout->sorted[desc->layout->sorted_count++] =
             (span){each->dst_offset, each->dst_offset + each->size, i};
     }
-    TRY(spans_sort(&load->sorted, load->sorted_count, load->bounds[SIDE_DST][1]));
-    for (size_t i = 1; i < load->sorted_count; i++) {
-        const span *a = &load->sorted[i - 1];
-        const span *b = &load->sorted[i];
+    TRY(spans_sort(&desc->layout->sorted, desc->layout->sorted_count,
+                   desc->layout->bounds[SIDE_DST][1]));
+    for (size_t i = 1; i < desc->layout->sorted_count; i++) {
+        const span *a = &desc->layout->sorted[i - 1];
+        const span *b = &desc->layout->sorted[i];
         if (a->end > b->start)
             return fail(FERRY_INVALID, "the destinations of block %zu and block %zu overlap",
                         min_size(a->index, b->index), max_size(a->index, b->index));
@@ -235,16 +204,16 @@ static ferry_status check_blocks(cargo *load, const ferry_block *blocks, size_t 
     return FERRY_OK;
 }
 
-static ferry_status check_sources(const cargo *load, const ferry_block *blocks, size_t count)
+static ferry_status check_sources(const copy_desc *desc, const ferry_block *blocks, size_t count)
 {
-    const allocation *dst = load->desc.dst;
-    const allocation *src = load->desc.src;
+    const allocation *dst = desc->dst;
+    const allocation *src = desc->src;
     if (dst->space != src->space || dst->address >= src->address + src->size ||
         src->address >= dst->address + dst->size)
         return FERRY_OK;
     for (size_t i = 0, writer; i < count; i++) {
         uintptr_t start = src->address + blocks[i].src_offset;
-        if (blocks[i].size && copy_desc_block_within(load, start, start + blocks[i].size, &writer))
+        if (blocks[i].size && copy_desc_block_within(desc, start, start + blocks[i].size, &writer))
             return fail(FERRY_INVALID,
                         "the source of block %zu and the destination of block %zu overlap", i,
                         writer);
@@ -274,41 +243,33 @@ static void join_blocks(const ferry_block *blocks, size_t count, copy_layout *la
     layout->blocks[layout->block_count] = (pack_block){.start = *total};
 }
 
-static ferry_status describe_blocks(cargo *load, const ferry_block *blocks, size_t count)
+static ferry_status describe_blocks(copy_desc *desc, const ferry_block *blocks, size_t count)
 {
-    static _Atomic uint64_t lists_made = ZEROED_TABLE;
-    TRY(check_blocks(load, blocks, count));
-    TRY(check_sources(load, blocks, count));
-    copy_layout layout = {.blocks = malloc((count + 1) * sizeof(pack_block)), .id = ++lists_made};
-    if (!layout.blocks)
+    static _Atomic uint64_t next_id = FIRST_LIST_ID;
+    copy_layout *layout = desc->layout;
+    if (layout)
+        *layout = (copy_layout){.blocks = malloc((count + 1) * sizeof(pack_block)),
+                                .sorted = malloc((count + 1) * sizeof(span)),
+                                .id = next_id++};
+    if (!layout || !layout->blocks || !layout->sorted)
         return fail(FERRY_NO_MEMORY, "no memory for a list of %zu blocks", count);
-    join_blocks(blocks, count, &layout, &load->desc.size);
-    if (layout.block_count) {
-        layout.mean_run = load->desc.size / layout.block_count;
-        load->desc.src_offset = layout.scattered[SIDE_SRC] ? 0 : layout.blocks[0].src;
-        load->desc.dst_offset = layout.scattered[SIDE_DST] ? 0 : layout.blocks[0].dst;
+    TRY(check_blocks(desc, blocks, count));
+    TRY(check_sources(desc, blocks, count));
+    join_blocks(blocks, count, layout, &desc->size);
+    if (layout->block_count) {
+        layout->mean_run = desc->size / layout->block_count;
+        desc->src_offset = layout->scattered[SIDE_SRC] ? 0 : layout->blocks[0].src;
+        desc->dst_offset = layout->scattered[SIDE_DST] ? 0 : layout->blocks[0].dst;
     }
-    return set_layout(load, &layout);
+    return FERRY_OK;
 }
 
-ferry_status copy_desc_of_blocks(ferry_buffer *dst, ferry_buffer *src, const ferry_block *blocks,
-                                 size_t count, cargo *out)
+ferry_status copy_desc_of_blocks(const allocation *dst, const allocation *src,
+                                 const ferry_block *blocks, size_t count, copy_desc *out)
 {
-    TRY(check_buffers(dst, src));
-    if (count > 0)
-        TRY(check_given(blocks, "the list of blocks"));
     if (count > FERRY_MAX_BLOCKS)
         return fail(FERRY_INVALID, "a list of %zu blocks is longer than the most, %zu", count,
                     FERRY_MAX_BLOCKS);
-    cargo load = copy_desc_between(dst, src);
-    load.sorted = malloc((count + 1) * sizeof *load.sorted);
-    ferry_status status = load.sorted
-                              ? describe_blocks(&load, blocks, count)
-                              : fail(FERRY_NO_MEMORY, "no memory for a list of %zu blocks", count);
-    if (status != FERRY_OK) {
-        copy_desc_free(&load);
-        return status;
-    }
-    *out = load;
-    return FERRY_OK;
+    copy_desc desc = {.dst = dst, .src = src, .layout = malloc(sizeof(copy_layout))};
+    return finish(&desc, describe_blocks(&desc, blocks, count), out);
 }

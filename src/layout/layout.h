@@ -12,9 +12,19 @@
 
 typedef enum side { SIDE_SRC, SIDE_DST } side;
 
-/* Offsets count from the job's own. */
+/* A destination block of a list, for finding overlaps. */
+typedef struct span {
+    size_t start, end;
+    size_t index; /* in the caller's list */
+} span;
+
+/* Lists are numbered from here, which leaves lower ids to other tables that kernels read. */
+enum { FIRST_LIST_ID = 2 };
+
+/* Offsets count from those of the copy_desc that has the layout. */
 typedef struct copy_layout {
-    bool scattered[2]; /* a side that is not holds the payload as one run */
+    bool scattered[2];   /* by side; false if that side holds the payload as one contiguous run */
+    size_t bounds[2][2]; /* by side: the first byte touched in the buffer, and one past the last */
     size_t mean_run;
     bool in_words; /* every run starts and ends at a multiple of four bytes */
 
@@ -25,10 +35,12 @@ typedef struct copy_layout {
     /* A list, if `block_count` is not 0. */
     pack_block *blocks;
     size_t block_count;
+    span *sorted; /* the destinations in order of address */
+    size_t sorted_count;
     uint64_t id; /* no other list has had it, so a device's copy of the blocks can be recognised */
 } copy_layout;
 
-/* Fills in the words of ferry_pack that describe the shape. */
+/* Fills in the words of ferry_pack that describe the layout. */
 void layout_describe(const copy_layout *layout, kernel_args *args);
 
 pack_run layout_run_at(const copy_layout *layout, size_t position);

@@ -1,7 +1,7 @@
-/* Whether copies touch the same bytes. Exact, since the faces of one grid interleave. */
 #include <stdlib.h>
 
-#include "layout/copy_desc.h"
+#include "base/error.h"
+#include "layout/overlap.h"
 
 enum { RADIX_BITS = 8, RADIX = 1 << RADIX_BITS };
 
@@ -41,32 +41,39 @@ ferry_status spans_sort(span **spans, size_t count, size_t limit)
     return FERRY_OK;
 }
 
-static uintptr_t base_of(const cargo *load, side which)
+static uintptr_t first_address(const copy_desc *desc, side which)
 {
-    return (which == SIDE_SRC ? load->desc.src : load->desc.dst)->address;
+    return copy_desc_memory(desc, which)->address +
+           (desc->layout ? desc->layout->bounds[which][0] : copy_desc_offset(desc, which));
 }
 
-bool copy_desc_block_within(const cargo *writer, uintptr_t start, uintptr_t end, size_t *index)
+static uintptr_t end_address(const copy_desc *desc, side which)
 {
-    uintptr_t base = base_of(writer, SIDE_DST);
+    return desc->layout ? copy_desc_memory(desc, which)->address + desc->layout->bounds[which][1]
+                        : first_address(desc, which) + desc->size;
+}
+
+bool copy_desc_block_within(const copy_desc *writer, uintptr_t start, uintptr_t end, size_t *index)
+{
+    uintptr_t base = writer->dst->address;
     size_t low = 0;
-    size_t high = writer->sorted_count;
+    size_t high = writer->layout->sorted_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (base + writer->sorted[middle].end <= start)
+        if (base + writer->layout->sorted[middle].end <= start)
             low = middle + 1;
         else
             high = middle;
     }
-    if (low == writer->sorted_count || base + writer->sorted[low].start >= end)
+    if (low == writer->layout->sorted_count || base + writer->layout->sorted[low].start >= end)
         return false;
-    *index = writer->sorted[low].index;
+    *index = writer->layout->sorted[low].index;
     return true;
 }
 
-static const copy_layout *scatter_of(const cargo *load, side which)
+static const copy_layout *scatter_of(const copy_desc *desc, side which)
 {
-    return load->desc.layout && load->desc.layout->scattered[which] ? load->desc.layout : NULL;
+    return copy_desc_is_scattered(desc, which) ? desc->layout : NULL;
 }
 
 /* The first byte of the region at or after `offset`, which is within its bounds. */
@@ -81,10 +88,10 @@ static size_t next_written(const copy_layout *layout, size_t offset)
     return slice_start + (row + 1 < layout->rows ? (row + 1) * row_pitch : slice_pitch);
 }
 
-static bool writes_within(const cargo *writer, uintptr_t start, uintptr_t end)
+static bool writes_within(const copy_desc *writer, uintptr_t start, uintptr_t end)
 {
-    uintptr_t first = base_of(writer, SIDE_DST) + writer->bounds[SIDE_DST][0];
-    uintptr_t last = base_of(writer, SIDE_DST) + writer->bounds[SIDE_DST][1];
+    uintptr_t first = first_address(writer, SIDE_DST);
+    uintptr_t last = end_address(writer, SIDE_DST);
     const copy_layout *layout = scatter_of(writer, SIDE_DST);
     size_t index;
     if (end <= first || start >= last)
@@ -108,24 +115,23 @@ static size_t width_modulo(const copy_layout *layout, side which, size_t pitch)
 }
 
 /* Settles the common case, faces of one grid, without a look at every row. */
-static bool apart_modulo(const cargo *writer, const cargo *other, side which, size_t pitch)
+static bool apart_modulo(const copy_desc *writer, const copy_desc *other, side which, size_t pitch)
 {
-    size_t written = pitch ? width_modulo(writer->desc.layout, SIDE_DST, pitch) : 0;
-    size_t touched = pitch ? width_modulo(other->desc.layout, which, pitch) : 0;
+    size_t written = pitch ? width_modulo(writer->layout, SIDE_DST, pitch) : 0;
+    size_t touched = pitch ? width_modulo(other->layout, which, pitch) : 0;
     if (!written || !touched)
         return false;
-    size_t from = (base_of(writer, SIDE_DST) + writer->bounds[SIDE_DST][0]) % pitch;
-    size_t to = (base_of(other, which) + other->bounds[which][0]) % pitch;
+    size_t from = (first_address(writer, SIDE_DST)) % pitch;
+    size_t to = (first_address(other, which)) % pitch;
     size_t distance = to >= from ? to - from : pitch - (from - to);
     return distance >= written && touched <= pitch - distance;
 }
 
-bool copy_desc_writes_into(const cargo *writer, const cargo *other, side which)
+bool copy_desc_writes_into(const copy_desc *writer, const copy_desc *other, side which)
 {
-    const allocation *memory = which == SIDE_SRC ? other->desc.src : other->desc.dst;
-    uintptr_t base = memory->address;
-    if (!writer->desc.size || !other->desc.size || writer->desc.dst->space != memory->space ||
-        !writes_within(writer, base + other->bounds[which][0], base + other->bounds[which][1]))
+    const allocation *memory = copy_desc_memory(other, which);
+    if (!writer->size || !other->size || writer->dst->space != memory->space ||
+        !writes_within(writer, first_address(other, which), end_address(other, which)))
         return false;
     const copy_layout *written = scatter_of(writer, SIDE_DST);
     const copy_layout *touched = scatter_of(other, which);
@@ -136,8 +142,8 @@ bool copy_desc_writes_into(const cargo *writer, const cargo *other, side which)
          apart_modulo(writer, other, which, written->slice_pitch[SIDE_DST])))
         return false;
 
-    base += which == SIDE_SRC ? other->desc.src_offset : other->desc.dst_offset;
-    for (size_t position = 0; position < other->desc.size;) {
+    uintptr_t base = memory->address + copy_desc_offset(other, which);
+    for (size_t position = 0; position < other->size;) {
         pack_run run = layout_run_at(touched, position);
         uintptr_t start = base + (which == SIDE_SRC ? run.src : run.dst);
         if (writes_within(writer, start, start + run.size))

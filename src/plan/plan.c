@@ -1,9 +1,6 @@
 #include "plan/plan.h"
 
 #include <math.h>
-#include <string.h>
-
-#include "base/route_name.h"
 
 /* What a link carries in the time that one more chunk costs: about 5 us at 50 GB/s. */
 #define CHUNK_OVERHEAD_BYTES 262144.0
@@ -11,40 +8,6 @@
 /* Kernels take multiprocessors from the application, so they must win by more than noise. */
 #define KERNEL_MARGIN 1.03
 #define DEFAULT_TILE (16 * KIB)
-
-ferry_route protocol_route(protocol_id protocol)
-{
-    static const ferry_route routes[PROTOCOL_COUNT] = {
-        [PROTOCOL_LOCAL] = FERRY_ROUTE_LOCAL,
-        [PROTOCOL_PEER] = FERRY_ROUTE_PEER,
-        [PROTOCOL_STAGED] = FERRY_ROUTE_STAGED,
-        [PROTOCOL_STAGED_TWO_RINGS] = FERRY_ROUTE_STAGED,
-        [PROTOCOL_COMPRESSED] = FERRY_ROUTE_STAGED,
-        [PROTOCOL_ZERO_COPY] = FERRY_ROUTE_ZERO_COPY,
-        [PROTOCOL_MIGRATE] = FERRY_ROUTE_MIGRATE,
-        [PROTOCOL_MIGRATE_IMPLICIT] = FERRY_ROUTE_MIGRATE_IMPLICIT,
-    };
-    return routes[protocol];
-}
-
-const char *protocol_name(protocol_id protocol)
-{
-    if (protocol == PROTOCOL_COMPRESSED)
-        return "staged-compressed";
-    return protocol == PROTOCOL_STAGED_TWO_RINGS ? "staged-two-rings"
-                                                 : route_name(protocol_route(protocol));
-}
-
-bool protocol_from_name(const char *name, protocol_id *protocol)
-{
-    for (protocol_id each = 0; each < PROTOCOL_COUNT; each++) {
-        if (strcmp(name, protocol_name(each)) == 0) {
-            *protocol = each;
-            return true;
-        }
-    }
-    return false;
-}
 
 /* The index of the first sample of at least `bytes`, or of the last. */
 static size_t sample_above(const curve *timings, size_t bytes)
@@ -97,7 +60,8 @@ static const sample *nearest_sample(const curve *timings, size_t bytes)
     return high;
 }
 
-/* Filling the pipeline costs one chunk and each chunk an overhead: the best size is a root. */
+/* Filling the pipeline costs one chunk, and each chunk an overhead, so the best chunk size is
+ * sqrt(bytes * overhead). */
 static size_t model_chunk(size_t bytes)
 {
     return max_size(nearest_power_of_two(sqrt((double)bytes * CHUNK_OVERHEAD_BYTES)),
@@ -106,10 +70,10 @@ static size_t model_chunk(size_t bytes)
 
 tuning plan_tuning(protocol_id protocol, const curve *timings, size_t bytes)
 {
-    if (protocol == PROTOCOL_LOCAL || protocol == PROTOCOL_PEER)
+    if (protocol_table[protocol].single_copy)
         return (tuning){.chunk = bytes};
     if (!timings) {
-        if (protocol == PROTOCOL_ZERO_COPY)
+        if (protocol_table[protocol].uses_tiles)
             return (tuning){MAX_CHUNK, DEFAULT_TILE};
         return (tuning){.chunk = model_chunk(bytes)};
     }
@@ -131,13 +95,13 @@ double plan_extra_coded_bytes(ferry_type type)
     return type == FERRY_TYPE_FP16 ? 0.28 : type == FERRY_TYPE_FP32 ? 0.23 : 0;
 }
 
-static double candidate_seconds(const candidate *protocol, size_t bytes)
+static double candidate_seconds(const candidate *each, size_t bytes)
 {
-    if (!protocol->timings)
+    if (!each->timings)
         return 0;
-    size_t more = (size_t)((double)bytes * protocol->extra_bytes);
-    return curve_seconds(protocol->timings, bytes + min_size(more, SIZE_MAX - bytes)) +
-           protocol->extra_seconds;
+    size_t more = (size_t)((double)bytes * each->extra_bytes);
+    return curve_seconds(each->timings, bytes + min_size(more, SIZE_MAX - bytes)) +
+           each->extra_seconds;
 }
 
 bool plan_choose(const candidate candidates[PROTOCOL_COUNT], size_t bytes, plan *out)
@@ -148,11 +112,10 @@ bool plan_choose(const candidate candidates[PROTOCOL_COUNT], size_t bytes, plan 
         if (each->obstacle)
             continue;
         double seconds = candidate_seconds(each, bytes);
-        double margin =
-            protocol == PROTOCOL_ZERO_COPY || protocol == PROTOCOL_COMPRESSED ? KERNEL_MARGIN : 1;
+        double margin = protocol_table[protocol].uses_kernels ? KERNEL_MARGIN : 1;
         if (best.protocol == PROTOCOL_COUNT || (seconds > 0 && seconds * margin < best.seconds))
             best = (plan){.protocol = protocol, .seconds = seconds};
-        if (protocol == PROTOCOL_LOCAL) /* nothing beats one copy within one memory */
+        if (protocol_table[protocol].unbeatable)
             break;
     }
     if (best.protocol == PROTOCOL_COUNT)

@@ -1,27 +1,11 @@
-/* Choosing how to move a message, from what is known of each way. Calls no driver. */
+/* Choosing how to move a message, from what is known of each protocol. Calls no driver. */
 #ifndef FERRY_PLAN_PLAN_H
 #define FERRY_PLAN_PLAN_H
 
 #include <gpuferry.h>
 
 #include "base/util.h"
-
-/* A route, or a variant of one with a proof of its own. Without timings, earlier ones win. */
-typedef enum protocol_id {
-    PROTOCOL_LOCAL,
-    PROTOCOL_PEER,
-    PROTOCOL_STAGED,           /* one ring that both sides use */
-    PROTOCOL_STAGED_TWO_RINGS, /* a ring for each side, and a host copy between them */
-    PROTOCOL_COMPRESSED,       /* one ring, with the codec before and after it */
-    PROTOCOL_ZERO_COPY,
-    PROTOCOL_MIGRATE,
-    PROTOCOL_MIGRATE_IMPLICIT,
-    PROTOCOL_COUNT
-} protocol_id;
-
-ferry_route protocol_route(protocol_id protocol);
-const char *protocol_name(protocol_id protocol);
-bool protocol_from_name(const char *name, protocol_id *protocol);
+#include "plan/protocol.h"
 
 #define MIN_CHUNK ((size_t)256)
 #define MAX_CHUNK (8 * MIB)
@@ -84,6 +68,17 @@ typedef struct plan {
     packing packing[2];
     double seconds; /* predicted; 0 without timings */
 } plan;
+
+static inline const protocol_traits *plan_traits(const plan *chosen)
+{
+    return &protocol_table[chosen->protocol];
+}
+
+/* The driver's own copy of a whole range, which needs no proof and no ring. */
+static inline plan plan_single_copy(size_t bytes)
+{
+    return (plan){.protocol = PROTOCOL_LOCAL, .tuned.chunk = bytes};
+}
 
 /* The fastest candidate without an obstacle. False if there is none. */
 bool plan_choose(const candidate candidates[PROTOCOL_COUNT], size_t bytes, plan *out);

@@ -44,12 +44,12 @@ static void on_graph_gone(void *argument)
 static ferry_status plan_for_graph(ferry_context *context, const prepared_copy *copy, plan *out)
 {
     *out = copy->chosen;
-    if (out->protocol == PROTOCOL_COMPRESSED && copy->options.compression == FERRY_COMPRESS_AUTO) {
+    if (plan_traits(out)->compresses && copy->options.compression == FERRY_COMPRESS_AUTO) {
         ferry_copy_options plain = copy->options;
         plain.compression = FERRY_COMPRESS_OFF;
-        TRY(choose_plan(context, &copy->load.desc, &plain, WAIT_IF_FORCED, out));
+        TRY(choose_plan(context, &copy->desc, &plain, WAIT_IF_FORCED, out));
     }
-    out->tuned.tile = 0; /* every replay would find the flags up already */
+    out->tuned.tile = 0; /* no tile flags: a replay would find them set by the replay before */
     return FERRY_OK;
 }
 
@@ -73,11 +73,11 @@ static ferry_status add_transfer(capture *into, const prepared_copy *copy,
 {
     ferry_context *context = into->set->header.context;
     plan chosen;
-    if (copy->load.desc.size == 0)
+    if (copy->desc.size == 0)
         return FERRY_OK;
     TRY(plan_for_graph(context, copy, &chosen));
     transfer *t = &into->transfers[into->count++];
-    transfer_init(t, context->engine, &copy->load.desc, &chosen);
+    transfer_init(t, context->engine, &copy->desc, &chosen);
     t->staging = into->staging;
     route_build(t);
 
@@ -88,7 +88,7 @@ static ferry_status add_transfer(capture *into, const prepared_copy *copy,
         if (streams[each]->api == FERRY_API_NONE)
             streams[each] = capturing;
     }
-    TRY(run_resolve_streams(t, streams[SIDE_SRC], streams[SIDE_DST]));
+    TRY(transfer_resolve_streams(t, streams[SIDE_SRC], streams[SIDE_DST]));
     TRY(check_capturable(t));
     TRY(transfer_reserve(t));
     transfer_give_back_rings(t); /* to the capture's own pool, from which the run takes them */

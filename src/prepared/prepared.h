@@ -1,16 +1,17 @@
-/* What a prepared transfer holds. */
+/* Prepared transfers: sets of copies that are planned once and run many times. */
 #ifndef FERRY_PREPARED_PREPARED_H
 #define FERRY_PREPARED_PREPARED_H
 
 #include <gpuferry/prepared.h>
 
-#include "layout/copy_desc.h"
+#include "engine/buffer.h"
+#include "engine/transfer.h"
 
 typedef struct prepared_copy {
-    cargo load;
+    copy_desc desc;
     ferry_copy_options options;
     plan chosen;
-    transfer *reserved; /* keeps the lanes that every run borrows; never runs */
+    transfer *reserved; /* keeps the queues that every run uses; never runs */
     ferry_report report;
 } prepared_copy;
 
@@ -34,6 +35,14 @@ struct ferry_prepared {
     prepared_run *latest;
 };
 
+/* On success it takes over the descriptor and holds its buffers. Refuses any overlap in the set. */
+ferry_status prepared_add(ferry_prepared *set, const copy_desc *desc,
+                          const ferry_copy_options *options);
+ferry_status prepared_commit(ferry_prepared *set);
+/* Launches a run, or captures one if a stream is being captured. `stream` may be NULL. */
+ferry_status prepared_start(ferry_prepared *set, const ferry_stream *stream);
+ferry_status prepared_wait(ferry_prepared *set, int64_t deadline);
+ferry_report prepared_report(ferry_prepared *set, size_t index);
 void prepared_drop(ferry_prepared *set);
 
 /* The stream for one side of a copy: `stream` if that is given, or else the copy's own. */

@@ -32,8 +32,6 @@ static inline bool verdict_is_fault(ferry_verdict result)
     return result >= FERRY_VERDICT_CORRUPT;
 }
 
-#define PROTOCOL_BIT(protocol) (1U << (protocol))
-
 /* Receives each finding as soon as it is known. */
 typedef void result_sink(void *argument, protocol_id protocol, const proof_result *found);
 

@@ -29,13 +29,13 @@ static size_t list_variants(protocol_id protocol, size_t bytes, variant variants
 {
     tuning model = plan_tuning(protocol, NULL, bytes);
     size_t count = 0;
-    if (protocol == PROTOCOL_LOCAL || protocol == PROTOCOL_PEER) {
+    if (protocol_table[protocol].single_copy) {
         variants[count++].tuned = model;
-    } else if (protocol == PROTOCOL_COMPRESSED) {
+    } else if (protocol_table[protocol].compresses) {
         for (size_t chunk = model.chunk / 4; chunk <= 2 * model.chunk; chunk *= 2)
             count =
                 add_variant(variants, count, bytes, (tuning){.chunk = max_size(chunk, 256 * KIB)});
-    } else if (protocol == PROTOCOL_ZERO_COPY) {
+    } else if (protocol_table[protocol].uses_tiles) {
         size_t least = bytes > 4 * MIB ? 8 * KIB : 4 * KIB;
         for (size_t tile = least; tile <= min_size(bytes, 8 * least); tile *= 2)
             count = add_variant(variants, count, bytes, (tuning){model.chunk, tile});

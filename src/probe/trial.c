@@ -106,17 +106,16 @@ static ferry_status run_copy(trial *t, const copy_desc *desc, const plan *chosen
 ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
                         size_t size)
 {
-    return run_copy(t, &(copy_desc){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL},
-                    chosen,
-                    chosen->protocol == PROTOCOL_COMPRESSED ? SETUP_LIMIT_MS
-                                                            : t->engine->config.proof_timeout_ms);
+    return run_copy(
+        t, &(copy_desc){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL}, chosen,
+        plan_traits(chosen)->compresses ? SETUP_LIMIT_MS : t->engine->config.proof_timeout_ms);
 }
 
 /* The driver's own copy to or from plain host memory, which shares nothing with a tried route. */
 static ferry_status reference_copy(trial *t, const owned_memory *dst, const owned_memory *src,
                                    size_t size)
 {
-    plan direct = {.protocol = PROTOCOL_LOCAL, .tuned.chunk = size};
+    plan direct = plan_single_copy(size);
     return run_copy(t, &(copy_desc){&dst->view, &src->view, 0, 0, size, NULL}, &direct,
                     SETUP_LIMIT_MS);
 }
@@ -191,7 +190,8 @@ static ferry_status prove_round(trial *t, protocol_id protocol, const proof_roun
     TRY(fill(t, &t->src, r->span, src_seed));
     TRY(fill(t, &t->dst, r->span, dst_seed));
     plan chosen = {.protocol = protocol, .tuned = r->tuned};
-    if (protocol != PROTOCOL_COMPRESSED) /* some drivers compile a kernel at its first launch */
+    if (!protocol_table[protocol]
+             .compresses) /* some drivers compile a kernel at its first launch */
         trial_announce_copies(t);
     TRY(trial_copy(t, &chosen, r->margin, r->margin, r->span - 2 * r->margin));
     announce(t, SETUP_LIMIT_MS);
@@ -202,8 +202,8 @@ static ferry_status prove_round(trial *t, protocol_id protocol, const proof_roun
 /* The later rounds send new bytes through the same slots, which shows up a stale cache. */
 static ferry_status prove(trial *t, protocol_id protocol)
 {
-    bool direct = protocol == PROTOCOL_PEER || protocol == PROTOCOL_LOCAL;
-    size_t large = direct ? t->size : min_size(t->size, RING_PROOF_SIZE);
+    size_t large =
+        protocol_table[protocol].single_copy ? t->size : min_size(t->size, RING_PROOF_SIZE);
     const proof_round rounds[] = {
         {large, 0, plan_tuning(protocol, NULL, large)},
         {MIB, 3, {.chunk = 64 * KIB, .tile = 4 * KIB}},
@@ -258,7 +258,7 @@ void trial_run(trial *t, protocol_id protocol, proof_result *out)
     }
 
     t->type = FERRY_TYPE_BYTES;
-    ferry_status status = protocol == PROTOCOL_COMPRESSED ? prove_codec(t) : prove(t, protocol);
+    ferry_status status = protocol_table[protocol].compresses ? prove_codec(t) : prove(t, protocol);
     if (status == FERRY_OK)
         status = trial_time(t, protocol, &out->timings);
     out->result = verdict_of(status);

@@ -16,16 +16,6 @@
 #define HOST_TILE (64 * KIB)
 enum { WARP = 32, WARP_TILE = 4096, MAX_GROUPS = 1 << 22 };
 
-static const allocation *memory_on(const copy_desc *desc, side which)
-{
-    return which == SIDE_SRC ? desc->src : desc->dst;
-}
-
-static bool is_scattered(const copy_desc *desc, side which)
-{
-    return desc->layout && desc->layout->scattered[which];
-}
-
 static bool takes_rectangles(const copy_layout *layout)
 {
     return !layout->block_count && layout->row_pitch[SIDE_SRC] <= MAX_DRIVER_PITCH &&
@@ -43,9 +33,11 @@ static bool driver_wins(const copy_desc *desc)
 
 const char *packing_obstacle(protocol_id protocol, const copy_desc *desc)
 {
-    if (protocol != PROTOCOL_LOCAL || !desc->layout || on_host(desc->src) == on_host(desc->dst))
+    if (protocol_table[protocol].packs_to != PACK_TO_OTHER_SIDE || !desc->layout ||
+        on_host(desc->src) == on_host(desc->dst))
         return NULL;
-    if (is_scattered(desc, on_host(desc->src) ? SIDE_SRC : SIDE_DST) && !driver_wins(desc))
+    if (copy_desc_is_scattered(desc, on_host(desc->src) ? SIDE_SRC : SIDE_DST) &&
+        !driver_wins(desc))
         return "host threads must pack runs this short into a ring";
     return NULL;
 }
@@ -58,20 +50,19 @@ static bool one_kernel_reaches_both(const copy_desc *desc)
 
 static packing preferred_packing(protocol_id protocol, const copy_desc *desc, side which)
 {
-    if (!is_scattered(desc, which))
+    if (!copy_desc_is_scattered(desc, which))
         return PACKING_NONE;
-    bool host = on_host(memory_on(desc, which));
-    switch (protocol) {
-    case PROTOCOL_LOCAL:
+    bool host = on_host(copy_desc_memory(desc, which));
+    switch (protocol_table[protocol].packs_to) {
+    case PACK_TO_OTHER_SIDE:
         if (one_kernel_reaches_both(desc))
             return PACKING_KERNEL;
         return host || (driver_wins(desc) && on_host(desc->src) != on_host(desc->dst))
                    ? PACKING_DRIVER
                    : PACKING_SCRATCH;
-    case PROTOCOL_STAGED:
-    case PROTOCOL_STAGED_TWO_RINGS:
+    case PACK_TO_RING:
         return host ? PACKING_KERNEL : driver_wins(desc) ? PACKING_DRIVER : PACKING_SCRATCH;
-    case PROTOCOL_ZERO_COPY:
+    case PACK_TO_MAPPED_RING:
         return PACKING_KERNEL;
     default:
         return PACKING_SCRATCH;
@@ -80,7 +71,7 @@ static packing preferred_packing(protocol_id protocol, const copy_desc *desc, si
 
 double packing_seconds(protocol_id protocol, const copy_desc *desc)
 {
-    if (protocol == PROTOCOL_ZERO_COPY && !desc->layout->in_words)
+    if (protocol_table[protocol].packs_to == PACK_TO_MAPPED_RING && !desc->layout->in_words)
         return (double)desc->size / MAPPED_BYTEWISE_RATE;
     return SCRATCH_PASS_SECONDS *
            ((preferred_packing(protocol, desc, SIDE_SRC) == PACKING_SCRATCH) +
@@ -89,7 +80,7 @@ double packing_seconds(protocol_id protocol, const copy_desc *desc)
 
 static ferry_status load_kernel(const copy_desc *desc, side which)
 {
-    const allocation *memory = memory_on(desc, which);
+    const allocation *memory = copy_desc_memory(desc, which);
     if (which == SIDE_SRC ? memory->kernels_may_not_read : memory->kernels_may_not_write)
         return fail(FERRY_UNSUPPORTED, "the buffer's flags keep kernels out");
     return memory->endpoint->backend->module_load(memory->endpoint, MODULE_PACK);
@@ -97,16 +88,15 @@ static ferry_status load_kernel(const copy_desc *desc, side which)
 
 static ferry_status open_side(const copy_desc *desc, plan *chosen, side which)
 {
+    pack_target target = plan_traits(chosen)->packs_to;
     packing *how = &chosen->packing[which];
     *how = preferred_packing(chosen->protocol, desc, which);
     if (*how == PACKING_NONE || *how == PACKING_DRIVER)
         return FERRY_OK;
     ferry_status status = load_kernel(desc, which);
-    if (status == FERRY_OK && chosen->protocol == PROTOCOL_LOCAL && *how == PACKING_KERNEL)
+    if (status == FERRY_OK && target == PACK_TO_OTHER_SIDE && *how == PACKING_KERNEL)
         status = load_kernel(desc, which == SIDE_SRC ? SIDE_DST : SIDE_SRC);
-    if (status == FERRY_OK ||
-        (chosen->protocol != PROTOCOL_LOCAL && chosen->protocol != PROTOCOL_STAGED &&
-         chosen->protocol != PROTOCOL_STAGED_TWO_RINGS))
+    if (status == FERRY_OK || (target != PACK_TO_OTHER_SIDE && target != PACK_TO_RING))
         return status;
     *how = PACKING_DRIVER;
     return FERRY_OK;
@@ -119,7 +109,7 @@ ferry_status packing_open(const copy_desc *desc, plan *chosen)
     TRY(open_side(desc, chosen, SIDE_SRC));
     TRY(open_side(desc, chosen, SIDE_DST));
     /* Without flags the kernels overlap only between chunks, which pays from about a MiB on. */
-    if (chosen->protocol == PROTOCOL_ZERO_COPY)
+    if (plan_traits(chosen)->packs_to == PACK_TO_MAPPED_RING)
         chosen->tuned =
             (tuning){.chunk = max_size(plan_tuning(PROTOCOL_STAGED, NULL, desc->size).chunk, MIB)};
     return FERRY_OK;
@@ -150,7 +140,7 @@ void packing_enable(stage *mover)
     mover->set_up = upload_blocks;
 }
 
-/* Teams as wide as a run, so that neighbouring work-items touch neighbouring bytes. */
+/* Subgroups as wide as a run, so that neighbouring work-items touch neighbouring bytes. */
 static void divide_work(const copy_layout *layout, const endpoint *at, launch *call)
 {
     size_t subgroup = 1;
@@ -168,7 +158,7 @@ static void divide_work(const copy_layout *layout, const endpoint *at, launch *c
         (uint32_t)min_size(divide_up(call->args.size, tile * subgroups_per_group), MAX_GROUPS);
 }
 
-/* A shaped end is the place where the whole shape starts. */
+/* An end that is strided names the start of its whole layout, not of the chunk. */
 typedef struct movement {
     place dst, src;
     unsigned strided;
@@ -235,12 +225,12 @@ ferry_status packing_move(transfer *t, stage *self, const chunk *piece, const pl
 {
     movement m = {dst ? *dst : chunk_destination(t, piece), src ? *src : chunk_source(t, piece), 0};
     packing how = PACKING_NONE;
-    if (!src && !t->gatherer && is_scattered(&t->desc, SIDE_SRC)) {
+    if (!src && !t->gatherer && copy_desc_is_scattered(&t->desc, SIDE_SRC)) {
         m.src = layout_start(t, SIDE_SRC);
         m.strided |= PACK_SRC;
         how = t->chosen.packing[SIDE_SRC];
     }
-    if (!dst && !t->scatterer && is_scattered(&t->desc, SIDE_DST)) {
+    if (!dst && !t->scatterer && copy_desc_is_scattered(&t->desc, SIDE_DST)) {
         m.dst = layout_start(t, SIDE_DST);
         m.strided |= PACK_DST;
         how = t->chosen.packing[SIDE_DST];
@@ -256,7 +246,7 @@ static ferry_status move_through_scratch(transfer *t, stage *self, const chunk *
     side which = m->strided == PACK_SRC ? SIDE_SRC : SIDE_DST;
     if (t->chosen.packing[which] == PACKING_SCRATCH)
         return move_by_kernel(t, self, piece, m);
-    if (is_scattered(&t->desc, which))
+    if (copy_desc_is_scattered(&t->desc, which))
         return move_by_driver(t, self, piece, m);
     (which == SIDE_SRC ? &m->src : &m->dst)->offset += piece->offset;
     return stage_copy(self, m->dst, m->src, piece->size);
@@ -290,7 +280,7 @@ static stage *add_scratch_stage(transfer *t, side which, queue_role role, stage_
     if (t->chosen.packing[which] != PACKING_SCRATCH && !needs_scratch_hop(t, which))
         return NULL;
     t->chosen.tuned.chunk = min_size(t->chosen.tuned.chunk, MAX_CHUNK);
-    stage *added = transfer_add_stage(t, memory_on(&t->desc, which)->endpoint, role, start);
+    stage *added = transfer_add_stage(t, copy_desc_memory(&t->desc, which)->endpoint, role, start);
     added->uses_scratch = true;
     packing_enable(added);
     return added;

@@ -37,9 +37,4 @@ static inline ferry_status stage_copy(stage *self, place dst, place src, size_t 
     return self->endpoint->backend->copy(self->pooled->queue, dst, src, size);
 }
 
-static inline bool on_host(const allocation *memory)
-{
-    return endpoint_can(memory->endpoint, CAN_BE_DEREFERENCED);
-}
-
 #endif

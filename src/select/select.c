@@ -4,45 +4,6 @@
 #include "route/packing.h"
 #include "route/route.h"
 
-ferry_status check_stream(const ferry_stream *stream, const char *field)
-{
-    if (stream->reserved || (stream->api == FERRY_API_NONE && stream->handle) ||
-        (stream->api != FERRY_API_NONE &&
-         (!backend_of(stream->api) || !backend_of(stream->api)->stream_inspect)))
-        return fail(FERRY_INVALID, "%s must come from ferry_cuda_stream() or ferry_opencl_queue()",
-                    field);
-    return FERRY_OK;
-}
-
-static ferry_status check_compression(const ferry_copy_options *options)
-{
-    if ((unsigned)options->type > FERRY_TYPE_INT64 ||
-        (unsigned)options->compression > FERRY_COMPRESS_OFF)
-        return fail(FERRY_INVALID, "ferry_copy_options has an unknown type or compression");
-    if (options->compression != FERRY_COMPRESS_ON)
-        return FERRY_OK;
-    if (!plan_can_compress(options->type))
-        return fail(FERRY_INVALID,
-                    "compression is forced on, but the element type is not bf16, fp16 or fp32");
-    if (options->route != FERRY_ROUTE_AUTO && options->route != FERRY_ROUTE_STAGED)
-        return fail(FERRY_UNSUPPORTED, "only the staged route has compression, not %s",
-                    route_name(options->route));
-    return FERRY_OK;
-}
-
-ferry_status read_copy_options(const ferry_copy_options *given, ferry_copy_options *known)
-{
-    TRY(read_options(given, known, sizeof *known, "ferry_copy_options"));
-    if (!route_name(known->route))
-        return fail(FERRY_INVALID, "ferry_copy_options.route is %d, which names no route",
-                    (int)known->route);
-    TRY(route_check_exclusions(known->avoid_routes, "ferry_copy_options.avoid_routes"));
-    TRY(check_compression(known));
-    TRY(check_stream(&known->src_stream, "src_stream"));
-    TRY(check_stream(&known->dst_stream, "dst_stream"));
-    return known->report ? check_result(known->report, "ferry_report") : FERRY_OK;
-}
-
 static const char *machine_obstacle(const ferry_context *context, protocol_id protocol,
                                     const allocation *dst, const allocation *src)
 {
@@ -74,7 +35,7 @@ static const char *compression_obstacle(const copy_desc *desc, const ferry_copy_
 static const char *callers_obstacle(protocol_id protocol, const copy_desc *desc,
                                     const ferry_copy_options *options)
 {
-    if (options->compression == FERRY_COMPRESS_ON && protocol != PROTOCOL_COMPRESSED)
+    if (options->compression == FERRY_COMPRESS_ON && !protocol_table[protocol].compresses)
         return "compression is forced";
     if (options->route != FERRY_ROUTE_AUTO && options->route != protocol_route(protocol))
         return "another route is forced";
@@ -99,8 +60,8 @@ static const char *proof_obstacle(candidate_set *s, protocol_id protocol)
 
 static allocation as_routed(const copy_desc *desc, side which)
 {
-    allocation memory = which == SIDE_SRC ? *desc->src : *desc->dst;
-    if (desc->layout && desc->layout->scattered[which] && !on_host(&memory))
+    allocation memory = *copy_desc_memory(desc, which);
+    if (copy_desc_is_scattered(desc, which) && !on_host(&memory))
         memory.kind = FERRY_MEMORY_DEFAULT;
     return memory;
 }
@@ -109,7 +70,7 @@ static void add_candidate(candidate_set *s, protocol_id protocol, const ferry_co
 {
     candidate *each = &s->candidates[protocol];
     each->obstacle = machine_obstacle(s->context, protocol, &s->dst, &s->src);
-    if (!each->obstacle && protocol == PROTOCOL_COMPRESSED) {
+    if (!each->obstacle && protocol_table[protocol].compresses) {
         each->obstacle = compression_obstacle(s->desc, options);
         each->extra_bytes = plan_extra_coded_bytes(options->type);
     }
@@ -150,9 +111,7 @@ ferry_status plan_from_candidates(const candidate_set *found, const ferry_copy_o
         return FERRY_OK;
     }
     ferry_route wanted = options->route == FERRY_ROUTE_AUTO ? FERRY_ROUTE_STAGED : options->route;
-    protocol_id protocol = options->compression == FERRY_COMPRESS_ON ? PROTOCOL_COMPRESSED : 0;
-    while (protocol_route(protocol) != wanted)
-        protocol++;
+    protocol_id protocol = protocol_of_route(wanted, options->compression == FERRY_COMPRESS_ON);
     bool broken = found->possible & PROTOCOL_BIT(protocol) &&
                   verdict_is_fault(found->known->protocols[protocol].result);
     return fail(broken ? FERRY_BROKEN_ROUTE : FERRY_UNSUPPORTED,
@@ -166,7 +125,7 @@ static ferry_status open_plan(const candidate_set *s, const ferry_copy_options *
                               plan *chosen)
 {
     TRY(packing_open(s->desc, chosen));
-    if (options->chunk_size && chosen->protocol == PROTOCOL_ZERO_COPY)
+    if (options->chunk_size && plan_traits(chosen)->uses_tiles)
         chosen->tuned.chunk = options->chunk_size;
     return route_open(chosen->protocol, &s->dst, &s->src);
 }
@@ -176,7 +135,7 @@ ferry_status choose_plan(ferry_context *context, const copy_desc *desc,
 {
     if (!callers_obstacle(PROTOCOL_LOCAL, desc, options) &&
         !machine_obstacle(context, PROTOCOL_LOCAL, desc->dst, desc->src)) {
-        *out = (plan){.protocol = PROTOCOL_LOCAL, .tuned.chunk = desc->size};
+        *out = plan_single_copy(desc->size);
         return packing_open(desc, out);
     }
 
@@ -196,11 +155,44 @@ ferry_status choose_plan(ferry_context *context, const copy_desc *desc,
         if (status == FERRY_OK)
             return FERRY_OK;
         if (options->compression == FERRY_COMPRESS_ON ||
-            (is_forced(options) && out->protocol != PROTOCOL_COMPRESSED))
+            (is_forced(options) && !plan_traits(out)->compresses))
             return fail(status, "the %s route is not available: %s", protocol_name(out->protocol),
                         error_text());
         log_line(context->engine->config.log, LOG_DEBUG, "not taking %s: %s",
                  protocol_name(out->protocol), error_text());
         s.candidates[out->protocol].obstacle = "it could not be opened";
     }
+}
+
+static ferry_status prove(ferry_context *context, const allocation *dst, const allocation *src,
+                          uint32_t flags)
+{
+    candidate_set s;
+    copy_desc desc = {.dst = dst, .src = src};
+    ferry_copy_options options = {0};
+    if (flags & FERRY_PROVE_COMPRESSION)
+        options.compression = FERRY_COMPRESS_ON;
+    TRY(list_candidates(context, &desc, &options, &s));
+    if (flags & FERRY_PROVE_AGAIN)
+        pair_request_again(context->pairs, s.which, s.possible);
+    else
+        pair_request(context->pairs, s.which, s.possible);
+    pair_await(context->pairs, s.which, s.possible);
+
+    /* Open the proven routes now, since loading kernels would cost the first copy milliseconds. */
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (!protocol_table[protocol].opens_lazily && s.possible & PROTOCOL_BIT(protocol) &&
+            pair_known(s.which)->protocols[protocol].result == FERRY_VERDICT_OK)
+            route_open(protocol, dst, src);
+    }
+    return FERRY_OK;
+}
+
+ferry_status prove_pair(ferry_context *context, const allocation *dst, const allocation *src,
+                        uint32_t flags)
+{
+    TRY(context_begin_call(context));
+    ferry_status status = prove(context, dst, src, flags);
+    context_end_call(context);
+    return status;
 }

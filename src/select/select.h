@@ -1,9 +1,11 @@
-/* From a pair of buffers to a plan: which ways are open, which are proven, and which is fastest. */
+/* From a pair of buffers to a plan: which protocols are possible, which are proven, and which is
+ * fastest. */
 #ifndef FERRY_SELECT_SELECT_H
 #define FERRY_SELECT_SELECT_H
 
-#include "engine/handle.h"
-#include "engine/transfer.h"
+#include "engine/context.h"
+#include "layout/copy_desc.h"
+#include "probe/pairs.h"
 
 typedef struct candidate_set {
     ferry_context *context;
@@ -18,24 +20,22 @@ typedef struct candidate_set {
     candidate candidates[PROTOCOL_COUNT];
 } candidate_set;
 
-/* `field` names it in the sentence. */
-ferry_status check_stream(const ferry_stream *stream, const char *field);
-
-/* Reads and checks a caller's copy options. */
-ferry_status read_copy_options(const ferry_copy_options *given, ferry_copy_options *known);
-
-/* What is known now. Starts nothing. */
+/* Lists the protocols with what is known of each now. Starts no proof. */
 ferry_status list_candidates(ferry_context *context, const copy_desc *desc,
                              const ferry_copy_options *options, candidate_set *out);
 
-/* The best way among the survey's, or a failure that says why there is none. */
+/* The best of the candidates, or a failure that says why there is none. */
 ferry_status plan_from_candidates(const candidate_set *found, const ferry_copy_options *options,
                                   plan *out);
 
 typedef enum proof_wait { WAIT_IF_FORCED, WAIT_FOR_PROOFS } proof_wait;
 
-/* Also starts the proofs that are missing, and opens the route. */
+/* Lists the candidates, starts the proofs that are missing, picks the best, and opens its route. */
 ferry_status choose_plan(ferry_context *context, const copy_desc *desc,
                          const ferry_copy_options *options, proof_wait waiting, plan *out);
+
+/* Proves and times every protocol that the pair has, and waits. `flags` are FERRY_PROVE_* bits. */
+ferry_status prove_pair(ferry_context *context, const allocation *dst, const allocation *src,
+                        uint32_t flags);
 
 #endif

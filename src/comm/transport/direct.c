@@ -1,6 +1,6 @@
 /*
- * `ipc` and `local`: the sender lends its buffer, and the receiver makes an ordinary copy from it.
- * A buffer lent to another process stays held until that process has closed it.
+ * `ipc` and `local`: the sender exports its buffer, and the receiver makes an ordinary copy from
+ * it. A buffer exported to another process stays held until that process has closed it.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include "comm/internal.h"
 #include "route/packing.h"
 #include "route/route.h"
+#include "select/select.h"
 
 static const allocation *local_buffer_in(const peer *from, const rts_header *made)
 {
@@ -16,10 +17,10 @@ static const allocation *local_buffer_in(const peer *from, const rts_header *mad
     return (const allocation *)(uintptr_t)made->ipc.id; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void direct_drop_local_buffer(communicator *c, const peer *from, const rts_header *unused)
+void direct_drop_local_buffer(const peer *from, const rts_header *unused)
 {
     if (local_buffer_in(from, unused))
-        c->services.drop(local_buffer_in(from, unused));
+        buffer_drop(buffer_of(local_buffer_in(from, unused)));
 }
 
 void direct_take_local_buffer(message *m)
@@ -40,7 +41,7 @@ static ferry_status find_export(message *m)
         if (!found)
             return fail(FERRY_NO_MEMORY, "the sender has no memory to lend a buffer");
         *found = (exported_buffer){.memory = memory, .ipc = ipc, .next = m->peer->exports};
-        m->comm->services.hold(memory);
+        buffer_hold(buffer_of(memory));
         m->peer->exports = found;
     }
     found->users++;
@@ -53,8 +54,8 @@ static ferry_status share_buffer(message *m)
     const allocation *memory = own_memory(m);
     if (m->step->desc.layout)
         return fail(FERRY_UNSUPPORTED, "the sender's region has to be gathered");
-    if (m->peer->same_context) { /* the hold travels with the offer */
-        m->comm->services.hold(memory);
+    if (m->peer->same_context) { /* the receiver drops this hold */
+        buffer_hold(buffer_of(memory));
         m->rts.ipc.id = (uintptr_t)memory;
         m->rts.flags |= RTS_LOCAL_BUFFER;
     } else if (memory->endpoint->backend->ipc_export) {
@@ -131,7 +132,7 @@ void direct_close_imports(communicator *c, peer *from)
 void direct_release(message *m)
 {
     if (m->local_source)
-        m->comm->services.drop(m->local_source);
+        buffer_drop(buffer_of(m->local_source));
     if (m->exported) {
         /* A peer that never answered may have opened it too. */
         m->exported->opened |= m->cts.transport != FERRY_TRANSPORT_SHM;
@@ -143,23 +144,23 @@ void direct_release(message *m)
     }
 }
 
-static bool hand_on_import(const communicator *c, peer *to, const exported_buffer *which)
+static bool hand_on_import(peer *to, const exported_buffer *which)
 {
     for (exported_buffer *each = to->exports; each; each = each->next) {
         if (each != which && !each->recalled && each->ipc.id == which->ipc.id &&
-            (each->users > 0 || !c->services.released(each->memory))) {
-            each->opened = true; /* it now answers for the peer's import */
+            (each->users > 0 || !buffer_of(each->memory)->released)) {
+            each->opened = true; /* that export now keeps the peer's import alive */
             return true;
         }
     }
     return false;
 }
 
-static void drop_export(communicator *c, exported_buffer **at)
+static void drop_export(exported_buffer **at)
 {
     exported_buffer *gone = *at;
     *at = gone->next;
-    c->services.drop(gone->memory);
+    buffer_drop(buffer_of(gone->memory));
     free(gone);
 }
 
@@ -167,11 +168,11 @@ void direct_recall_released(communicator *c, peer *from)
 {
     for (exported_buffer **at = &from->exports; *at;) {
         exported_buffer *each = *at;
-        if (each->users > 0 || !c->services.released(each->memory)) {
+        if (each->users > 0 || !buffer_of(each->memory)->released) {
             at = &each->next;
         } else if (!each->opened || from->lost_at ||
-                   (!each->recalled && hand_on_import(c, from, each))) {
-            drop_export(c, at);
+                   (!each->recalled && hand_on_import(from, each))) {
+            drop_export(at);
         } else {
             if (!each->recalled)
                 control_send_kind(c, from, PACKET_IPC_CLOSE, each->ipc.id);
@@ -183,20 +184,20 @@ void direct_recall_released(communicator *c, peer *from)
     }
 }
 
-static void drop_exports(communicator *c, peer *to, uint64_t recalled_id)
+static void drop_exports(peer *to, uint64_t recalled_id)
 {
     for (exported_buffer **at = &to->exports; *at;) {
         const exported_buffer *each = *at;
         if (each->users == 0 && (!recalled_id || (each->recalled && each->ipc.id == recalled_id)))
-            drop_export(c, at);
+            drop_export(at);
         else
             at = &(*at)->next;
     }
 }
 
-void direct_drop_exports(communicator *c, peer *to)
+void direct_drop_exports(peer *to)
 {
-    drop_exports(c, to, 0);
+    drop_exports(to, 0);
 }
 
 void direct_on_packet(communicator *c, peer *from, const packet *received)
@@ -204,7 +205,7 @@ void direct_on_packet(communicator *c, peer *from, const packet *received)
     if (received->id == 0)
         return;
     if (received->kind == PACKET_IPC_CLOSED) {
-        drop_exports(c, from, received->id);
+        drop_exports(from, received->id);
         return;
     }
     close_imports(c, from, received->id, false);
@@ -228,7 +229,6 @@ static ferry_status begin_sending(message *m)
 static ferry_status begin_receiving(message *m, const chunking *chunks)
 {
     (void)chunks;
-    const comm_services *services = &m->comm->services;
     copy_desc desc = m->step->desc;
     desc.src = m->imported ? &m->imported->memory : m->local_source;
     desc.src_offset = m->rts.ipc.offset;
@@ -241,7 +241,8 @@ static ferry_status begin_receiving(message *m, const chunking *chunks)
         desc.dst = &m->destination;
     }
     plan chosen;
-    TRY(services->plan(services->context, &desc, &chosen));
+    TRY(choose_plan(m->comm->header.context, &desc, &(ferry_copy_options){0}, WAIT_IF_FORCED,
+                    &chosen));
     transfer *t = message_begin_transfer(m, &desc, &chosen);
     route_of(chosen.protocol)->build(t);
     staging_add_sink(m);

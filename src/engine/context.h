@@ -1,0 +1,41 @@
+/* Contexts and their devices, as the public handles hold them. */
+#ifndef FERRY_ENGINE_CONTEXT_H
+#define FERRY_ENGINE_CONTEXT_H
+
+#include "engine/engine.h"
+#include "engine/handle.h"
+
+struct ferry_device {
+    handle header;
+    const device *device;
+};
+
+/* Buffers and requests hold it, so that they may be released after ferry_close(). */
+struct ferry_context {
+    handle header;
+    engine *engine;
+    struct pairs *pairs;     /* what the prover knows */
+    struct summary *summary; /* NULL unless it is logged */
+    atomic_size_t refcount;
+    void (*destroy)(ferry_context *context); /* when that reaches 0 */
+    atomic_size_t calls;                     /* copies and proofs that ferry_close() waits for */
+    atomic_size_t communicators;
+    atomic_bool closed;
+    pthread_mutex_t lock;
+    uint64_t id; /* random, and made for its first communicator */
+    ferry_device *devices[API_COUNT];
+};
+
+void context_hold(ferry_context *context);
+void context_drop(ferry_context *context);
+
+/* Brackets work that ferry_close() must wait for. Fails on a closed context. */
+ferry_status context_begin_call(ferry_context *context);
+void context_end_call(ferry_context *context);
+
+ferry_status context_device(ferry_context *context, const device *on, ferry_device **out);
+
+/* A random number that tells this context from every other one, in any process. */
+ferry_status context_id(ferry_context *context, uint64_t *id);
+
+#endif
