@@ -2,6 +2,7 @@
 #include "api/arguments.h"
 #include "base/route_name.h"
 #include "base/version.h"
+#include "probe/record.h"
 
 const char *ferry_last_error(void)
 {

@@ -112,7 +112,7 @@ typedef struct ipc_handle {
     uint64_t offset;
 } ipc_handle;
 
-/* Whose a caller's pointer, buffer or stream is. */
+/* The device and context that a caller's pointer, buffer or stream belongs to. */
 typedef struct owner {
     void *native_device;
     void *native_context; /* NULL: the device's default */
@@ -165,7 +165,10 @@ struct backend {
     void (*fence_destroy)(fence *f);
     ferry_status (*fence_poll)(fence *f, bool *reached);
 
-    /* A caller's stream. A default stream is `near`'s if that is given, else the thread's. */
+    /*
+     * A caller's stream. A default stream belongs to `near` if that is given, and else to the
+     * thread's current context.
+     */
     ferry_status (*stream_inspect)(void *stream, const endpoint *near, owner *whose,
                                    bool *capturing);
     ferry_status (*stream_signal)(endpoint *at, void *stream, fence *f);
@@ -184,15 +187,19 @@ struct backend {
     /* Whether copy() between the two is one copy within one memory. */
     bool (*shares_memory)(const endpoint *a, const endpoint *b);
 
-    /* Optional, as a group. Why `src` cannot write straight into `dst`, or NULL. */
+    /*
+     * Peer copies: optional, as a group. Gives why `src` cannot write straight into `dst`, or NULL.
+     */
     const char *(*peer_obstacle)(const endpoint *src, const allocation *dst);
     /* Cheap after the first call. The access lasts until peer_disconnect() or either's close. */
     ferry_status (*peer_connect)(endpoint *src, const allocation *dst);
     void (*peer_disconnect)(endpoint *src, endpoint *dst);
     ferry_status (*peer_copy)(queue *q, place dst, place src, size_t size);
 
-    /* Optional, as a group. import() fills in `out`, whose endpoint is set, as the whole
-     * allocation. */
+    /*
+     * IPC: optional, as a group. ipc_open() fills in `out`, whose endpoint is set, as the whole
+     * allocation.
+     */
     ferry_status (*ipc_export)(const allocation *memory, ipc_handle *out);
     ferry_status (*ipc_open)(const ipc_handle *ipc, allocation *out);
     void (*ipc_close)(allocation *memory);

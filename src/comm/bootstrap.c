@@ -1,4 +1,7 @@
-/* Creating a communicator: who is where, the job's secret, and UCX's addresses. */
+/*
+ * The bootstrap: all-gathers that tell each rank where the others are, the job's secret, and UCX's
+ * addresses.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

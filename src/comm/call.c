@@ -71,7 +71,9 @@ void call_hold_buffer(call *self, size_t index, ferry_buffer *buffer)
         buffer_hold(buffer);
 }
 
-/* The codec is proven on a device as for a copy within it. Only forced compression waits for that.
+/*
+ * Proves the codec on a device as for a copy within it. Only forced compression waits for the
+ * proof.
  */
 static ferry_status open_codec(const call *self, const allocation *memory)
 {

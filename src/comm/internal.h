@@ -1,4 +1,4 @@
-/* What the files of the communicator share. All of it needs the communicator's lock. */
+/* What the files of the communicator share. Every function here needs the communicator's lock. */
 #ifndef FERRY_COMM_INTERNAL_H
 #define FERRY_COMM_INTERNAL_H
 
@@ -39,7 +39,7 @@ typedef struct ipc_import {
     struct ipc_import *next;
 } ipc_import;
 
-/* A buffer that a peer may have open, held until the peer has closed it. */
+/* A buffer whose IPC handle a peer may have open. It is held until the peer has closed it. */
 typedef struct exported_buffer {
     const allocation *memory;
     ipc_handle ipc;
@@ -60,10 +60,11 @@ typedef struct path_proof {
 
 typedef struct peer {
     int rank, node;
-    int box_id, liveness_id; /* its mailbox, and a segment that only it has attached */
+    int box_id,
+        liveness_id; /* segments: its mailbox, and one that vanishes when its process ends */
     size_t local_rank;
     bool same_context;
-    ferry_transport requested;         /* the less direct of the two ranks' */
+    ferry_transport requested; /* the less direct of the transports that the two ranks asked for */
     ferry_transport control_transport; /* of its packets: shm or net */
     const void *address;               /* UCX's */
 
@@ -78,13 +79,23 @@ typedef struct peer {
 
     int64_t moved_at, lost_at, pinged_at, unanswered_since;
     char loss[160];
-    int waits_for; /* whom it last said it is held up by, or -1 */
+    int waits_for; /* the rank that it last reported waiting for, or -1 */
     bool listed;
     struct peer *next_active;
 
     ferry_peer_info info;
 } peer;
 
+/*
+ * A message is one send or one receive. packet.h shows the packets that move it along.
+ *
+ *   send:     UNMATCHED --CTS--> MATCHED --> MOVING --> CONFIRMING --last CREDIT--> ENDED
+ *   receive:  UNMATCHED --RTS--> MATCHED --> CTS_SENT --START--> MOVING --drained--> ENDED
+ *
+ * A send over ipc or local skips MOVING, since its receiver does the copy. An empty message ends
+ * with its CTS. A REFUSE ends both sides at once. When the communicator fails, every message goes
+ * to ENDED as soon as its transfer has drained.
+ */
 typedef enum message_state {
     MESSAGE_UNMATCHED,
     MESSAGE_MATCHED,  /* waits for its stream, a proof or a ring */
@@ -151,7 +162,7 @@ struct ferry_comm {
     queued_packet posted[POSTED_PACKETS];
     size_t next_posted;
 
-    peer *active; /* those that have been spoken to, or heard from */
+    peer *active; /* the peers that this rank has exchanged a packet with */
     message *messages, **last_message;
     operation *operations;
     uint64_t messages_sent, random;
@@ -189,7 +200,7 @@ uint64_t comm_random(communicator *c);
 /* Lets go of all that is kept for a peer and not in use. */
 void peer_forget(communicator *c, peer *gone);
 
-/* post.c: packets. A failure to send marks the peer as lost. */
+/* control.c: sending and receiving packets. A failure to send marks the peer as lost. */
 ferry_status control_open(communicator *c);
 /* False if it was not sent. */
 bool control_send(communicator *c, peer *to, packet *sent);
@@ -213,12 +224,12 @@ bool message_is_idle_proof(const message *m);
 transfer *message_begin_transfer(message *m, const copy_desc *desc, const plan *chosen);
 void message_send_packet(message *m, packet *sent);
 
-/* terms.c: the receiver's choice of transport. FERRY_TIMEOUT: ask again later. */
+/* rendezvous.c. FERRY_TIMEOUT: the receiver cannot choose yet, so ask again later. */
 void rendezvous_fill_rts(message *m);
 ferry_status rendezvous_fill_cts(message *m);
 uint32_t device_number(const device *on);
 
-/* relay.c: the stages that shm and net share. */
+/* transport/staging.c: the stages that shm and net share. */
 ferry_status staging_begin_sending(message *m, bool through_ring, bool shared);
 ferry_status staging_check_chunking(const message *m, const chunking *chunks, size_t ring_size);
 /* `through` is NULL where the first stage writes the destination itself. */
@@ -228,7 +239,7 @@ ferry_status staging_note_arrival(transfer *t, size_t index, size_t wire_size);
 size_t staging_wire_size(const transfer *t, const chunk *piece);
 stage_poll staging_count_credits;
 void staging_add_sink(message *m);
-/* A set_up for the last stage of a sender, by when the chunks are cut. */
+/* Sends START. It is the set_up of a sender's last stage, since the chunking is known by then. */
 ferry_status staging_send_start(transfer *t, stage *self);
 
 /* Each transport builds the transfers of its two ends, and gives back what a message has taken. */
@@ -238,7 +249,7 @@ typedef struct transport {
 } transport;
 extern const transport shm_transport, net_transport, direct_transport;
 
-/* shm.c, net.c, direct.c */
+/* transport/shm.c, net.c and direct.c */
 void shm_release(message *m);
 void shm_forget_rings(communicator *c, peer *of, size_t keep);
 ferry_status net_reserve(message *m);

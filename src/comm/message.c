@@ -1,4 +1,4 @@
-/* A message's life: matching, agreeing on terms, moving, ending. */
+/* A message's state machine, which internal.h draws: matching, the rendezvous, moving, ending. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -197,7 +197,7 @@ static bool cts_is_valid(const message *m, const cts_header *cts)
     return cts->transport == m->peer->control_transport && cts->max_chunk >= 32 * KIB;
 }
 
-/* False if the packet is out of turn or out of range. */
+/* This and on_packet_as_receiver() give false for a packet that is out of turn or out of range. */
 static bool on_packet_as_sender(message *m, packet *received)
 {
     if (received->kind == PACKET_CREDIT) {

@@ -1,13 +1,29 @@
 /*
- * What ranks tell each other. A message goes: OFFER, then ACCEPT or REFUSE, then START, then its
- * chunks, and ends with the CREDIT for the last. Everything in a packet is checked before use.
+ * The wire protocol. Packets have one size, and go in order through a mailbox or through UCX. Every
+ * field is checked before use.
+ *
+ *     sender                            receiver
+ *     RTS: size, tag, transports   -->  matches a receive, and chooses the transport
+ *                                  <--  CTS: the transport; or REFUSE, if size or type differ
+ *     START: chunking, ring        -->
+ *     CHUNK n (shm only)           -->  the ring now holds n chunks; net sends the chunk itself
+ *                                  <--  CREDIT n: n chunks are consumed, and their slots are free
+ *
+ * The CREDIT for the last chunk ends the send. Over ipc and local the receiver copies from the
+ * sender's buffer after START, and the whole message counts as one chunk.
+ *
+ *     PROVE --> a test pattern      proves a direct transport, as a message on CHANNEL_PROOF
+ *     IPC_CLOSE --> IPC_CLOSED      before the sender frees an exported buffer
+ *     PING --> PONG                 the watchdog: is the peer alive, and whom does it wait for?
+ *     ABORT                         fails the communicator, and names the rank at fault
+ *     BYE --> BYE_ACK               an orderly disconnect
  */
 #ifndef FERRY_COMM_PACKET_H
 #define FERRY_COMM_PACKET_H
 
 #include "backend/backend.h"
 
-/* Of the packets, the mailboxes, the bootstrap and the codec together. */
+/* One version covers the packets, the mailboxes, the bootstrap and the codec. */
 enum { WIRE_VERSION = 1, SECRET_SIZE = 16 };
 
 typedef enum packet_kind {
@@ -31,11 +47,12 @@ typedef enum packet_kind {
 typedef enum channel { CHANNEL_USER, CHANNEL_COLLECTIVE, CHANNEL_PROOF, CHANNEL_COUNT } channel;
 
 enum {
-    RTS_IPC_HANDLE = 1,     /* `lent` is an IPC handle */
-    RTS_LOCAL_BUFFER = 2,   /* `lent.id` is the address of a loan, for a rank of the same context */
+    RTS_IPC_HANDLE = 1, /* `ipc` holds an IPC handle */
+    RTS_LOCAL_BUFFER =
+        2, /* `ipc.id` is the address of the sender's allocation, for a rank of its context */
     RTS_CAN_COMPRESS = 4,   /* the sender would compress */
-    RTS_DEVICE_NET = 8,     /* it could hand UCX its device memory */
-    RTS_MUST_COMPRESS = 16, /* it would compress even where that gains nothing */
+    RTS_DEVICE_NET = 8,     /* the sender could hand UCX its device memory */
+    RTS_MUST_COMPRESS = 16, /* compression is forced on */
 };
 
 /* What every rank must agree on for a collective. */
@@ -54,7 +71,7 @@ typedef struct rts_header {
     uint32_t device; /* the sender's own number for it */
     char uuid[40];
     ipc_handle ipc;
-    char obstacle[64]; /* why it lends nothing */
+    char obstacle[64]; /* why it offers neither of those two */
 } rts_header;
 
 enum { CTS_COMPRESSED = 1, CTS_DEVICE_NET = 2 };

@@ -98,7 +98,10 @@ static ferry_status fill_new_buffer(pattern_run *run, endpoint *at, uint64_t see
     return FERRY_OK;
 }
 
-/* It starts as an empty message, which tells the receiver of a sender that cannot do more. */
+/*
+ * A run starts as an empty message. A sender that cannot make the pattern sends that, and the
+ * receiver refuses it.
+ */
 static pattern_run *create_run(communicator *c, const peer *other, bool sends, int64_t tag)
 {
     pattern_run *run = calloc(1, sizeof *run);

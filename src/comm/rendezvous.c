@@ -76,7 +76,10 @@ static bool must_compress(const message *m)
     return m->rts.flags & RTS_MUST_COMPRESS && m->op->compression == FERRY_COMPRESS_ON;
 }
 
-/* A network is slower than the codec. Two processes' kernels on one card would take turns. */
+/*
+ * Compression pays on a network, which is slower than the codec. It does not between two processes
+ * on one card, whose kernels take turns.
+ */
 static bool should_compress(const message *m)
 {
     if (!(m->rts.flags & RTS_CAN_COMPRESS) || m->op->compression == FERRY_COMPRESS_OFF ||

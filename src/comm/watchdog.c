@@ -9,7 +9,10 @@
 
 #define WATCH_PERIOD_NS (2 * NS_PER_MS)
 #define MAX_PING_PERIOD_NS (250 * NS_PER_MS)
-/* A rank that gives up says why before it goes, and that news should win over its going. */
+/*
+ * A failing rank sends ABORT before it exits. Wait this long for one, since it names the real
+ * cause.
+ */
 #define LOSS_GRACE_NS (100 * NS_PER_MS)
 #define DISCONNECT_DELAY_NS (300 * NS_PER_MS)
 
@@ -18,8 +21,7 @@ static int64_t ping_period(const communicator *c)
     return c->timeout_ns / 32 < MAX_PING_PERIOD_NS ? c->timeout_ns / 32 : MAX_PING_PERIOD_NS;
 }
 
-/* A matched message may queue behind the peer's others. One without a match gains nothing by them.
- */
+/* A matched message may queue behind the peer's others, so their progress counts for it too. */
 static int64_t stalled_since(const message *m)
 {
     if (m->state == MESSAGE_UNMATCHED)
@@ -27,7 +29,7 @@ static int64_t stalled_since(const message *m)
     return m->moved_at > m->peer->moved_at ? m->moved_at : m->peer->moved_at;
 }
 
-/* Whom the message waits for, in the end. */
+/* The rank at the end of the chain that the message waits for. */
 static int blocking_rank(const communicator *c, const message *m)
 {
     if (m->op->dep.pooled && m->state == MESSAGE_MATCHED)
@@ -118,7 +120,7 @@ void watchdog_on_packet(communicator *c, peer *from, const packet *received)
     case PACKET_BYE:
         from->bye_received = from->bye_done = true;
         peer_forget(c, from);
-        if (!from->bye_sent) /* two that cross answer each other */
+        if (!from->bye_sent) /* two BYEs that cross acknowledge each other */
             control_send_kind(c, from, PACKET_BYE_ACK, 0);
         break;
     case PACKET_BYE_ACK:

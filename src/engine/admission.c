@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-/* More would only add queues: the copy engines are few. */
+/* Transfers that hold queues at one time. More would not be faster: the copy engines are few. */
 enum { MAX_ADMITTED = 256 };
 
 /* Two copy engines need few large slots, and a small ring may stay in the processor's cache. */
@@ -13,7 +13,9 @@ static size_t useful_slots(const transfer *t)
     return min_size(engines_only && t->chunk_size >= MIB ? MAX_SLOTS / 2 : MAX_SLOTS, t->max_slots);
 }
 
-/* Cuts the payload into chunks that fit `room` bytes of ring, two at least where it takes more. */
+/*
+ * Chooses chunks that fit `room` bytes of ring. A payload of several chunks gets two slots or more.
+ */
 static void fit_chunking(transfer *t, size_t room)
 {
     size_t size = t->desc.size;
@@ -72,7 +74,7 @@ void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t 
 
 ferry_status transfer_admit(transfer *t)
 {
-    bool taken = t->has_fixed_chunking; /* its sender holds a ring, and must not be kept waiting */
+    bool taken = t->has_fixed_chunking; /* the sender holds a ring, so its receiver must not wait */
     if (!taken && (t->keeps_queues || t->engine->admitted < MAX_ADMITTED))
         TRY(take_rings(t, &taken));
     if (!taken)

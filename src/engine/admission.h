@@ -1,4 +1,6 @@
-/* Getting a transfer its rings, lanes and scratch, and cutting it into chunks that fit them. */
+/*
+ * Admission: getting a transfer its rings, queues and scratch, and choosing chunks that fit them.
+ */
 #ifndef FERRY_ENGINE_ADMISSION_H
 #define FERRY_ENGINE_ADMISSION_H
 
@@ -7,7 +9,7 @@
 /* Moves it to TRANSFER_RUNNING, unless the pool has no room for now. */
 ferry_status transfer_admit(transfer *t);
 
-/* For one that is stuck: others no longer wait for what it holds. */
+/* For a stuck transfer: others no longer wait for its rings. */
 void transfer_write_off(transfer *t);
 
 #endif

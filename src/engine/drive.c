@@ -68,7 +68,10 @@ static bool enqueue_some(transfer *set, size_t count)
 
 void transfers_launch(transfer *set, size_t count)
 {
-    /* All the marks come before any stream is made to wait, or the copies would run one by one. */
+    /*
+     * Record every stream's event before any stream is made to wait, or the copies would run one by
+     * one.
+     */
     for (size_t i = 0; i < count; i++)
         transfer_begin(&set[i]);
     /* The devices get their first chunks now, not when the progress thread has woken. */

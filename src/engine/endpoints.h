@@ -9,7 +9,7 @@ ferry_status endpoint_acquire(engine *e, const device *on, void *native_context,
 ferry_status endpoint_acquire_for(engine *e, ferry_api api, const owner *whose, endpoint **out);
 void endpoint_hold(endpoint *at);
 
-/* With its last user, a borrowed endpoint gives up all it made in the caller's context. */
+/* The last release of an endpoint in the application's own context frees all that it made there. */
 void endpoint_release(engine *e, endpoint *at);
 
 queue_pool *endpoint_queues(endpoint *at);

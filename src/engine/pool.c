@@ -106,7 +106,10 @@ static bool suits(const ring *r, const ring_need *need)
     for (size_t i = 0; i < COUNT_OF(r->pins); i++) {
         const endpoint *user = need->users[i];
         const endpoint *pinner = r->pins[i].endpoint;
-        /* Only a transfer that holds a passing endpoint can be sure that its pinning stays. */
+        /*
+         * A ring pinned in a non-default context is unpinned when that closes, so only a transfer
+         * that holds the context may use it.
+         */
         if (pinner && pinner->life != ENDPOINT_DEFAULT && pinner != need->users[0] &&
             pinner != need->users[1])
             return false;
@@ -274,7 +277,10 @@ static ferry_status check_worth_waiting(const pool *p, size_t least_bytes)
                 text_of_size(lost).text);
 }
 
-/* Claims the most that it could get, and then gives back what it did not. */
+/*
+ * Reserves the largest ring that the inbound half has room for, and returns the part that it does
+ * not get.
+ */
 static ferry_status take_inbound(pool *p, const ring_need *need, size_t size, size_t most,
                                  ring **out)
 {

@@ -74,7 +74,10 @@ void pool_forget(pool *p, const endpoint *at);
 
 void pool_usage(pool *p, uint64_t *bytes, uint64_t *peak_bytes);
 
-/* Pins memory that exists, or leaves `out` zeroed: drivers copy it either way, only more slowly. */
+/*
+ * Pins existing memory, or leaves `out` zeroed. That is no error: drivers also copy unpinned
+ * memory.
+ */
 void pin_if_possible(endpoint *at, void *data, size_t size, pinning *out);
 
 /* Whether one ring for both takes two drivers, or contexts, pinning the same pages. */

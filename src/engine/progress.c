@@ -22,8 +22,8 @@ struct progress {
     atomic_size_t service_count;
     atomic_int visitors; /* threads that wait for `active_lock` */
     pthread_t thread;
-    pthread_mutex_t
-        active_lock;  /* taken before `lock`; the thread holds it for a whole progress_pass */
+    /* Taken before `lock`. The thread holds it for a whole pass. */
+    pthread_mutex_t active_lock;
     transfer *active; /* oldest first */
     progress_service *services;
 };
@@ -184,7 +184,9 @@ void progress_wake(progress *p)
     pthread_mutex_unlock(&p->lock);
 }
 
-/* A thread that polls without pause would take the lock again before a waiter had woken. */
+/*
+ * The progress thread would retake the lock before a waiter had woken, so it yields to `visitors`.
+ */
 static void lock_between_passes(progress *p)
 {
     p->visitors++;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "engine/endpoints.h"
 
-/* Time alone would take from a program that pauses what it needs straight after the pause. */
+/* Sweeps count uses as well as time, so that a program that only pauses keeps its queues. */
 enum { TAKES_BETWEEN_SWEEPS = 256 };
 
 static void pooled_queue_destroy(pooled_queue *gone)
@@ -61,7 +61,7 @@ static void unlink_stale_queues(queue_pool *cache, queue_role role, pooled_queue
     }
 }
 
-/* Frees what no transfer has taken since the last sweep, so that a burst is not paid for ever. */
+/* Frees what no transfer has taken since the last sweep, so that a burst's memory is given back. */
 static void sweep(endpoint *at, queue_pool *cache)
 {
     pooled_queue *queues = NULL;
@@ -69,7 +69,7 @@ static void sweep(endpoint *at, queue_pool *cache)
     pthread_mutex_lock(&cache->lock);
     for (queue_role role = 0; role < QUEUE_ROLES; role++) {
         unlink_stale_queues(cache, role, &queues);
-        /* Elsewhere a free could stall a warm program behind kernels that wait for this copy. */
+        /* On a GPU a free waits for running kernels, which may be waiting for this copy. */
         if (endpoint_can(at, CAN_FREE_WITHOUT_WAITING)) {
             scratch_cache_move_stale(&cache->scratch[role], &buffers);
             scratch_cache_move_stale(&cache->tables[role], &buffers);
@@ -130,7 +130,7 @@ static ferry_status reserve(engine *e, endpoint *at, scratch_cache *kept, alloca
     }
     if (memory->size >= size)
         return FERRY_OK;
-    /* Doubling keeps rare the frees, which wait for the whole device. */
+    /* Grow by doubling, since each free waits for the whole device. */
     allocation larger = {.endpoint = at,
                          .size = max_size(size, min_size(2 * memory->size, 8 * MIB))};
     ferry_status status = at->backend->allocate(&larger);

@@ -8,7 +8,7 @@
 /* The most chunks of one transfer in flight. */
 enum { MAX_SLOTS = 8 };
 
-/* Lanes are kept by role, so that a queue keeps to one direction and its scratch stays warm. */
+/* Queues are pooled by role, so that each keeps to one direction and its scratch stays warm. */
 typedef enum queue_role {
     QUEUE_OUT,
     QUEUE_IN,
@@ -26,7 +26,7 @@ typedef struct pooled_queue {
     queue_role role;
     queue *queue;
     fence *fences[MAX_SLOTS];
-    fence *stream_event; /* between the transfer and a caller's stream */
+    fence *stream_event; /* orders the transfer against a caller's stream */
     allocation scratch[MAX_SLOTS];
     allocation table; /* what its kernels look things up in */
     uint64_t table_id;
@@ -52,16 +52,18 @@ ferry_status queue_pool_take(engine *e, endpoint *at, queue_role role, pooled_qu
 ferry_status pooled_queue_reserve_scratch(engine *e, pooled_queue *taken, size_t slots,
                                           size_t size);
 
-/* The id of a table of zeros, which its kernels leave so. Other tables have larger ones. */
+/*
+ * The id of a table of zeros that its kernels leave zeroed. Lists have ids from FIRST_LIST_ID on.
+ */
 #define ZEROED_TABLE 1
 
-/* Enqueues a copy of `data` to the lane's table, unless that holds the table `id` already. */
+/* Enqueues a copy of `data` to the queue's table, unless that holds the table `id` already. */
 ferry_status pooled_queue_upload_table(engine *e, pooled_queue *taken, uint64_t id,
                                        const void *data, size_t size);
 
 /*
- * The lane must be idle. Its scratch and table go to whichever lane of its role needs them next.
- * One that has seen a failure is destroyed instead.
+ * The queue must be idle. Its scratch and table go to the next queue of its role that needs them.
+ * One that is not `reusable`, after a failure, is destroyed instead.
  */
 void queue_pool_give_back(pooled_queue *taken, bool reusable);
 

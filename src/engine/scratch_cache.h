@@ -1,6 +1,6 @@
 /*
- * Idle device buffers of one use on one endpoint. Each request takes the smallest that fits, so a
- * large one serves whichever lane needs it, and not every lane grows its own.
+ * Idle scratch buffers of one role on one endpoint. Each request takes the smallest that fits, so
+ * one large buffer serves every queue in turn, and the queues need not each grow their own.
  */
 #ifndef FERRY_ENGINE_SCRATCH_CACHE_H
 #define FERRY_ENGINE_SCRATCH_CACHE_H

@@ -8,7 +8,7 @@
 #include "engine/admission.h"
 #include "kernel/zero_copy.h"
 
-_Static_assert(ZERO_COPY_AUX_SIZE < RING_CONTROL_SIZE, "a ring holds the relay's flags");
+_Static_assert(ZERO_COPY_AUX_SIZE < RING_CONTROL_SIZE, "a ring holds the zero-copy flags");
 
 void transfer_init(transfer *t, engine *e, const copy_desc *desc, const plan *chosen)
 {
@@ -98,7 +98,7 @@ static ferry_status record_stream_event(transfer *t, stream_dep *dep)
                                                  dep->pooled->stream_event);
 }
 
-/* Where both sides name one stream, only the source's is. */
+/* If source and destination name the same stream, only the source's dependency has an event. */
 static bool has_stream_event(const stream_dep *dep)
 {
     return dep->endpoint && dep->pooled;
@@ -236,7 +236,10 @@ static bool stages_see_errors_of(const transfer *t, const endpoint *at)
            (at == t->stages[0].endpoint || at == t->stages[t->stage_count - 1].endpoint);
 }
 
-/* A queue may run on past an event that failed, and so copy what the producer never wrote. */
+/*
+ * Checks the streams' events for errors: a queue may run on past a failed one, and copy what the
+ * producer never wrote.
+ */
 static ferry_status poll_streams(const transfer *t, bool *reached)
 {
     *reached = true;
@@ -248,13 +251,17 @@ static ferry_status poll_streams(const transfer *t, bool *reached)
     return FERRY_OK;
 }
 
-/* Every queue is asked, in order: the last can run to its end after an earlier one has failed. */
+/*
+ * Polls every queue, in order, since the last can run to its end after an earlier one has failed.
+ */
 static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
 {
     for (size_t i = 0; i < t->stage_count; i++) {
         stage *each = &t->stages[i];
         const backend *ops = each->endpoint->backend;
-        /* With the others done and no stream to wait for, nothing can leave the last one hanging.
+        /*
+         * Blocking in the driver is safe only here: the other stages are done, and no caller's
+         * stream can hold this one up.
          */
         if (may_block && ops->queue_finish && each == last_stage(t) && !has_streams(t)) {
             TRY(ops->queue_finish(each->pooled->queue));

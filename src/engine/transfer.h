@@ -28,7 +28,9 @@ typedef struct transfer transfer;
 typedef struct stage stage;
 typedef ferry_status stage_start(transfer *t, stage *self, const chunk *piece);
 
-/* How many of the chunks that it has started are finished. In a failed transfer: have let go. */
+/*
+ * Counts the started chunks that are finished or, in a failed transfer, no longer use their slot.
+ */
 typedef ferry_status stage_poll(transfer *t, stage *self, size_t *finished);
 
 /* The destination gets what arrives combined with the operand, which may be the destination. */
@@ -45,8 +47,8 @@ struct stage {
     stage_poll *poll;
     endpoint *endpoint;
     queue_role role;
-    stage_start *start; /* enqueues one chunk's work on the lane's queue */
-    /* Optional: enqueues what the lane needs first, before it waits for anything. */
+    stage_start *start; /* enqueues one chunk's work on the stage's queue */
+    /* Optional: enqueues what the stage needs before its first chunk, such as a table. */
     ferry_status (*set_up)(transfer *t, stage *self);
     bool needs_result; /* start() reads what the stage before has written, so it is never linked */
     bool uses_scratch; /* a buffer for each slot */
@@ -56,7 +58,7 @@ struct stage {
     pooled_queue *pooled;
     size_t started; /* chunks */
     bool idle;
-    bool passed[2]; /* each side's stream */
+    bool passed[2]; /* by side: it has waited for that side's stream */
 };
 
 /* A caller's stream that one side is ordered against. */
@@ -67,6 +69,17 @@ typedef struct stream_dep {
     pooled_queue *pooled;
 } stream_dep;
 
+/*
+ *   WAITING --admitted--> RUNNING --last chunk enqueued--> ENQUEUED --queues idle--> DRAINED
+ *      |                     |                                |                        ^
+ *      +---------------------+-------------error--------------+                        |
+ *                            v                                                         |
+ *                         FAILING ------------------------------------queues idle------+
+ *                            |                                                         |
+ *                            +--DRAIN_GRACE_NS--> STUCK --------------queues idle------+
+ *
+ * The owner learns the result at STUCK or DRAINED, but gets its memory back only at DRAINED.
+ */
 typedef enum transfer_state {
     TRANSFER_WAITING,  /* for staging memory */
     TRANSFER_RUNNING,  /* chunks are left to enqueue */
@@ -93,8 +106,7 @@ struct transfer {
     pool *staging; /* the engine's, unless the owner has its own */
     /* Optional. The status is final. Called with the transfer locked, so it may not advance it. */
     void (*on_end)(transfer *t);
-    /* Optional. No device touches the job's memory any more. After on_end, if it drained at once.
-     */
+    /* Optional. Called when no device touches the buffers any more, which is after on_end. */
     void (*on_drained)(transfer *t);
 
     /* Optional. Lowered by one as the very last step of ending. */
@@ -105,7 +117,10 @@ struct transfer {
     size_t stage_count;
     ring_need ring_needs[MAX_RINGS];
     size_t ring_count;
-    /* Kernels of two contexts take turns on one card, and many chunks must last out a turn. */
+    /*
+     * Asks for a larger ring: two contexts take turns on one card, and the ring must last a whole
+     * turn.
+     */
     bool wide_ring;
     size_t chunk_unit; /* a chunk that is cut down to fit stays a multiple of this */
     /* The stages whose scratch stands in for the source and the destination, or NULL. */
@@ -135,22 +150,22 @@ struct transfer {
     transfer *next;
 };
 
-/* Clears `t` and sets its job and plan. */
+/* Clears `t` and sets its descriptor and plan. */
 void transfer_init(transfer *t, engine *e, const copy_desc *desc, const plan *chosen);
 
-/* Gives back what it has taken, and lets go of its streams. For one that will not run. */
+/* Gives back its queues and rings, and releases its streams' endpoints. */
 void transfer_abandon(transfer *t);
 
 /*
- * For a transfer that runs many times: gets now the lanes and scratch that it will keep, and has
- * the pool make its rings. Those stay taken until transfer_give_back_rings(), so that the next
- * transfer of a set has its own made.
+ * For a transfer that runs many times: takes now the queues and scratch that it will keep, and has
+ * the pool make its rings. The rings stay taken until transfer_give_back_rings(), so that the next
+ * transfer of a set gets its own.
  */
 ferry_status transfer_reserve(transfer *t);
 
 void transfer_give_back_rings(transfer *t);
 
-/* Gives `t`, which is built like the equipped transfer `model`, the use of its lanes. */
+/* Lets `t` use the queues of `model`, a reserved transfer with the same stages. */
 void transfer_share_queues(transfer *t, const transfer *model);
 
 /* Ends what transfer_reserve() began. */
@@ -162,7 +177,7 @@ void transfer_destroy(transfer *t);
 stage *transfer_add_stage(transfer *t, endpoint *at, queue_role role, stage_start *start);
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user);
 
-/* For a receiver, whose chunks its sender has cut. `lent` stays its owner's, and may be NULL. */
+/* For a receiver, whose sender chose the chunking. `shared` stays its owner's, and may be NULL. */
 void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t slot_count);
 
 /* Fails it from outside, with this thread's last error, unless it has failed or ended. */
@@ -173,7 +188,7 @@ static inline place chunk_scratch(const stage *of, const chunk *piece)
     return place_in(&of->pooled->scratch[piece->slot], 0);
 }
 
-/* These two are for a side that is one run, or has been made one by its stage. */
+/* These two are for a side that is contiguous, or that a gather or scatter stage has made so. */
 static inline place chunk_source(const transfer *t, const chunk *piece)
 {
     if (t->gatherer)
@@ -198,7 +213,7 @@ static inline bool transfer_ended(transfer *t)
     return t->state >= TRANSFER_STUCK;
 }
 
-/* Notes where the callers' streams stand. Call it on the caller's thread, before advancing. */
+/* Records an event on each caller's stream. Call it on the caller's thread, before advancing. */
 void transfer_begin(transfer *t);
 
 /* As transfer_advance(), but it may wait in the driver for the last chunk. */

@@ -1,4 +1,4 @@
-/* Moving a run of bytes with a team of work-items, in the widest units that its ends allow. */
+/* Moving a run of bytes with a subgroup of work-items, in the widest units that its ends allow. */
 #ifndef FERRY_KERNEL_MOVE_H
 #define FERRY_KERNEL_MOVE_H
 
@@ -26,7 +26,7 @@
             out[i] = in[i];                                              \
     } while (0)
 
-/* Each of `team` work-items calls this with its own `member` number. */
+/* Each of `subgroup` work-items calls this with its own `member` number. */
 HELPER void move_bytes(GLOBAL u8 *to, GLOBAL const u8 *from, u64 size, u32 member, u32 subgroup)
 {
     u32 skew = (u32)((u64)to ^ (u64)from);

@@ -12,7 +12,7 @@ KERNEL(ferry_pack)
     u64 begin = args.word[PACK_BEGIN];
     u64 tile = args.word[PACK_TILE];
     u32 subgroup = args.word[PACK_SUBGROUP] < ITEMS ? (u32)args.word[PACK_SUBGROUP] : ITEMS;
-    u32 teams = ITEMS / subgroup; /* NOLINT(clang-analyzer-core.DivideZero): no team is empty */
+    u32 teams = ITEMS / subgroup; /* NOLINT(clang-analyzer-core.DivideZero): no subgroup is empty */
     if (ITEM >= teams * subgroup)
         return;
 

@@ -1,7 +1,7 @@
 /*
  * The kernel that gathers and scatters. A payload is the rows of a region, or the blocks of a list,
  * laid end to end. ferry_pack moves `size` bytes of it, from PACK_BEGIN on. A side that is not
- * shaped holds just those bytes, at its offset.
+ * strided holds just those bytes, at its offset.
  */
 #ifndef FERRY_KERNEL_PACK_H
 #define FERRY_KERNEL_PACK_H
@@ -9,7 +9,7 @@
 /* kernel_args.word */
 #define PACK_BEGIN 0
 #define PACK_STRIDED 1  /* PACK_SRC, PACK_DST or both */
-#define PACK_TILE 2     /* payload bytes that a team takes at a time */
+#define PACK_TILE 2     /* payload bytes that a subgroup takes at a time */
 #define PACK_SUBGROUP 3 /* work-items that share a tile */
 #define PACK_BLOCKS 4   /* entries at aux, not counting the last; 0 for a region */
 #define PACK_ROW_BYTES 5

@@ -1,5 +1,5 @@
 /*
- * The zero-copy relay: one device's kernel writes tiles to mapped host memory while another's
+ * The zero-copy kernels: one device's kernel writes tiles to mapped host memory while another's
  * reads them. `aux` holds a flag for each group, which counts the tiles that its writer has
  * published, so both kernels must run with the same number of groups and the same tile size.
  */

@@ -47,14 +47,14 @@ static ferry_status on_answer(helper_run *run, const json_t *message)
     if (limit_ms > 0)
         run->limit_ms = limit_ms;
     else if (run->trying != PROTOCOL_COUNT &&
-             result_from_json(json_object_get(message, "finding"), &found))
+             result_from_json(json_object_get(message, "result"), &found))
         conclude(run, &found);
     else if (!version && !(trying && protocol_from_name(trying, &run->trying)))
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " gave an answer that makes no sense");
     return FERRY_OK;
 }
 
-/* The helper has ended, or been ended, in the middle of a method. */
+/* The helper has ended, or been ended, in the middle of a protocol. */
 static ferry_status blame_route(helper_run *run, bool closed, int signal)
 {
     if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)

@@ -2,8 +2,8 @@
  * Running a trial in the helper process, gpuferry-probe, where a crash or a hang harms nobody.
  *
  * Its arguments are HELPER_VERSION and a JSON request. It answers on HELPER_FD, one JSON object a
- * line: {"version"} first; {"trying"} with a method's name; {"limit_ms"} before each step;
- * {"finding"} for the method being tried; or {"refusal"} with the reason why it cannot run.
+ * line: {"version"} first; {"trying"} with a protocol's name; {"limit_ms"} before each step;
+ * {"result"} for the protocol being tried; or {"refusal"} with the reason why it cannot run.
  */
 #ifndef FERRY_PROBE_HELPER_H
 #define FERRY_PROBE_HELPER_H
@@ -14,11 +14,11 @@
 #include "probe/record.h"
 
 #define HELPER_NAME "gpuferry-probe"
-#define HELPER_VERSION VERSION_TEXT " protocol 1"
+#define HELPER_VERSION VERSION_TEXT " protocol 2"
 enum { HELPER_FD = 3 };
 
 /*
- * Gives `sink` a finding for each PROTOCOL_BIT in `*methods`, and clears the bit. After a crash or
+ * Gives `sink` a result for each PROTOCOL_BIT in `*protocols`, and clears the bit. After a crash or
  * a hang it starts a new helper for the rest. It fails, with bits left, where no helper can run,
  * and soon after `*stop` is set.
  */

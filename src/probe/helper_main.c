@@ -81,7 +81,7 @@ static void try_protocols(trial *t, uint32_t protocols)
         proof_result found;
         send_answer(json_pack("{ss}", "trying", protocol_name(protocol)));
         trial_run(t, protocol, &found);
-        send_answer(json_pack("{so}", "finding", result_to_json(&found)));
+        send_answer(json_pack("{so}", "result", result_to_json(&found)));
         /* The driver is in no state to judge another route. */
         if (verdict_is_fault(found.result))
             return;

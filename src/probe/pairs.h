@@ -19,7 +19,10 @@ pair_key pair_key_of(const allocation *dst, const allocation *src);
 /* The first call for a key reads the cache. The pair lives as long as `all`. */
 ferry_status pair_find(pairs *all, const pair_key *key, pair **out);
 
-/* What is known now. It never changes, and lives as long as the pair: news comes as a new one. */
+/*
+ * What is known now. A record never changes and lives as long as the pair; each result makes a new
+ * one.
+ */
 const pair_record *pair_known(pair *which);
 
 /* Has these PROTOCOL_BITs tried in the background, unless they are known or were tried in vain. */

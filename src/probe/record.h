@@ -32,7 +32,7 @@ static inline bool verdict_is_fault(ferry_verdict result)
     return result >= FERRY_VERDICT_CORRUPT;
 }
 
-/* Receives each finding as soon as it is known. */
+/* Receives each result as soon as it is known. */
 typedef void result_sink(void *argument, protocol_id protocol, const proof_result *found);
 
 const char *verdict_name(ferry_verdict result);

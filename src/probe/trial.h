@@ -25,7 +25,7 @@ typedef struct trial {
 ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial *out);
 void trial_close(trial *t);
 
-/* Proves the method and, if it holds, times it. */
+/* Proves the protocol and, if it holds, times it. */
 void trial_run(trial *t, protocol_id protocol, proof_result *out);
 
 /* Between trial.c and timing.c. A copy is waited for under the proof deadline. */

@@ -4,10 +4,10 @@
 
 #include "engine/transfer.h"
 
-/* Why a way that is open to the pair cannot take this job's shape, or NULL. */
+/* Why a protocol that the pair has cannot take this layout, or NULL. */
 const char *packing_obstacle(protocol_id protocol, const copy_desc *desc);
 
-/* What the way would spend on packing beyond its time for one run of as many bytes. */
+/* The time that packing adds to the protocol's time for as many contiguous bytes. */
 double packing_seconds(protocol_id protocol, const copy_desc *desc);
 
 /* Sets the plan's packing, and loads the kernels. Where none load, the copy engines do the work. */
@@ -25,7 +25,7 @@ void packing_enable(stage *mover);
 
 /*
  * Moves a chunk on the stage's queue. Each end is the place given or, for NULL, the transfer's own
- * source or destination, whatever its shape.
+ * source or destination, whatever its layout.
  */
 ferry_status packing_move(transfer *t, stage *self, const chunk *piece, const place *dst,
                           const place *src);

@@ -1,4 +1,4 @@
-/* Routes: each turns a job into the stages of a transfer. */
+/* Routes: each turns a copy descriptor into the stages of a transfer. */
 #ifndef FERRY_ROUTE_ROUTE_H
 #define FERRY_ROUTE_ROUTE_H
 

@@ -49,7 +49,7 @@ static ferry_status launch_tiles(transfer *t, stage *self, const chunk *piece, l
 
 static ferry_status write_tiles(transfer *t, stage *self, const chunk *piece)
 {
-    /* Flags only ever rise, so that they need no clearing and a stale one can never pass. */
+    /* Flags only rise, so they need no clearing, and an old value can never pass for a new one. */
     if (piece->index == 0) {
         t->flag_base = t->rings[0]->flag_base + 1;
         t->rings[0]->flag_base =

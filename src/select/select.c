@@ -50,7 +50,10 @@ static const char *proof_obstacle(candidate_set *s, protocol_id protocol)
     const proof_result *found = &s->known->protocols[protocol];
     if (found->result == FERRY_VERDICT_OK)
         return NULL;
-    /* A plain copy is given up only for wrong bytes: a busy machine can look like a hang. */
+    /*
+     * A protocol that needs no proof is ruled out only by wrong bytes, since a busy machine can
+     * look like a hang.
+     */
     if (!route_needs_proof(protocol, &s->dst, &s->src))
         return found->result == FERRY_VERDICT_CORRUPT ? found->detail : NULL;
     if (found->result == FERRY_VERDICT_UNTRIED)

@@ -10,7 +10,9 @@
 typedef struct candidate_set {
     ferry_context *context;
     const copy_desc *desc;
-    /* What the route copies between. A packed side is scratch memory, whatever the buffer's kind.
+    /*
+     * What the route copies between. A packed side counts as scratch memory, whatever its buffer's
+     * kind.
      */
     allocation dst, src;
     pair *which;

@@ -1,4 +1,4 @@
-/* Lending device memory to another process. */
+/* CUDA IPC: exporting device memory to another process, and opening it there. */
 #include <string.h>
 
 #include "backend/cuda/internal.h"
@@ -58,7 +58,7 @@ ferry_status cuda_ipc_open(const ipc_handle *ipc, allocation *out)
     TRY(open_handle(out->endpoint, handle, &address));
     out->base = cuda_as_pointer(address);
     out->address = (uintptr_t)address;
-    /* The size is the driver's word, not the lender's. */
+    /* Ask the driver for the size: the exporting process is not trusted with it. */
     ferry_status status = ask_allocation(address, &start, &size, &id);
     if (status != FERRY_OK)
         cuda_ipc_close(out);

@@ -90,7 +90,10 @@ static cl_int create_kernel(opencl_endpoint *at, kernel_id k)
     size_t most = 1;
     error = cl.GetKernelWorkGroupInfo(at->kernels[k], at->base.device->native,
                                       CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
-    /* Full groups on a CPU too: llvmpipe silently ends a work-item's loops after 65,535 turns. */
+    /*
+     * Use full groups on a CPU too, since llvmpipe silently ends a work-item's loops after 65,535
+     * iterations.
+     */
     at->group_sizes[k] = min_size(most, KERNEL_GROUP_SIZE);
     return error;
 }

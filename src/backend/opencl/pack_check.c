@@ -12,7 +12,7 @@
 
 enum { BYTES = 256 * 1024, BLOCKS = 4200, TINY_BLOCKS = 4096, CASES = 3 };
 
-/* On the device too, as one buffer. */
+/* The device holds the same struct, as one buffer. */
 typedef struct specimen {
     pack_block blocks[BLOCKS + 1];
     u8 src[BYTES];
@@ -90,7 +90,7 @@ static ferry_status run_on_device(endpoint *at, specimen *actual, specimen *expe
     return status;
 }
 
-/* A check that memory was too short for is made again the next time. */
+/* A check that failed for lack of memory is repeated the next time. */
 static ferry_status check(opencl_endpoint *at)
 {
     specimen *pair = calloc(2, sizeof *pair);

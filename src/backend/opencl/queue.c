@@ -134,7 +134,7 @@ ferry_status opencl_queue_signal(queue *handle, fence *f)
 {
     opencl_queue *q = (opencl_queue *)handle;
     cl_event last = NULL;
-    if (q->wait_count) /* no command has taken them, and the fence must still pass them on */
+    if (q->wait_count) /* no command has taken these waits yet, so the fence must carry them */
         TRY(enqueue_waits(q));
     if (q->retired < q->submitted) {
         last = q->events[(q->submitted - 1) % q->capacity];

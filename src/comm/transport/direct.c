@@ -39,7 +39,7 @@ static ferry_status find_export(message *m)
         TRY(memory->endpoint->backend->ipc_export(memory, &ipc));
         found = malloc(sizeof *found);
         if (!found)
-            return fail(FERRY_NO_MEMORY, "the sender has no memory to lend a buffer");
+            return fail(FERRY_NO_MEMORY, "the sender has no memory to export a buffer");
         *found = (exported_buffer){.memory = memory, .ipc = ipc, .next = m->peer->exports};
         buffer_hold(buffer_of(memory));
         m->peer->exports = found;
@@ -105,8 +105,10 @@ ferry_status direct_open(message *m)
     return FERRY_OK;
 }
 
-/* Closes the idle imports with this id, or all for 0; or, with `borrowed_only`, those of callers'
- * contexts. */
+/*
+ * Closes the idle imports with this id, or all for 0. `borrowed_only` limits that to imports in the
+ * application's own contexts.
+ */
 static void close_imports(communicator *c, peer *from, uint64_t id, bool borrowed_only)
 {
     for (ipc_import **at = &from->imports; *at;) {
@@ -233,7 +235,7 @@ static ferry_status begin_receiving(message *m, const chunking *chunks)
     desc.src = m->imported ? &m->imported->memory : m->local_source;
     desc.src_offset = m->rts.ipc.offset;
     if (desc.src_offset > desc.src->size || desc.size > desc.src->size - desc.src_offset)
-        return fail(FERRY_RANK_FAILED, "it lent a range that lies outside its buffer");
+        return fail(FERRY_RANK_FAILED, "it exported a range that lies outside its buffer");
     if (m->step->reducing.operand) { /* the route then writes to plain scratch memory */
         m->destination = *desc.dst;
         m->destination.kind = FERRY_MEMORY_DEFAULT;

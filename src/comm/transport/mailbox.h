@@ -17,7 +17,10 @@ ferry_status mailbox_attach(int id, size_t senders, mailbox *out);
 bool mailbox_put(mailbox *box, size_t sender, const packet *sent);
 bool mailbox_take(mailbox *box, size_t sender, packet *taken);
 
-/* Its owner has failed, and no longer vouches for the memory that it has lent. */
+/*
+ * Marks that the mailbox's owner has failed, so that its exported buffers may have been
+ * overwritten.
+ */
 void mailbox_revoke(mailbox *box);
 bool mailbox_revoked(const mailbox *box);
 

@@ -52,7 +52,10 @@ static ferry_status begin_sending(message *m)
     return FERRY_OK;
 }
 
-/* The ring comes before the acceptance, so that a sender that has begun can always finish. */
+/*
+ * The receiver takes its ring before it sends the CTS, so that a sender that has begun can always
+ * finish.
+ */
 ferry_status net_reserve(message *m)
 {
     m->cts.token = comm_random(m->comm) >> 2 | UINT64_C(1) << 63;

@@ -44,8 +44,9 @@ static void detach(communicator *c, attachment *gone)
 }
 
 /*
- * Nothing may stay in a context that its owner is about to destroy. And a ring counts against its
- * sender's cap alone, so it must not outlive its place in that pool.
+ * An idle mapping is dropped if it is pinned in the application's own context, which may be
+ * destroyed, or if the sender's pool has freed the ring, whose memory would then escape the
+ * sender's cap.
  */
 static bool may_keep(const attachment *idle)
 {

@@ -66,7 +66,7 @@ static ferry_status check(ucs_status_t result, const char *call)
     return fail(FERRY_DRIVER_ERROR, "%s failed: %s", call, ucx.ucs_status_string(result));
 }
 
-/* Every release prints what only the newer ones can be asked for. */
+/* Old UCX releases have no query for these facts, but every release prints them. */
 typedef void printer(void *subject, FILE *stream);
 
 static bool prints(printer *print, void *subject, const char *phrase)
@@ -97,7 +97,10 @@ static void print_endpoint(void *endpoint, FILE *stream)
     ucx.ucp_ep_print_info(endpoint, stream);
 }
 
-/* The user's own value stands. Releases before 1.12 refuse it, and before 1.17 take no prefix. */
+/*
+ * Sets a default that the user's variable overrides. UCX before 1.12 refuses it, and before 1.17
+ * wants no TCP_ prefix.
+ */
 static void set_tcp_default(ucp_config_t *config, const char *variable, const char *value)
 {
     unsigned major;
