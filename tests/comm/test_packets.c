@@ -21,8 +21,8 @@ static void begin(void)
 {
     ferry_device *devices[] = {host, host};
     assert_ok(ferry_comm_create_local(context, devices, 2, NULL, ranks));
-    victim = ranks[0]->inner;
-    puppet = ranks[1]->inner;
+    victim = ranks[0];
+    puppet = ranks[1];
     puppet->waiters++;                 /* the progress thread leaves it to its waiter */
     pthread_mutex_lock(&puppet->lock); /* once that has finished its pass */
     pthread_mutex_unlock(&puppet->lock);
