@@ -4,7 +4,6 @@
 
 #include "tool/model/machine_advice.h"
 #include "tool/model/machine_plan.h"
-#include "tool/model/sharing.h"
 #include "tool/topology/readers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -38,9 +37,9 @@ static void plan_with(machine *m)
         advise_nic(m, gpu);
     advise_gpus(m, count, 2, JOB_PEER, picked);
     advise_gpus(m, count, 2, JOB_HOST, picked);
-    const flow flows[] = {{0, 1, MIB, FERRY_ROUTE_AUTO}, {1, 0, MIB, FERRY_ROUTE_STAGED}};
-    forecast result;
-    sharing_predict(m, flows, COUNT_OF(flows), &result);
+    pair_plan planned;
+    for (size_t src = 0; src < 2 && count >= 2; src++)
+        plan_pair(m, src, 1 - src, MIB, &planned);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

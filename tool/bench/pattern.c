@@ -5,6 +5,7 @@
 #include <gpuferry/explain.h>
 
 #include "base/clock.h"
+#include "base/stats.h"
 #include "tool/bench/bench_buffers.h"
 #include "tool/bench/library.h"
 #include "tool/bench/payload.h"
@@ -89,19 +90,6 @@ static ferry_status run_round(flow_state *states, size_t count, size_t round, do
             *longest = states[i].seconds;
     }
     return FERRY_OK;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    double first = *(const double *)a;
-    double second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-static double median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, by_value);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static ferry_status run_rounds(pattern_group *group, flow_state *states, double seconds)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "tool/bench/library.h"
 
 enum { WARM_ROUNDS = 2, MIN_ROUNDS = 9, MAX_ROUNDS = 1000 };
@@ -24,11 +25,9 @@ ferry_status result_run_comparison(result *row, timer *comparison, ferry_context
 
 ferry_status result_list_add(result_list *list, const result *row)
 {
-    result *rows = reallocarray(list->rows, list->count + 1, sizeof *rows);
-    if (!rows)
+    if (!array_reserve(&list->rows, &list->capacity, list->count + 1, sizeof *row))
         return fail(FERRY_NO_MEMORY, "no host memory for results");
-    rows[list->count++] = *row;
-    list->rows = rows;
+    list->rows[list->count++] = *row;
     return FERRY_OK;
 }
 

@@ -26,7 +26,7 @@ typedef struct result {
 /* Starts zeroed; free() its rows. */
 typedef struct result_list {
     result *rows;
-    size_t count;
+    size_t count, capacity;
 } result_list;
 
 /* Warms up and times `final`, and fills in the library's use of memory. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/stats.h"
 #include "base/util.h"
 #include "tool/bench/payload.h"
 
@@ -94,26 +95,18 @@ static ferry_status run_round(timer *self, size_t round, sample *samples, size_t
     return FERRY_OK;
 }
 
-static int by_time(const void *a, const void *b)
+/* `scratch` has room for a value from each round. */
+static void summarise(timing *result, const sample *samples, double *scratch)
 {
-    int64_t first = ((const sample *)a)->ns;
-    int64_t second = ((const sample *)b)->ns;
-    return (first > second) - (first < second);
-}
-
-static void summarise(timing *result, sample *samples)
-{
-    size_t count = result->rounds;
-    qsort(samples, count, sizeof *samples, by_time);
-    int64_t middle_pair = samples[(count - 1) / 2].ns + samples[count / 2].ns;
-    double median = (double)middle_pair / 2;
-    result->seconds = (median > 1 ? median : 1) / (double)NS_PER_S;
     int64_t cpu_ns = 0;
     int64_t span_ns = 1;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < result->rounds; i++) {
+        scratch[i] = (double)samples[i].ns;
         cpu_ns += samples[i].cpu_ns;
         span_ns += samples[i].cpu_span_ns;
     }
+    double ns = median(scratch, result->rounds);
+    result->seconds = (ns > 1 ? ns : 1) / (double)NS_PER_S;
     result->cores = (double)cpu_ns / (double)span_ns;
 }
 
@@ -122,8 +115,12 @@ ferry_status timer_run(timer *self, timer_limits limits)
     if (self->count == 0)
         return FERRY_OK;
     sample *samples = calloc(self->count * limits.max_rounds, sizeof *samples);
-    if (!samples)
+    double *scratch = calloc(limits.max_rounds, sizeof *scratch);
+    if (!samples || !scratch) {
+        free(scratch);
+        free(samples);
         return fail(FERRY_NO_MEMORY, "no host memory for timings");
+    }
     for (size_t i = 0; i < self->count; i++)
         self->variants[i].timing.rounds = 0;
 
@@ -135,7 +132,8 @@ ferry_status timer_run(timer *self, timer_limits limits)
         status = run_round(self, round, samples, limits.max_rounds);
     }
     for (size_t i = 0; status == FERRY_OK && i < self->count; i++)
-        summarise(&self->variants[i].timing, &samples[i * limits.max_rounds]);
+        summarise(&self->variants[i].timing, &samples[i * limits.max_rounds], scratch);
+    free(scratch);
     free(samples);
     return status;
 }

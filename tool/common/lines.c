@@ -1,6 +1,7 @@
 #include "tool/common/lines.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,9 +9,7 @@
 #include "base/text.h"
 
 #define BLOCK_SIZE (64 * KIB)
-enum { MAX_CHARACTER = 4, REPLACEMENT_CHARACTER = 0xFFFD };
-
-typedef enum encoding { UNDECIDED, UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
+#define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
 
 struct line_reader {
     FILE *stream;
@@ -18,13 +17,14 @@ struct line_reader {
     const char *name;
     size_t size_limit;
     size_t size_read;
-    encoding coding;
-    unsigned high_surrogate;
+    iconv_t from_utf16; /* NULL for UTF-8 input */
     bool after_cr;
     size_t number;
-    size_t at, end; /* the unread part of `block` */
-    unsigned char block[BLOCK_SIZE];
-    char line[MAX_LINE + 2 * MAX_CHARACTER];
+    size_t at, end;                 /* the unread part of `block` */
+    size_t utf16_size;              /* bytes in `utf16` that are not converted yet */
+    char block[BLOCK_SIZE / 2 * 3]; /* UTF-8, which takes up to three bytes for a UTF-16 unit */
+    char utf16[BLOCK_SIZE];
+    char line[MAX_LINE + 1];
 };
 
 static ferry_status too_large(const char *name, size_t limit)
@@ -75,79 +75,93 @@ void lines_close(line_reader *reader)
 {
     if (reader && reader->owns_stream)
         fclose(reader->stream);
+    if (reader && reader->from_utf16)
+        iconv_close(reader->from_utf16);
     free(reader);
 }
 
-/* Without a mark, UTF-16 shows in the zero half of each ASCII character. */
-static encoding detect_encoding(const unsigned char *start, size_t size)
+/*
+ * iconv's name for the input's UTF-16 byte order, or NULL for UTF-8. Without a byte order mark,
+ * UTF-16 shows in the zero half of each ASCII character.
+ */
+static const char *detect_utf16(const unsigned char *start, size_t size)
 {
     if (size < 4)
-        return UTF8;
+        return NULL;
     if ((start[0] == 0xFF && start[1] == 0xFE) || (start[0] && !start[1] && !start[3]))
-        return UTF16_LITTLE;
+        return "UTF-16LE";
     if ((start[0] == 0xFE && start[1] == 0xFF) || (!start[0] && start[1] && !start[2]))
-        return UTF16_BIG;
-    return UTF8;
+        return "UTF-16BE";
+    return NULL;
+}
+
+/* If the first block is UTF-16, opens a converter and makes the block its input. */
+static ferry_status choose_encoding(line_reader *r)
+{
+    const char *encoding = detect_utf16((const unsigned char *)r->block, r->end);
+    if (!encoding)
+        return FERRY_OK;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return fail(FERRY_BAD_FILE, "cannot convert %s from %s: %s", r->name, encoding,
+                    strerror(errno));
+    r->from_utf16 = converter;
+    r->utf16_size = r->end;
+    memcpy(r->utf16, r->block, r->end);
+    return FERRY_OK;
+}
+
+/* Fills `block` from `utf16`. A character that the read cut in two stays for the next call. */
+static void convert_utf16(line_reader *r)
+{
+    char *in = r->utf16;
+    char *out = r->block;
+    size_t room = sizeof r->block;
+    while (iconv(r->from_utf16, &in, &r->utf16_size, &out, &room) == (size_t)-1 &&
+           errno == EILSEQ) {
+        /* Half of a surrogate pair. */
+        out = mempcpy(out, REPLACEMENT_CHARACTER, strlen(REPLACEMENT_CHARACTER));
+        room -= strlen(REPLACEMENT_CHARACTER);
+        in += 2;
+        r->utf16_size -= 2;
+    }
+    memmove(r->utf16, in, r->utf16_size);
+    r->end = (size_t)(out - r->block);
 }
 
 static ferry_status refill(line_reader *r)
 {
-    r->at = 0;
-    r->end = fread(r->block, 1, BLOCK_SIZE, r->stream);
+    bool first = r->size_read == 0;
+    char *into = r->from_utf16 ? r->utf16 + r->utf16_size : r->block;
+    size_t size = fread(into, 1, BLOCK_SIZE - r->utf16_size, r->stream);
     if (ferror(r->stream))
         return fail(FERRY_BAD_FILE, "cannot read %s: %s", r->name, strerror(errno));
-    r->size_read += r->end;
+    r->size_read += size;
     if (r->size_read > r->size_limit)
         return too_large(r->name, r->size_limit);
-    if (r->coding == UNDECIDED)
-        r->coding = detect_encoding(r->block, r->end);
-    if (r->coding != UTF8)
-        r->end -= r->end % 2; /* only the last block can be odd */
+    r->at = 0;
+    r->end = size;
+    if (r->from_utf16)
+        r->utf16_size += size;
+    if (first)
+        TRY(choose_encoding(r));
+    if (r->from_utf16)
+        convert_utf16(r);
     return FERRY_OK;
-}
-
-static size_t put_utf8(unsigned code, char *out)
-{
-    static const unsigned char lead[] = {0, 0x00, 0xC0, 0xE0, 0xF0};
-    size_t size = 1U + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    for (size_t i = size; i-- > 1; code >>= 6)
-        out[i] = (char)(0x80 | (code & 0x3F));
-    out[0] = (char)(lead[size] | code);
-    return size;
-}
-
-static size_t put_utf16_unit(line_reader *r, unsigned unit, char *out)
-{
-    unsigned high = r->high_surrogate;
-    r->high_surrogate = (unit & 0xFC00) == 0xD800 ? unit : 0;
-    if (r->high_surrogate)
-        return 0;
-    if ((unit & 0xFC00) != 0xDC00)
-        return put_utf8(unit, out);
-    unsigned code = 0x10000 + ((high & 0x3FF) << 10) + (unit & 0x3FF);
-    return put_utf8(high ? code : REPLACEMENT_CHARACTER, out);
 }
 
 /* Moves text from the block to the line. True at the line's end. */
 static bool take_text(line_reader *r, size_t *length)
 {
     while (r->at < r->end && *length < MAX_LINE) {
-        unsigned unit = r->block[r->at++];
-        if (r->coding != UTF8) {
-            unsigned second = r->block[r->at++];
-            unit = r->coding == UTF16_BIG ? unit << 8 | second : second << 8 | unit;
-        }
+        char c = r->block[r->at++];
         bool after_cr = r->after_cr;
-        r->after_cr = unit == '\r';
-        if (unit == '\r' || unit == '\n') {
-            /* A terminal that adds a CR to a Windows program's CRLF still means one line. */
-            if (!after_cr)
-                return true;
-        } else if (r->coding == UTF8) {
-            r->line[(*length)++] = (char)(unit ? unit : ' ');
-        } else {
-            *length += put_utf16_unit(r, unit ? unit : ' ', r->line + *length);
-        }
+        r->after_cr = c == '\r';
+        /* A terminal may add a CR to a Windows program's CRLF. CR CR LF is still one line end. */
+        if (c != '\r' && c != '\n')
+            r->line[(*length)++] = (char)(c ? c : ' ');
+        else if (!after_cr)
+            return true;
     }
     return false;
 }

@@ -17,8 +17,8 @@
 typedef struct line_reader line_reader;
 
 typedef struct text_line {
-    char *
-        text; /* without its end; the caller's to change until the next call; NULL after the last */
+    /* Without the line end. The caller may change it until the next call. NULL after the last. */
+    char *text;
     size_t length;
     size_t number; /* from 1 */
     bool ended;    /* false for a piece that the next one continues, and for an unended last line */

@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/util.h"
 
 #define MAX_MEMORY (32 * MIB)
-enum { ENTRY_OVERHEAD = 80, FIRST_CAPACITY = 256 };
+enum { ENTRY_OVERHEAD = 80 };
 
 typedef struct name_entry {
     const char *text;
@@ -51,15 +52,10 @@ static name_entry *insert(name_table *table, const char *text)
 
 static bool make_room(name_table *table)
 {
-    if (table->count < table->capacity)
-        return true;
-    size_t capacity = max_size(2 * table->capacity, FIRST_CAPACITY);
-    name_entry **entries = realloc(table->entries, capacity * sizeof *entries);
-    if (!entries)
+    size_t before = table->capacity;
+    if (!array_reserve(&table->entries, &table->capacity, table->count + 1, sizeof(name_entry *)))
         return false;
-    table->memory += (capacity - table->capacity) * sizeof *entries;
-    table->entries = entries;
-    table->capacity = capacity;
+    table->memory += (table->capacity - before) * sizeof(name_entry *);
     return true;
 }
 

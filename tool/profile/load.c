@@ -1,8 +1,10 @@
 /* Opens an input, unzips it if need be, and hands it to the reader that knows it. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "tool/profile/readers.h"
@@ -16,40 +18,24 @@ static const profile_reader *const readers[] = {
     &text_reader,
 };
 
-enum { GZIP_ONLY = MAX_WBITS + 16 };
-
 /* A stream whose first bytes can be seen before it is read, even if it is a pipe. */
 typedef struct source {
-    FILE *file;
-    bool zipped;
-    bool in_member;
-    z_stream zip;
-    const char *fault; /* why the compressed data gave out */
-    unsigned char packed[64 * KIB];
+    gzFile file;       /* zlib passes input that is not gzip through unchanged */
+    const char *fault; /* what is wrong with the gzip data, or NULL */
     unsigned char head[PROFILE_HEAD_SIZE + 1];
     size_t head_size, head_used;
 } source;
 
-static size_t unzip(source *s, unsigned char *out, size_t size)
+/* As read(). Bad gzip data ends the input and sets `fault`. */
+static ssize_t read_unzipped(source *s, void *out, size_t size)
 {
-    size = min_size(size, MIB);
-    s->zip.next_out = out;
-    s->zip.avail_out = (uInt)size;
-    while (s->zip.avail_out > 0 && !s->fault) {
-        if (s->zip.avail_in == 0) {
-            s->zip.next_in = s->packed;
-            s->zip.avail_in = (uInt)fread(s->packed, 1, sizeof s->packed, s->file);
-        }
-        if (s->zip.avail_in == 0 && !s->in_member)
-            break;
-        int result = inflate(&s->zip, Z_NO_FLUSH);
-        s->in_member = result != Z_STREAM_END;
-        if (result == Z_STREAM_END)
-            inflateReset(&s->zip);
-        else if (result != Z_OK)
-            s->fault = result == Z_BUF_ERROR ? "is cut short" : "is damaged";
-    }
-    return size - s->zip.avail_out;
+    int count = gzread(s->file, out, (unsigned)min_size(size, MIB));
+    int error;
+    gzerror(s->file, &error);
+    if (error != Z_BUF_ERROR && error != Z_DATA_ERROR)
+        return count;
+    s->fault = error == Z_BUF_ERROR ? "is cut short" : "is damaged";
+    return count < 0 ? 0 : count;
 }
 
 static ssize_t read_source(void *cookie, char *out, size_t size)
@@ -61,32 +47,22 @@ static ssize_t read_source(void *cookie, char *out, size_t size)
         s->head_used += size;
         return (ssize_t)size;
     }
-    size = s->zipped ? unzip(s, (unsigned char *)out, size) : fread(out, 1, size, s->file);
-    return size == 0 && ferror(s->file) ? -1 : (ssize_t)size;
+    return read_unzipped(s, out, size);
 }
 
 static ferry_status read_head(source *s, const char *name)
 {
-    s->head_size = fread(s->head, 1, PROFILE_HEAD_SIZE, s->file);
-    if (ferror(s->file))
+    ssize_t size = read_unzipped(s, s->head, PROFILE_HEAD_SIZE);
+    if (size < 0)
         return fail(FERRY_BAD_FILE, "cannot read %s: %s", name, strerror(errno));
-    if (s->head[0] == 0x1F && s->head[1] == 0x8B) {
-        memcpy(s->packed, s->head, s->head_size);
-        s->zip.next_in = s->packed;
-        s->zip.avail_in = (uInt)s->head_size;
-        if (inflateInit2(&s->zip, GZIP_ONLY) != Z_OK)
-            return fail(FERRY_NO_MEMORY, "no memory to unzip %s", name);
-        s->zipped = true;
-        s->head_size = unzip(s, s->head, PROFILE_HEAD_SIZE);
-        s->head[s->head_size] = '\0';
-    }
-    return s->head_size ? FERRY_OK : fail(FERRY_BAD_FILE, "%s: it is empty", name);
+    s->head_size = (size_t)size;
+    return size ? FERRY_OK : fail(FERRY_BAD_FILE, "%s: it is empty", name);
 }
 
 static ferry_status dispatch(source *s, const char *name, const char *path, profile *into)
 {
     profile_input input = {.name = name,
-                           .path = s->zipped ? NULL : path,
+                           .path = gzdirect(s->file) ? path : NULL,
                            .stream =
                                fopencookie(s, "r", (cookie_io_functions_t){.read = read_source}),
                            .head = s->head,
@@ -103,35 +79,39 @@ static ferry_status dispatch(source *s, const char *name, const char *path, prof
     return status;
 }
 
-ferry_status profile_read_stream(FILE *stream, const char *name, const char *path, profile *into)
+/* Reads and closes `descriptor`. `path` is NULL unless a reader could open the input again. */
+static ferry_status read_input(int descriptor, const char *name, const char *path, profile *into)
 {
     source *s = calloc(1, sizeof *s);
-    if (!s)
+    if (s)
+        s->file = gzdopen(descriptor, "rb");
+    if (!s || !s->file) {
+        free(s);
+        close(descriptor);
         return fail(FERRY_NO_MEMORY, "no memory to read %s", name);
-    s->file = stream;
+    }
+    gzbuffer(s->file, 64 * KIB);
     ferry_status status = read_head(s, name);
     if (status == FERRY_OK)
         status = dispatch(s, name, path, into);
     if (s->fault)
         status = fail(FERRY_BAD_FILE, "%s: its gzip data %s", name, s->fault);
-    if (s->zipped)
-        inflateEnd(&s->zip);
+    gzclose(s->file);
     free(s);
     return status == FERRY_OK ? profile_end_input(into) : status;
 }
 
 static ferry_status read_file(const char *path, profile *into)
 {
-    if (strcmp(path, "-") == 0)
-        return profile_read_stream(stdin, "stdin", NULL, into);
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return fail(FERRY_NOT_FOUND, "cannot open %s: %s", path, strerror(errno));
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "stdin" : path;
+    int descriptor =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return fail(FERRY_NOT_FOUND, "cannot open %s: %s", name, strerror(errno));
     struct stat about;
-    bool regular = fstat(fileno(file), &about) == 0 && S_ISREG(about.st_mode);
-    ferry_status status = profile_read_stream(file, path, regular ? path : NULL, into);
-    fclose(file);
-    return status;
+    bool can_reopen = !is_stdin && fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode);
+    return read_input(descriptor, name, can_reopen ? path : NULL, into);
 }
 
 /* `files` holds what stat() says of the earlier paths, and gets this one's. */

@@ -1,47 +1,14 @@
 /* The lines in which NCCL names a connection: "Channel 00 : 0[1a000] -> 1[1] [send] via NET/IB/0".
  */
 #include <ctype.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "tool/profile/sums.h"
 
-enum { LINK_SLOTS = 1 << 18, MAX_TRANSPORT = 64, MAX_BRACKET = 24, MAX_DIGITS = 9 };
-
-static uint32_t *slot_for(const nccl_sums *nccl, rank_link link)
-{
-    uint64_t key = ((uint64_t)link.src << 34) ^ ((uint64_t)link.dst << 2) ^ link.via;
-    for (uint64_t at = (key * UINT64_C(0x9E3779B97F4A7C15)) >> 40;; at++) {
-        uint32_t *slot = &nccl->slots[at % LINK_SLOTS];
-        if (!*slot || memcmp(&nccl->links[*slot - 1], &link, sizeof link) == 0)
-            return slot;
-    }
-}
-
-static void add_link(profile *p, rank_link link)
-{
-    nccl_sums *nccl = &p->sums->nccl;
-    if (!nccl->slots)
-        nccl->slots = calloc(LINK_SLOTS, sizeof *nccl->slots);
-    if (!nccl->links)
-        nccl->links = calloc(MAX_TRANSPORTS, sizeof *nccl->links);
-    if (!nccl->slots || !nccl->links) {
-        p->sums->out_of_memory = true;
-        return;
-    }
-    uint32_t *slot = slot_for(nccl, link);
-    if (*slot)
-        return;
-    if (nccl->link_count == MAX_TRANSPORTS) {
-        nccl->pairs_by_transport[link.via] += nccl->pairs_by_transport[link.via] == 0;
-        profile_mark_partial(p, "Only the first %d of NCCL's connections are listed.",
-                             MAX_TRANSPORTS);
-        return;
-    }
-    nccl->links[nccl->link_count++] = link;
-    nccl->pairs_by_transport[link.via]++;
-    *slot = (uint32_t)nccl->link_count;
-}
+enum { MAX_TRANSPORT = 64, MAX_BRACKET = 24, MAX_DIGITS = 9 };
 
 static int by_ranks(const void *left, const void *right)
 {
@@ -54,14 +21,36 @@ static int by_ranks(const void *left, const void *right)
     return (int)a->via - (int)b->via;
 }
 
+static void add_link(profile *p, rank_link link)
+{
+    nccl_sums *nccl = &p->sums->nccl;
+    if (tfind(&link, &nccl->seen, by_ranks))
+        return;
+    if (nccl->link_count == MAX_TRANSPORTS) {
+        nccl->pairs_by_transport[link.via] += nccl->pairs_by_transport[link.via] == 0;
+        profile_mark_partial(p, "Only the first %d of NCCL's connections are listed.",
+                             MAX_TRANSPORTS);
+        return;
+    }
+    /* The tree gets its own copy, because the array moves when it grows or is sorted. */
+    rank_link *key = malloc(sizeof *key);
+    if (key)
+        *key = link;
+    if (!key ||
+        !array_reserve(&nccl->links, &nccl->link_capacity, nccl->link_count + 1, sizeof link) ||
+        !tsearch(key, &nccl->seen, by_ranks)) {
+        free(key);
+        p->sums->out_of_memory = true;
+        return;
+    }
+    nccl->links[nccl->link_count++] = link;
+    nccl->pairs_by_transport[link.via]++;
+}
+
 void nccl_sort_links(nccl_sums *nccl)
 {
-    if (nccl->link_count == 0)
-        return;
-    qsort(nccl->links, nccl->link_count, sizeof *nccl->links, by_ranks);
-    memset(nccl->slots, 0, LINK_SLOTS * sizeof *nccl->slots);
-    for (size_t i = 0; i < nccl->link_count; i++)
-        *slot_for(nccl, nccl->links[i]) = (uint32_t)i + 1;
+    if (nccl->link_count > 0)
+        qsort(nccl->links, nccl->link_count, sizeof *nccl->links, by_ranks);
 }
 
 static const char *back_over_blanks(const char *line, const char *end)

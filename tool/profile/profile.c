@@ -1,6 +1,7 @@
 #include "tool/profile/profile.h"
 
 #include <ctype.h>
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +35,8 @@ void profile_free(profile *p)
     event_log_free(p->log);
     sweep_free(p->sums->sweep);
     free(p->sums->nccl.links);
-    free(p->sums->nccl.slots);
+    tdestroy(p->sums->nccl.seen, free);
+    kernel_list_free(&p->sums->kernels);
     free(p->sums);
     free(p);
 }
@@ -96,6 +98,11 @@ bool is_nccl_kernel(const char *name)
     return memmem(found, arguments - (size_t)(found - name), "Kernel", strlen("Kernel")) != NULL;
 }
 
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const kernel_sum *)a)->name, ((const kernel_sum *)b)->name);
+}
+
 void kernel_list_add(kernel_list *list, const char *name, tally sum)
 {
     size_t length = strnlen(name, KERNEL_NAME_SIZE - 1);
@@ -103,22 +110,26 @@ void kernel_list_add(kernel_list *list, const char *name, tally sum)
         length--; /* not inside a character */
     if (length == 0)
         return;
-    uint32_t hash = 2166136261U;
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ (unsigned char)name[i]) * 16777619U;
-    for (;; hash++) {
-        kernel_sum *slot = &list->slots[hash % KERNEL_SLOTS];
-        if (!slot->name[0]) {
-            if (list->count >= KERNEL_SLOTS * 3 / 4)
-                return;
-            memcpy(slot->name, name, length);
+    kernel_sum wanted = {.sum = sum};
+    memcpy(wanted.name, name, length);
+    kernel_sum **found = tfind(&wanted, &list->by_name, by_name);
+    if (found) {
+        tally_add(&(*found)->sum, sum);
+    } else if (list->count < MAX_KERNELS) {
+        list->entries[list->count] = wanted;
+        if (tsearch(&list->entries[list->count], &list->by_name, by_name))
             list->count++;
-        }
-        if (!slot->name[length] && memcmp(slot->name, name, length) == 0) {
-            tally_add(&slot->sum, sum);
-            return;
-        }
     }
+}
+
+static void keep_entry(void *entry)
+{
+    (void)entry;
+}
+
+void kernel_list_free(kernel_list *list)
+{
+    tdestroy(list->by_name, keep_entry);
 }
 
 void profile_add_kernel(profile *p, const gpu_span *span, const char *name)

@@ -393,8 +393,9 @@ static ferry_status conclude(text_file *f)
         return FERRY_OK;
     for (activity kind = 0; kind < ACTIVITY_COUNT; kind++)
         add_summaries(f, kind);
-    for (size_t i = 0; i < KERNEL_SLOTS; i++)
-        kernel_list_add(&f->into->sums->kernels, f->kernels.slots[i].name, f->kernels.slots[i].sum);
+    for (size_t i = 0; i < f->kernels.count; i++)
+        kernel_list_add(&f->into->sums->kernels, f->kernels.entries[i].name,
+                        f->kernels.entries[i].sum);
     return FERRY_OK;
 }
 
@@ -419,6 +420,8 @@ static ferry_status read_text(const profile_input *input, profile *into)
     }
     ferry_status status =
         f ? read_lines(f, lines) : fail(FERRY_NO_MEMORY, "no memory to read %s", input->name);
+    if (f)
+        kernel_list_free(&f->kernels);
     free(f);
     lines_close(lines);
     return status;

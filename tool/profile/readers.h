@@ -34,7 +34,4 @@ ferry_status profile_load(const char *const *paths, size_t count, profile **out)
 /* The same, into a profile that exists. */
 ferry_status profile_read_files(const char *const *paths, size_t count, profile *into);
 
-/* Adds one file. `path` is NULL if it cannot be opened again. The caller closes `stream`. */
-ferry_status profile_read_stream(FILE *stream, const char *name, const char *path, profile *into);
-
 #endif

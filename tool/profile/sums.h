@@ -13,7 +13,7 @@
 enum {
     COPY_KINDS = ACTIVITY_PEER + 1,
     PLACES = PROFILE_MAX_DEVICES - DEVICE_UNKNOWN,
-    KERNEL_SLOTS = 4096,
+    MAX_KERNELS = 3072,
     KERNEL_NAME_SIZE = 120,
     MAX_TRANSPORTS = 100000,
     MAX_FORMATS = 8
@@ -24,10 +24,11 @@ typedef struct kernel_sum {
     tally sum;
 } kernel_sum;
 
-/* A hash table of the first names met. */
+/* Totals for the first MAX_KERNELS kernel names in the input. Starts zeroed. */
 typedef struct kernel_list {
-    kernel_sum slots[KERNEL_SLOTS];
+    kernel_sum entries[MAX_KERNELS];
     size_t count;
+    void *by_name; /* a tsearch() tree of the entries */
 } kernel_list;
 
 typedef struct rank_link {
@@ -42,8 +43,8 @@ typedef struct nccl_sums {
     bool rdma_through_host; /* a network other than sockets, without GPUDirect RDMA */
     size_t pairs_by_transport[VIA_COUNT];
     rank_link *links; /* by source, destination and transport */
-    size_t link_count;
-    uint32_t *slots; /* a hash set of indices into `links`, plus one */
+    size_t link_count, link_capacity;
+    void *seen; /* a tsearch() tree of copies of the links */
 } nccl_sums;
 
 /* Seconds are summed over GPUs, and count an instant once on each. */
@@ -109,6 +110,7 @@ static inline void tally_add(tally *sum, tally more)
 void profile_add_format(profile *p, const char *format);
 
 void kernel_list_add(kernel_list *list, const char *name, tally sum);
+void kernel_list_free(kernel_list *list);
 
 /* Settles an input's timeline, since the next input has another clock. */
 ferry_status profile_end_input(profile *p);

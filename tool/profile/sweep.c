@@ -1,9 +1,10 @@
 #include "tool/profile/sweep.h"
+#include "base/array.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_TRACKS = 1024, RECENT_DOWNLOADS = 256, FIRST_CAPACITY = 256 };
+enum { MAX_TRACKS = 1024, RECENT_DOWNLOADS = 256 };
 
 /* Without addresses, an upload must follow a download this closely to pass for its second leg. */
 #define ROUND_TRIP_GAP 1e-3
@@ -182,15 +183,7 @@ static bool make_room(sweep *s, timeline_sums *sums)
 {
     if (s->count == SWEEP_WINDOW)
         settle_earliest(s, SWEEP_WINDOW / 2, sums);
-    if (s->count < s->capacity)
-        return true;
-    size_t capacity = max_size(FIRST_CAPACITY, 2 * s->capacity);
-    waiting *window = realloc(s->window, capacity * sizeof *window);
-    if (!window)
-        return false;
-    s->window = window;
-    s->capacity = capacity;
-    return true;
+    return array_reserve(&s->window, &s->capacity, s->count + 1, sizeof *s->window);
 }
 
 bool sweep_add(sweep **s, const copy_event *event, timeline_sums *sums)

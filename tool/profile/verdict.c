@@ -238,10 +238,8 @@ static void describe_gains(const profile_sums *sums, verdict *v)
 
 static void rank_kernels(const profile_sums *sums, verdict *v)
 {
-    for (size_t slot = 0; slot < KERNEL_SLOTS; slot++) {
-        const kernel_sum *kernel = &sums->kernels.slots[slot];
-        if (!kernel->name[0])
-            continue;
+    for (size_t i = 0; i < sums->kernels.count; i++) {
+        const kernel_sum *kernel = &sums->kernels.entries[i];
         size_t at = v->top_kernel_count;
         v->top_kernel_count = min_size(at + 1, TOP_KERNELS);
         for (; at > 0 && v->top_kernels[at - 1]->sum.seconds < kernel->sum.seconds; at--)

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "tool/model/machine_plan.h"
-#include "tool/model/sharing.h"
+#include "tool/model/named_machine.h"
 #include "tool/profile/what_if_replay.h"
 
 /* What even the smallest copy to or from the host occupies its engine for, on any link. */
@@ -37,7 +37,7 @@ static const char *link_title(const char *target)
 static ferry_status open_target(const what_if_question *question, size_t gpu_count, machine **out)
 {
     if (link_title(question->target))
-        return sharing_named_machine(question->target, max_size(gpu_count, 2), out);
+        return named_machine_create(question->target, max_size(gpu_count, 2), out);
     if (access(question->target, F_OK) != 0)
         return fail(FERRY_INVALID, "\"%s\" is neither pcie3, pcie4, pcie5, nvlink nor a file",
                     question->target);

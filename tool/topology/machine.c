@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 ferry_status machine_set_gpu_count(machine *m, size_t gpu_count)
@@ -47,22 +48,13 @@ void machine_free(machine *m)
     free(m);
 }
 
-/* Room for one more item. The capacity is the next power of two, so it need not be stored. */
-static void *with_room(void *items, size_t count, size_t item_size)
-{
-    bool full = (count & (count - 1)) == 0;
-    return full ? realloc(items, (count ? 2 * count : 1) * item_size) : items;
-}
-
 ferry_status machine_add_nic(machine *m, const char *name, machine_nic **nic)
 {
     if (m->nic_count == MAX_NICS)
         return fail(FERRY_BAD_FILE, "there are more NICs than the limit of %d", MAX_NICS);
-    machine_nic *nics = with_room(m->nics, m->nic_count, sizeof *nics);
-    if (!nics)
+    if (!array_reserve(&m->nics, &m->nic_capacity, m->nic_count + 1, sizeof *m->nics))
         return fail(FERRY_NO_MEMORY, "no memory for a NIC");
-    m->nics = nics;
-    *nic = &nics[m->nic_count++];
+    *nic = &m->nics[m->nic_count++];
     **nic = (machine_nic){.numa_node = NO_INDEX, .pci_node = NO_INDEX};
     snprintf((*nic)->name, NAME_SIZE, "%s", name);
     return FERRY_OK;
@@ -73,12 +65,10 @@ ferry_status machine_add_pci_node(machine *m, const pci_node *node, int *index)
     if (m->pci_node_count == MAX_PCI_NODES)
         return fail(FERRY_BAD_FILE, "there are more PCI devices than the limit of %d",
                     MAX_PCI_NODES);
-    pci_node *nodes = with_room(m->pci_nodes, m->pci_node_count, sizeof *nodes);
-    if (!nodes)
+    if (!array_reserve(&m->pci_nodes, &m->pci_node_capacity, m->pci_node_count + 1, sizeof *node))
         return fail(FERRY_NO_MEMORY, "no memory for a PCI device");
-    m->pci_nodes = nodes;
     *index = (int)m->pci_node_count++;
-    nodes[*index] = *node;
+    m->pci_nodes[*index] = *node;
     return FERRY_OK;
 }
 

@@ -137,9 +137,9 @@ typedef struct machine {
     size_t gpu_count;
     machine_pair *pairs; /* see machine_pair_at() */
     machine_nic *nics;
-    size_t nic_count;
+    size_t nic_count, nic_capacity;
     pci_node *pci_nodes;
-    size_t pci_node_count;
+    size_t pci_node_count, pci_node_capacity;
     char notes[MAX_NOTES][NOTE_SIZE]; /* what the reader of a report should know */
     size_t note_count;
     bool bus_order;  /* the GPUs are numbered by PCI address, as nvidia-smi does */

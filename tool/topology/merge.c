@@ -269,7 +269,9 @@ static ferry_status merge(assembly *into, machine *part, origin place)
     if (adopt_tree) {
         whole->pci_nodes = part->pci_nodes;
         whole->pci_node_count = part->pci_node_count;
+        whole->pci_node_capacity = part->pci_node_capacity;
         part->pci_nodes = NULL;
+        part->pci_node_capacity = 0;
     }
     for (size_t i = 0; i < part->gpu_count; i++) {
         TRY(merge_gpu(&whole->gpus[map[i]], &part->gpus[i], map[i]));

@@ -47,6 +47,25 @@ TEST(utf16_becomes_utf8)
     assert_reads("\0x\0y\0\n", "xy|");
 }
 
+TEST(broken_utf16_is_replaced_or_dropped_at_the_end)
+{
+    assert_reads("x\0\x00\x00\x00\xDEy\0", "x \xEF\xBF\xBDy");
+    assert_reads("x\0y\0\x3D\xD8", "xy");
+    assert_reads("x\0y\0z", "xy");
+}
+
+TEST(a_surrogate_pair_may_straddle_two_reads)
+{
+    enum { PAIRS = 40000 };
+    static const unsigned char mark[] = {0xFF, 0xFE};
+    static const unsigned char pair[] = {0x3D, 0xD8, 0x00, 0xDE};
+    static char input[sizeof mark + PAIRS * sizeof pair];
+    memcpy(input, mark, sizeof mark);
+    for (size_t i = 0; i < PAIRS; i++)
+        memcpy(input + sizeof mark + i * sizeof pair, pair, sizeof pair);
+    assert_int_equal(read_all(input, sizeof input, SIZE_MAX).bytes, 4 * PAIRS);
+}
+
 TEST(a_long_line_comes_in_pieces_and_the_limit_holds)
 {
     size_t size = 2 * MAX_LINE + 5;
@@ -67,6 +86,8 @@ int main(void)
         cmocka_unit_test(every_line_end_counts_once),
         cmocka_unit_test(marks_spaces_and_escapes_are_cleaned),
         cmocka_unit_test(utf16_becomes_utf8),
+        cmocka_unit_test(broken_utf16_is_replaced_or_dropped_at_the_end),
+        cmocka_unit_test(a_surrogate_pair_may_straddle_two_reads),
         cmocka_unit_test(a_long_line_comes_in_pieces_and_the_limit_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

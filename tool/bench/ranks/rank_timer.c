@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/stats.h"
 #include "base/util.h"
 #include "tool/bench/library.h"
 #include "tool/bench/payload.h"
@@ -78,17 +79,9 @@ static ferry_status size_batch(rank_group *ranks, rank_variant *entry)
     return FERRY_OK;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    double first = *(const double *)a;
-    double second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
 static ferry_status summarise(rank_group *ranks, rank_variant *entry)
 {
-    qsort(entry->samples, entry->rounds, sizeof *entry->samples, by_value);
-    entry->seconds = entry->samples[entry->rounds / 2];
+    entry->seconds = quantile(entry->samples, entry->rounds, 0.5);
     double wrong = entry->wrong_here;
     TRY(rank_group_max(ranks, &wrong, 1));
     entry->wrong = wrong > 0;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "tool/bench/library.h"
@@ -155,12 +156,10 @@ static ferry_status measure_pattern(participants *self, pattern_kind kind, bench
                                     size_t count, size_t size)
 {
     bench_run *bench = self->bench;
-    pattern_result *rows =
-        reallocarray(bench->patterns.rows, bench->patterns.count + 1, sizeof *rows);
-    if (!rows)
+    pattern_list *list = &bench->patterns;
+    if (!array_reserve(&list->rows, &list->capacity, list->count + 1, sizeof *list->rows))
         return fail(FERRY_NO_MEMORY, "no host memory for results");
-    bench->patterns.rows = rows;
-    pattern_result *row = &rows[bench->patterns.count++];
+    pattern_result *row = &list->rows[list->count++];
     *row = (pattern_result){
         kind, {.flows = calloc(count * (count + 1), sizeof(pattern_flow)), .size = size}};
     if (!row->group.flows)

@@ -23,7 +23,7 @@ typedef struct pattern_result {
 /* Starts zeroed. */
 typedef struct pattern_list {
     pattern_result *rows;
-    size_t count;
+    size_t count, capacity;
     size_t member_count; /* the devices that took part */
     bool one_card;
 } pattern_list;

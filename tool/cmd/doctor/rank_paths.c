@@ -1,4 +1,5 @@
 #include "tool/cmd/doctor/rank_paths.h"
+#include "base/stats.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -72,19 +73,12 @@ static void judge_path(const path_list *list, const path *each, doctor_results *
                     src->host);
 }
 
-static int by_falling_rate(const void *a, const void *b)
-{
-    double first = *(const double *)a;
-    double second = *(const double *)b;
-    return (first < second) - (first > second);
-}
-
 /* A slow rank holds back all its paths, while the others still have fast ones among themselves. */
 static void judge_speed(const path_list *list, ferry_transport transport, double *best,
-                        double *sorted, doctor_results *findings)
+                        double *scratch, doctor_results *findings)
 {
     size_t size = (size_t)list->size;
-    size_t using = 0;
+    size_t users = 0;
     memset(best, 0, size * sizeof *best);
     for (const path *each = list->paths; each < list->paths + list->count; each++) {
         if (each->link.transport != transport ||
@@ -93,17 +87,17 @@ static void judge_speed(const path_list *list, ferry_transport transport, double
         best[each->src] = fmax(best[each->src], each->gbps);
         best[each->dst] = fmax(best[each->dst], each->gbps);
     }
-    memcpy(sorted, best, size * sizeof *best);
-    qsort(sorted, size, sizeof *sorted, by_falling_rate);
-    while (using < size && sorted[using] > 0)
-        using ++;
     for (size_t rank = 0; rank < size; rank++)
-        if (best[rank] > 0 && best[rank] < SLOW_SHARE * sorted[(using - 1) / 2])
+        if (best[rank] > 0)
+            scratch[users++] = best[rank];
+    double typical = users ? quantile(scratch, users, 0.5) : 0;
+    for (size_t rank = 0; rank < size; rank++)
+        if (best[rank] > 0 && best[rank] < SLOW_SHARE * typical)
             doctor_note(findings, &slow_node,
                         "node %u (%s) is slow: rank %zu reaches %.2f GB/s over %s, and the "
                         "median rank %.2f",
                         list->members[rank].node, list->members[rank].host, rank, best[rank],
-                        ferry_transport_name(transport), sorted[(using - 1) / 2]);
+                        ferry_transport_name(transport), typical);
 }
 
 void paths_judge(const path_list *list, doctor_results *findings)

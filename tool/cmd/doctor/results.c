@@ -1,4 +1,5 @@
 #include "tool/cmd/doctor/results.h"
+#include "base/array.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,13 +22,11 @@ sentence check_sentence(const check *made)
 
 void doctor_add_check(doctor_results *self, const check *made)
 {
-    check *checks = reallocarray(self->checks, self->check_count + 1, sizeof *checks);
-    if (!checks) {
+    if (!array_reserve(&self->checks, &self->check_capacity, self->check_count + 1, sizeof *made)) {
         self->incomplete = true;
         return;
     }
-    checks[self->check_count++] = *made;
-    self->checks = checks;
+    self->checks[self->check_count++] = *made;
 }
 
 void doctor_note(doctor_results *self, const advice *kind, const char *format, ...)
@@ -41,11 +40,12 @@ void doctor_note(doctor_results *self, const advice *kind, const char *format, .
         if (self->findings[i].kind == kind && strcmp(self->findings[i].text, fresh.text) == 0)
             return;
 
-    finding *findings = reallocarray(self->findings, self->finding_count + 1, sizeof *findings);
-    if (!findings) {
+    if (!array_reserve(&self->findings, &self->finding_capacity, self->finding_count + 1,
+                       sizeof fresh)) {
         self->incomplete = true;
         return;
     }
+    finding *findings = self->findings;
     /* The gravest come first, and those of one kind stay together. */
     size_t at = 0;
     while (at < self->finding_count && findings[at].kind->severity >= kind->severity &&
@@ -53,7 +53,6 @@ void doctor_note(doctor_results *self, const advice *kind, const char *format, .
         at++;
     memmove(&findings[at + 1], &findings[at], (self->finding_count++ - at) * sizeof *findings);
     findings[at] = fresh;
-    self->findings = findings;
 }
 
 void doctor_results_close(doctor_results *self)

@@ -37,9 +37,9 @@ typedef struct doctor_results {
     const char *root; /* the folder that holds sys/, proc/, etc/ and usr/; empty for this machine */
     pair_list devices;
     check *checks;
-    size_t check_count;
+    size_t check_count, check_capacity;
     finding *findings;
-    size_t finding_count;
+    size_t finding_count, finding_capacity;
     bool incomplete; /* memory ran out for a check or a finding */
 } doctor_results;
 

@@ -1,9 +1,9 @@
-/* Idealised machines, for asking what another link would change. */
+#include "tool/model/named_machine.h"
+
 #include <string.h>
 
 #include "base/error.h"
 #include "base/util.h"
-#include "tool/model/sharing.h"
 
 enum { H100_CAPABILITY = 90 };
 
@@ -31,7 +31,7 @@ static ferry_status build(machine *m, const named_link *link)
     return FERRY_OK;
 }
 
-ferry_status sharing_named_machine(const char *link, size_t gpu_count, machine **out)
+ferry_status named_machine_create(const char *link, size_t gpu_count, machine **out)
 {
     static const named_link links[] = {
         {"pcie3", 3, 0}, {"pcie4", 4, 0}, {"pcie5", 5, 0}, {"nvlink", 5, 18}};
