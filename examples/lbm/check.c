@@ -4,11 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/error.h"
-
 void stop(int exit_status, const char *format, ...)
 {
-    char sentence[ERROR_TEXT_SIZE];
+    char sentence[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(sentence, sizeof sentence, format, arguments);
@@ -24,12 +22,6 @@ void check(ferry_status status)
         status == FERRY_INVALID || status == FERRY_NOT_FOUND || status == FERRY_UNSUPPORTED;
     if (status != FERRY_OK)
         stop(usage ? EXIT_USAGE : EXIT_FAULT, "%s", ferry_last_error());
-}
-
-void check_driver(ferry_status status)
-{
-    if (status != FERRY_OK)
-        stop(EXIT_FAULT, "%s", error_text());
 }
 
 void *allocate(size_t count, size_t size)

@@ -8,11 +8,10 @@ enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
 
 _Noreturn void stop(int exit_status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* For a call of gpuferry, and for one through the driver loaders. */
+/* Stops with ferry_last_error() unless a gpuferry call has succeeded. */
 void check(ferry_status status);
-void check_driver(ferry_status status);
 
-/* Zeroed. */
+/* As calloc(), but stops if there is no memory. */
 void *allocate(size_t count, size_t size);
 
 #endif

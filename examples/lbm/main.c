@@ -2,16 +2,18 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
-#include "base/clock.h"
 #include "check.h"
 #include "exchange.h"
 #include "fields.h"
 #include "picture.h"
 
-static double seconds_since(int64_t start)
+static double now_seconds(void)
 {
-    return (double)(clock_ns() - start) / NS_PER_S;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 /* The best of some copies of one lattice to the other, in bytes read and written a second. */
@@ -21,9 +23,9 @@ static double memory_bandwidth(const domain *d)
     size_t size = ferry_buffer_size(d->lattices[0]);
     double best = 0;
     for (int i = 0; i < 5; i++) {
-        int64_t start = clock_ns();
+        double start = now_seconds();
         check(ferry_copy(d->lattices[!(i % 2)], 0, d->lattices[i % 2], 0, size, &local));
-        best = fmax(best, 2 * (double)size / seconds_since(start));
+        best = fmax(best, 2 * (double)size / (now_seconds() - start));
     }
     return best;
 }
@@ -54,11 +56,11 @@ static void print_domains(const box *flow)
 /* Gives the seconds that the steps took. */
 static double advance(box *flow, const exchange *way, unsigned steps)
 {
-    int64_t start = clock_ns();
+    double start = now_seconds();
     for (unsigned i = 0; i < steps; i++)
         way->step(flow);
     way->finish(flow);
-    return seconds_since(start);
+    return now_seconds() - start;
 }
 
 static void print_speed(const settings *asked, double step_seconds, double bandwidth)

@@ -1,14 +1,30 @@
 #include <gpuferry/cuda.h>
 
-#include "backend/cuda/driver.h"
 #include "check.h"
+#include "cuda_api.h"
+#include "driver.h"
 #include "processor.h"
 
-#define CUDA(...) check_driver(CUDA_CALL(__VA_ARGS__))
+#define DECLARE(name, suffix, ...) CUresult (*name)(__VA_ARGS__);
+#define FIND(name, suffix, ...) driver_find("libcuda.so.1", "cu" #name suffix, &cu.name);
+#define CUDA(name, ...) check_cuda(cu.name(__VA_ARGS__), "cu" #name)
 
 enum { BLOCK_SIZE = 256 };
 
 extern const char lbm_ptx[];
+
+static struct {
+    CUDA_FUNCTIONS(DECLARE)
+} cu;
+
+static void check_cuda(CUresult result, const char *call)
+{
+    if (result == CUDA_SUCCESS)
+        return;
+    const char *name = NULL;
+    cu.GetErrorName(result, &name);
+    stop(EXIT_FAULT, "%s failed: %s (%d)", call, name ? name : "unknown error", result);
+}
 
 static CUstream enter(const queue *self)
 {
@@ -23,7 +39,7 @@ static void load(processor *self)
         stop(EXIT_USAGE, "this build has no CUDA kernels: it needs clang or nvcc");
     CUcontext context;
     CUmodule module;
-    check_driver(cuda_driver_load());
+    CUDA_FUNCTIONS(FIND)
     check(ferry_device_cuda_context(self->device, &context));
     CUDA(CtxSetCurrent, context);
     CUDA(ModuleLoadData, &module, lbm_ptx);

@@ -1,14 +1,37 @@
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
 #include <gpuferry/opencl.h>
 
-#include "backend/opencl/driver.h"
 #include "check.h"
+#include "driver.h"
 #include "processor.h"
 
-#define OPENCL(...) check_driver(OPENCL_CALL(__VA_ARGS__))
+/* clang-format off */
+#define OPENCL_FUNCTIONS(X) \
+    X(CreateProgramWithSource) X(BuildProgram) X(ReleaseProgram) \
+    X(CreateKernel) X(SetKernelArg) X(ReleaseKernel) \
+    X(CreateCommandQueue) X(Flush) X(Finish) X(ReleaseCommandQueue) \
+    X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) X(EnqueueWriteBuffer) \
+    X(EnqueueMarkerWithWaitList) X(EnqueueBarrierWithWaitList) X(ReleaseEvent)
+/* clang-format on */
+
+#define DECLARE(name) __typeof__(cl##name) *name;
+#define FIND(name) driver_find("libOpenCL.so.1", "cl" #name, &cl.name);
+#define OPENCL(name, ...) check_opencl(cl.name(__VA_ARGS__), "cl" #name)
 
 enum { GROUP_SIZE = 128 };
 
 extern const char lbm_opencl_c[];
+
+static struct {
+    OPENCL_FUNCTIONS(DECLARE)
+} cl;
+
+static void check_opencl(cl_int result, const char *call)
+{
+    if (result != CL_SUCCESS)
+        stop(EXIT_FAULT, "%s failed: OpenCL error %d", call, result);
+}
 
 static void load(processor *self)
 {
@@ -17,16 +40,16 @@ static void load(processor *self)
     cl_device_id id;
     cl_context context;
     cl_int result;
-    check_driver(opencl_driver_load());
+    OPENCL_FUNCTIONS(FIND)
     check(ferry_device_opencl_handles(self->device, &id, &context));
     self->id = id;
     self->context = context;
     self->module = cl.CreateProgramWithSource(context, 1, &source, NULL, &result);
-    check_driver(opencl_check(result, "clCreateProgramWithSource"));
+    check_opencl(result, "clCreateProgramWithSource");
     OPENCL(BuildProgram, self->module, 1, &id, "", NULL, NULL);
     for (kernel_id each = 0; each < KERNEL_COUNT; each++) {
         self->kernels[each] = cl.CreateKernel(self->module, names[each], &result);
-        check_driver(opencl_check(result, "clCreateKernel"));
+        check_opencl(result, "clCreateKernel");
     }
 }
 
@@ -42,7 +65,7 @@ static void open_queue(queue *self)
     cl_int result;
     self->stream =
         ferry_opencl_queue(cl.CreateCommandQueue(self->on->context, self->on->id, 0, &result));
-    check_driver(opencl_check(result, "clCreateCommandQueue"));
+    check_opencl(result, "clCreateCommandQueue");
 }
 
 static void close_queue(queue *self)

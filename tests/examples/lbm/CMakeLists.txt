@@ -11,3 +11,11 @@ if(POCL_ICD)
 endif()
 ferry_add_test(examples_lbm COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_lbm.py
                ENVIRONMENT ${environment})
+
+# A program that is not sanitized cannot load a library that is.
+if(NOT FERRY_SANITIZE)
+  ferry_add_test(examples_lbm_standalone
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_standalone.py
+    ENVIRONMENT ${environment} GPUFERRY_BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
+                "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
+endif()
