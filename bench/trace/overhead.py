@@ -30,7 +30,7 @@ PROCESSES_EACH = 6
 
 
 def prefixes(tool: str, lists: tuple[str, ...]) -> dict[str, list[str]]:
-    """What goes before a program's command line, for each contender."""
+    """What goes before a program's command line, for each variant."""
     library = Path(tool).resolve().with_name("libtrace-floor.so")
     if not library.exists():
         raise SystemExit(f"{library} is missing: build the target trace-floor")

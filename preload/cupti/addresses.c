@@ -33,7 +33,7 @@ void addresses_add_call(const copy_call *call)
 {
     pthread_mutex_lock(&lock);
     uint64_t at = call_count++;
-    /* Another thread may have got a later number, and the lock first. */
+    /* Insert in order: a thread with a later call number may have taken the lock first. */
     for (; at > oldest_call() && order_precedes(call->order, call_at(at - 1)->order); at--)
         *call_at(at) = *call_at(at - 1);
     *call_at(at) = *call;

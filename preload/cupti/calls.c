@@ -14,7 +14,7 @@
 
 enum { EVENT_SLOT_BITS = 14 };
 
-/* Queries that follow each other this closely are a thread waiting, not one looking in passing. */
+/* Queries this close together count as a thread that waits by polling. */
 #define MAX_POLL_PAUSE (2 * NS_PER_MS)
 
 typedef struct event_slot {
@@ -176,7 +176,7 @@ static void record_host_wait(const pti_call *call, stream_mark awaited)
                                  .awaited = awaited});
 }
 
-/* These two leave the time at which the wait began in the call's scratch word. */
+/* Both leave the time at which the wait began in the call's scratch word. */
 static bool ends_wait(const pti_call *call)
 {
     if (call->site == PTI_API_ENTER)

@@ -6,7 +6,7 @@
 
 ferry_status calls_subscribe(void);
 
-/* How many copies to or from the host must leave a record, at the least. */
+/* A lower bound on the number of host copies that should leave an activity record. */
 uint64_t calls_host_copies(void);
 
 #endif

@@ -132,7 +132,7 @@ static void start(void)
         spool_fact("untraced %s", error_text());
 }
 
-/* Whatever happens here, the program goes on. */
+/* Called by the driver. A failure to start tracing must never stop the traced program. */
 int InitializeInjection(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

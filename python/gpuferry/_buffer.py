@@ -4,7 +4,7 @@ from ctypes import byref
 from typing import Any
 
 from ._arrays import view_of
-from ._lease import Lease
+from ._keep_alive import KeepAlive
 from ._native import CUDA, Handle, HandleOwner, context, error_for, lib
 
 
@@ -15,11 +15,11 @@ class Buffer(HandleOwner):
     pinned memory for an array in a PyCUDA context. Release it before that context goes.
     """
 
-    __slots__ = ("_lease", "array", "handle", "offset", "view")
+    __slots__ = ("_keep_alive", "array", "handle", "offset", "view")
 
-    def __init__(self, array: Any, *, _lent: bool = True) -> None:
+    def __init__(self, array: Any, *, _exported: bool = True) -> None:
         self.handle = handle = Handle()
-        self._lease: Lease | None = None
+        self._keep_alive: KeepAlive | None = None
         self.array = array
         self.view = view = view_of(array)
         if view.cl_mem:
@@ -32,8 +32,10 @@ class Buffer(HandleOwner):
             self.offset = view.address - low
             on_gpu = view.api == CUDA and size
             wrap = lib.ferry_buffer_wrap_cuda if on_gpu else lib.ferry_buffer_wrap_host
-            lease = self._lease = Lease(view.keeper) if _lent and on_gpu else None
-            status = wrap(context(), low, size, lease and byref(lease.options), byref(handle))
+            keep_alive = self._keep_alive = KeepAlive(view.keeper) if _exported and on_gpu else None
+            status = wrap(
+                context(), low, size, keep_alive and byref(keep_alive.options), byref(handle)
+            )
         if status:
             raise error_for(status)
 
@@ -41,8 +43,8 @@ class Buffer(HandleOwner):
         handle, self.handle = self.handle, _RELEASED
         if handle:
             _release(handle)
-            if self._lease is not None:
-                self._lease.end(wait)
+            if self._keep_alive is not None:
+                self._keep_alive.end(wait)
 
     def release(self) -> None:
         """Lets go of the memory. For CUDA memory it waits, up to 10 s, until that has happened."""
@@ -56,10 +58,10 @@ _RELEASED = Handle()
 _release = lib.ferry_buffer_release
 
 
-def buffer_of(array: Any, lent: bool = False) -> Buffer:
-    """`lent`: another rank may get to map it."""
+def buffer_of(array: Any, exported: bool = False) -> Buffer:
+    """`exported`: another rank may map the memory through CUDA IPC."""
     if type(array) is not Buffer:
-        return Buffer(array, _lent=lent)
+        return Buffer(array, _exported=exported)
     if not array.handle:
         raise ValueError("the gpuferry.Buffer has been released")
     now = view_of(array.array)
@@ -73,8 +75,8 @@ def buffer_of(array: Any, lent: bool = False) -> Buffer:
     return array
 
 
-def writable_buffer_of(array: Any, lent: bool = False) -> Buffer:
-    buffer = buffer_of(array, lent)
+def writable_buffer_of(array: Any, exported: bool = False) -> Buffer:
+    buffer = buffer_of(array, exported)
     if buffer.view.readonly:
         raise ValueError("the destination is read-only")
     return buffer

@@ -14,8 +14,8 @@ from typing import Any, Concatenate, Literal, ParamSpec
 from . import _native
 from ._buffer import Buffer, buffer_of, writable_buffer_of
 from ._devices import device_named
+from ._keep_alive import drop_ended
 from ._layout import Axis, Layout, Side, layout_of
-from ._lease import drop_ended
 from ._native import TYPES, Handle, HandleOwner, MessageOptions, Region, check, choice, context, lib
 from ._options import COMPRESSIONS, Compress, native_stream
 from ._request import Request
@@ -89,7 +89,7 @@ _P = ParamSpec("_P")
 def _counted(
     method: Callable[Concatenate["Communicator", _P], Request],
 ) -> Callable[Concatenate["Communicator", _P], Request]:
-    """The library counts refused collectives to keep ranks in step, so it hears of ours too."""
+    """Reports a collective that Python refused to the library, so that ranks stay in step."""
 
     @functools.wraps(method)
     def counted(self: "Communicator", /, *arguments: _P.args, **options: _P.kwargs) -> Request:
@@ -204,16 +204,18 @@ class Communicator(HandleOwner):
 
     def send(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
         """Ends when the peer has received it: if both send first, one must not wait."""
-        return self._message(lib.ferry_send_region, buffer_of(array, lent=True), peer, tag, wait)
+        return self._message(
+            lib.ferry_send_region, buffer_of(array, exported=True), peer, tag, wait
+        )
 
     def receive(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
         return self._message(
-            lib.ferry_receive_region, writable_buffer_of(array, lent=True), peer, tag, wait
+            lib.ferry_receive_region, writable_buffer_of(array, exported=True), peer, tag, wait
         )
 
     def _pair(self, dst: Any, src: Any, dst_parts: int, src_parts: int) -> tuple[Buffer, Buffer]:
-        to = _dense(writable_buffer_of(dst, lent=True))
-        start = to if src is None else _dense(buffer_of(src, lent=True))
+        to = _dense(writable_buffer_of(dst, exported=True))
+        start = to if src is None else _dense(buffer_of(src, exported=True))
         a, b = to.view, start.view
         if a.dtype != b.dtype:
             raise TypeError(f"the destination holds {a.dtype}, but the source holds {b.dtype}")
@@ -235,9 +237,9 @@ class Communicator(HandleOwner):
     @_counted
     def broadcast(self, array: Any, root: int = 0, *, wait: bool = True) -> Request:
         buffer = _dense(
-            buffer_of(array, lent=True)
+            buffer_of(array, exported=True)
             if root == self.rank
-            else writable_buffer_of(array, lent=True)
+            else writable_buffer_of(array, exported=True)
         )
         values = buffer.handle, buffer.offset, *_elements(buffer), _c_int("root", root)
         return self._call(lib.ferry_broadcast, [buffer], wait, *values)

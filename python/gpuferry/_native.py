@@ -29,7 +29,7 @@ TYPES = {"bfloat16": 1, "float16": 2, "float32": 3, "float64": 4, "int32": 5, "i
 
 
 class HandleOwner:
-    """Releases a handle of the library when it goes, which a copy of it would do again."""
+    """Owns a library handle. It cannot be copied, since the handle would be released twice."""
 
     __slots__ = ()
 

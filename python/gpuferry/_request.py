@@ -107,7 +107,7 @@ _in_flight: dict[int, Request] = {}
 
 
 def _reap() -> None:
-    """Looks at the two oldest, and sends what still runs to the back, so each call stays quick."""
+    """Polls only the two oldest requests, to stay quick, and requeues those still running."""
     for _ in range(2):
         with _lock:
             if not _in_flight:

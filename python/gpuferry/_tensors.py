@@ -23,7 +23,7 @@ def _type(dtype: Any) -> tuple[str, int]:
 
 @functools.cache
 def _getters() -> tuple[Callable[[], int], Callable[[int], int]]:
-    """Of the current device, and of a device's current stream. The public ones are far slower."""
+    """PyTorch's private getters of the current device and stream; the public ones are slow."""
     torch = sys.modules["torch"]
     device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
@@ -93,7 +93,7 @@ def _geometry(
 
 
 def copy_tensors(dst: Any, src: Any, route: str, compress: str) -> bool:
-    """Needs no views and one call. False, with nothing done, if the pair needs more than that."""
+    """Copies in one call, without views. False, with nothing done, if the pair needs more."""
     strided = sys.modules["torch"].strided
     if dst.layout is not strided or src.layout is not strided or dst.is_nested or src.is_nested:
         return False

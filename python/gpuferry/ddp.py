@@ -23,7 +23,7 @@ class HookState:
         self.waiter = ThreadPoolExecutor(1, thread_name_prefix="gpuferry-ddp")
 
     def buffer_for(self, index: int, gradients: torch.Tensor) -> Buffer:
-        """The same from step to step, so that other ranks keep their mapping of it."""
+        """A buffer that is reused at every step, so that other ranks keep it mapped."""
         kept = self.buffers.get(index)
         place = gradients.data_ptr(), gradients.nbytes
         if kept is None or (kept.view.address, kept.view.nbytes) != place:

@@ -1,4 +1,7 @@
-/* CUDA IPC: the stand-in's own rules, the transport's fall-backs, and the life of lent memory. */
+/*
+ * CUDA IPC: the stand-in's own rules, the transport's fall-backs, and the lifetime of exported
+ * memory.
+ */
 #include "base/clock.h"
 #include "comm/suite.h"
 #include "fake_cuda/state.h"
@@ -112,7 +115,7 @@ static void earn_ipc(rank_proc *self)
     assert_int_equal(peer_of(self->comm, !self->rank).transport, FERRY_TRANSPORT_SHM);
     for (uint64_t seed = 1; peer_of(self->comm, !self->rank).transport != FERRY_TRANSPORT_IPC;
          seed++) {
-        /* `gpuferry bench` waits on this word. */
+        /* `gpuferry bench` looks for the word "still" to learn that a proof is pending. */
         require(strstr(peer_of(self->comm, !self->rank).reason, " still "));
         clock_sleep(20 * NS_PER_MS);
         pass_pattern(self, &large, 0, 1, seed);

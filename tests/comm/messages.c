@@ -5,7 +5,9 @@
 
 #define LARGE (3 * MIB + 5)
 
-/* One start of the processes serves a whole body, since that is most of a test's time. */
+/*
+ * Runs all of a test body in one set of processes, since starting them takes most of a test's time.
+ */
 static void on_each_transport(void (*body)(rank_proc *), size_t staging_limit)
 {
     static const rank_procs_spec ways[] = {

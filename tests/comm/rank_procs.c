@@ -56,7 +56,10 @@ int rank_procs_allgather(void *argument, const void *mine, void *all, size_t siz
     return 0;
 }
 
-/* Verdicts on a sound driver must not hide a fault, nor those on a faulty one reach other tests. */
+/*
+ * Keeps cached proofs apart: those of a sound driver must not hide an injected fault, and those of
+ * a faulty one must not reach other tests.
+ */
 static void set_faults(const char *faults)
 {
     char folder[PATH_MAX];
@@ -121,7 +124,7 @@ size_t count_private_segments(void)
     return count_segments(getpid(), true);
 }
 
-/* Reaps the ranks that are no victims, up to the first that fails. Gives that one, or -1. */
+/* Reaps the ranks that are expected to survive. Returns the first that failed, or -1. */
 static int reap_survivors(const rank_procs_spec *spec, const pid_t *children, bool *reaped)
 {
     for (int64_t deadline = clock_deadline(WAIT_LIMIT_MS);; clock_sleep(2 * NS_PER_MS)) {

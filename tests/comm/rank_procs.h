@@ -41,11 +41,14 @@ struct rank_procs_spec {
 /* Also checks that none of the ranks' shared memory outlives them. */
 void rank_procs_run(rank_procs_spec spec);
 
-/* These two are for the ranks, and bypass gpuferry. The argument is the hand. */
+/*
+ * An all-gather and a barrier for the ranks, which bypass gpuferry. The all-gather's argument is
+ * the rank_proc.
+ */
 ferry_allgather rank_procs_allgather;
 void rank_procs_barrier(rank_proc *self);
 
-/* The first makes the second return, in the other ranks. */
+/* rank_procs_await() returns once other ranks have called rank_procs_signal() that many times. */
 void rank_procs_signal(void);
 void rank_procs_await(int signals);
 

@@ -88,7 +88,10 @@ static uint64_t pinned_beyond_pool(rank_proc *self)
     return now.pinned_bytes - usage_of(self->devices.context).pinned_bytes;
 }
 
-/* A ring counts against its sender's cap, so it must not live on in the receiver alone. */
+/*
+ * A shared ring counts against its sender's staging limit, so the receiver must unmap it when the
+ * sender evicts it.
+ */
 static void evict_a_shared_ring(rank_proc *self)
 {
     test_buffer own = test_buffer_alloc(self->place, 2 * MIB);

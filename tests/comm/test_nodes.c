@@ -1,4 +1,5 @@
-/* Two nodes of two ranks each: network and IPC namespaces of the test's own, joined by a veth pair.
+/*
+ * Two nodes of two ranks each: network and IPC namespaces of the test's own, joined by a veth pair.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -59,7 +60,7 @@ static bool enter_node(int node)
 }
 
 /* The kernel takes up to a second to report a new link, and UCX passes over it until then. */
-static bool await_wire(int node)
+static bool await_link(int node)
 {
     char state[16] = "";
     bool entered = enter_node(node);
@@ -91,11 +92,11 @@ static bool create_nodes(void)
     return run_ip(wire) && run_ip("address add 192.0.2.2/24 dev wire") &&
            run_ip("link set wire up") && setns(nodes[0].net, CLONE_NEWNET) == 0 &&
            run_ip("address add 192.0.2.1/24 dev wire") && run_ip("link set wire up") &&
-           await_wire(1) && await_wire(0);
+           await_link(1) && await_link(0);
 }
 
 /* The ranks alternate, so that a ring in the order of the ranks would cross the link four times. */
-static void move_in(int rank)
+static void join_node(int rank)
 {
     require(rank % 2 == 0 || enter_node(1)); /* the test itself stays in node 0 */
     setenv("UCX_NET_DEVICES", "wire", 1);
@@ -129,7 +130,7 @@ static void work_across_nodes(rank_proc *self)
 TEST(results_are_right_across_nodes)
 {
     rank_procs_run((rank_procs_spec){work_across_nodes, RANKS, "cuda:0,opencl:0,host,cuda:1",
-                                     .prepare = move_in});
+                                     .prepare = join_node});
 }
 
 static void lose_a_rank(rank_proc *self)
@@ -143,7 +144,7 @@ static void lose_a_rank(rank_proc *self)
 
 TEST(a_killed_rank_is_named_on_both_nodes)
 {
-    rank_procs_run((rank_procs_spec){lose_a_rank, RANKS, .prepare = move_in, .victims = 1U << 3});
+    rank_procs_run((rank_procs_spec){lose_a_rank, RANKS, .prepare = join_node, .victims = 1U << 3});
 }
 
 static void *cut_the_wire(void *cut)
@@ -168,7 +169,8 @@ static void lose_the_link(rank_proc *self)
 
 TEST(a_dropped_link_fails_every_rank)
 {
-    rank_procs_run((rank_procs_spec){lose_the_link, RANKS, .timeout_ms = 2000, .prepare = move_in});
+    rank_procs_run(
+        (rank_procs_spec){lose_the_link, RANKS, .timeout_ms = 2000, .prepare = join_node});
 }
 
 int main(void)

@@ -10,7 +10,7 @@ static ferry_prepared *new_set(void)
     return set;
 }
 
-/* By all three ways to make a copy. */
+/* Checks that a blocking, an asynchronous and a prepared copy are all refused. */
 static void check_refused(copy_case bad, const test_buffer *src, const char *words)
 {
     ferry_prepared *set = new_set();

@@ -14,7 +14,7 @@
 
 typedef void pair_check(const location *dst, const location *src);
 
-/* One device stands for its implementation, since each pair's codec needs a proof of its own. */
+/* Only one device of each driver is tested, since each pair's codec costs a proof of its own. */
 static bool is_first_of_its_driver(const fixture *shared, const location *device)
 {
     FOR_EACH_LOCATION(shared, each)

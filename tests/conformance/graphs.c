@@ -39,7 +39,10 @@ static void recording_close(recording *self)
     test_stream_close(&self->work);
 }
 
-/* The capture is ended before any verdict, lest a failure leave it open for later tests. */
+/*
+ * The capture is ended before any assertion, so that a failure cannot leave it open for later
+ * tests.
+ */
 static void record(recording *self, const location *gpu, ferry_prepared *set,
                    const copy_case *first)
 {

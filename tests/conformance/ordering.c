@@ -1,4 +1,5 @@
-/* A copy takes its place in the caller's streams and queues, with no synchronising by the caller.
+/*
+ * A copy takes its place in the caller's streams and queues, with no synchronising by the caller.
  */
 #include "conformance/suite.h"
 
@@ -46,7 +47,7 @@ static ferry_status start_copy(end *dst, end *src, ferry_route route, ferry_requ
     return status;
 }
 
-/* Every one of the four orderings, if lost, leaves stale bytes with the consumer. */
+/* Losing any of the four stream dependencies leaves the consumer with stale bytes. */
 static void check_order(end *dst, end *src, ferry_route route, test_stream_kind kind, end *slow)
 {
     test_buffer_fill(&src->buffer, STALE);
@@ -83,7 +84,9 @@ static void check_pair(const location *to, const location *from, size_t size, te
     end_open(&src, from, to, size);
     test_buffer_fill(&src.payload, PAYLOAD);
     FOR_EACH_ROUTE (route) {
-        /* It also proves the route, which would otherwise outlast the hold. */
+        /*
+         * This also proves the route now, since a proof would take longer than the stream is held.
+         */
         if (!route || !check_copy(to, from, size, route))
             continue;
         check_order(&dst, &src, route, kind, &src);

@@ -44,7 +44,7 @@ TEST(size_zero_succeeds)
     }
 }
 
-/* A second handle for the upper half of the block's memory. */
+/* A second handle for the upper half of the buffer's memory. */
 static ferry_buffer *wrap_upper_half(const test_buffer *whole)
 {
     ferry_context *context = usual_fixture()->context;

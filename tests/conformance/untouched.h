@@ -1,4 +1,4 @@
-/* Two blocks of SIZE bytes, which a refused call must leave as they were. */
+/* Two buffers of SIZE bytes, which a refused call must leave as they were. */
 #ifndef FERRY_TESTS_CONFORMANCE_UNTOUCHED_H
 #define FERRY_TESTS_CONFORMANCE_UNTOUCHED_H
 

@@ -19,7 +19,8 @@ static void exchange_with(const test_buffer *wrapped, const location *other)
     test_buffer_release(&partner);
 }
 
-/* Copies to and from the other locations, then releases the buffer and waits until its memory is
+/*
+ * Copies to and from the other locations, then releases the buffer and waits until its memory is
  * free.
  */
 static void exercise(const location *place, ferry_buffer *buffer, void *native, ferry_memory kind)

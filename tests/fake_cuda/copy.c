@@ -89,7 +89,10 @@ CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t size)
 {
     CHECK(cuStreamSynchronize(CU_STREAM_LEGACY));
     ENTER();
-    /* Despite its name, it may return before bytes from device or pageable memory arrive. */
+    /*
+     * Although this copy call is "synchronous", it may return before bytes from device or pageable
+     * memory arrive.
+     */
     const region *from = region_at(src);
     bool waits = region_on_host(region_at(dst)) || (from && region_on_host(from));
     CUstream stream = CU_STREAM_LEGACY;

@@ -43,7 +43,7 @@ CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
 {
     ENTER();
     CHECK(device_check(device));
-    /* A domain of its own, so that it never names a real device of the machine. */
+    /* A PCI domain of its own, so that the address never names a real device of the machine. */
     snprintf(id, (size_t)size, "FA4E:%02X:00.0", (unsigned)device + 1);
     return CUDA_SUCCESS;
 }

@@ -45,7 +45,10 @@ bool faults_update(const char *text);
 /* `src` and `dst` are devices or HOST. A fault of one device has it as both. NULL if none. */
 fault *fault_find(fault_kind kind, int src, int dst);
 
-/* Each counts an occasion. True on the fault's Nth alone; true from its Nth on. */
+/*
+ * Each call counts one occurrence. The first is true only on the fault's Nth; the second, from the
+ * Nth on.
+ */
 bool fault_fires_once(fault_kind kind, int device);
 bool fault_fires_onward(fault_kind kind, int device);
 

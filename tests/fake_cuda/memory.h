@@ -14,7 +14,10 @@ typedef enum region_kind {
     REGION_REGISTERED
 } region_kind;
 
-/* Addresses that fault on the host, and as many again at which their bytes really are. */
+/*
+ * A range of device addresses, which fault on the host, and a second range that really holds their
+ * bytes.
+ */
 typedef struct reservation {
     CUdeviceptr base;
     unsigned char *shadow;

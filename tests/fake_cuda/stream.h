@@ -89,7 +89,7 @@ void stream_submit(CUstream stream, const operation *record);
 /* As stream_submit(), for copies and kernels, which the copy faults count. */
 CUresult stream_submit_transfer(CUstream stream, operation *record);
 
-/* An error, which also spoils the capture, if the stream is capturing. */
+/* If the stream is capturing, invalidates the capture and returns an error. */
 CUresult stream_forbid_capture(CUstream stream);
 
 /* These drop the lock while they wait. A NULL context means all of them. */

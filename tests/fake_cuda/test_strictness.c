@@ -1,4 +1,4 @@
-/* The stand-in must punish the mistakes that other tests rely on it to show. */
+/* The stand-in driver must expose the mistakes that other tests rely on it to catch. */
 #include <semaphore.h>
 
 #include "fake_cuda/state.h"

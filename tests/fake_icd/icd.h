@@ -29,7 +29,9 @@ static inline object *object_of(const void *handle)
     return (object *)handle;
 }
 
-/* A copy of `shape` with one reference; NULL without memory. Sets `*error` unless that is NULL. */
+/*
+ * A copy of `initial` with one reference; NULL without memory. Sets `*error` unless that is NULL.
+ */
 void *object_create(object initial, cl_int *error);
 
 /* Answers a clGet...Info call. */

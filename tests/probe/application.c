@@ -69,7 +69,7 @@ static ferry_route copy_and_check(application *self)
     return report.route;
 }
 
-/* Asking neither starts a proof nor waits for one. */
+/* Reads the pair's state with ferry_explain(), which neither starts a proof nor waits for one. */
 static ferry_explanation look_at(const application *self, ferry_route route)
 {
     ferry_explanation told = {.size = sizeof told};

@@ -102,7 +102,10 @@ static void run_round(worker *workers, size_t count, double seconds)
         pthread_join(threads[i], NULL);
 }
 
-/* Proofs and the compiling of kernels happen once, and are no growth. */
+/*
+ * Runs everything once before measuring, so that proofs and kernel compilation do not count as
+ * growth.
+ */
 static void try_everything(worker *self)
 {
     for (size_t dst = 0; dst < self->device_count; dst++)

@@ -44,7 +44,7 @@ TEST(an_error_on_the_callers_stream_fails_the_copy)
     check_failing_stream(false);
 }
 
-/* Its first chunk never ends, and its second is refused. */
+/* Starts a copy whose first chunk never ends, and whose second the driver refuses. */
 static void get_stuck(range_copy *attempt)
 {
     require(range_copy_passes(attempt));

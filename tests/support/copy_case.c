@@ -181,7 +181,10 @@ void copy_case_refill(copy_case *self)
     unsigned char *image = self->expected = pattern_create(self->dst.size, fresh_seed());
     const ferry_block *end = self->pieces + self->count;
     for (const ferry_block *each = self->pieces; each < end; each++) {
-        /* The pattern is poison enough but for the ends, where a single missed byte must show. */
+        /*
+         * The random pattern serves as poison, but the first and last bytes are forced to differ,
+         * so that missing either one shows.
+         */
         size_t last = each->size - 1;
         if (!each->size)
             continue;

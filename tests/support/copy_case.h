@@ -34,17 +34,17 @@ copy_case copy_case_of_region(ferry_region region);
 /* Blocks of up to `longest` bytes, in no order. Some are empty, adjacent, or share a source. */
 copy_case copy_case_of_list(uint64_t seed, size_t count, size_t longest);
 
-/* At any alignment, with pieces from one byte to about all of `most_bytes`. */
+/* At any alignment, with pieces from one byte to about all of `max_bytes`. */
 copy_case copy_case_random(copy_case_kind kind, uint64_t seed, size_t max_bytes);
 
-/* Allocates both buffers, with guard bytes at the end, and loads them. */
+/* Allocates both buffers, with guard bytes at the end, and fills them. */
 void copy_case_open(copy_case *self, const location *dst, const location *src);
 void copy_case_close(copy_case *self);
 
 /* Writes new data to the source, and poisons the destination. */
 void copy_case_fill(copy_case *self);
 
-/* The same with `source` as the test has changed it. */
+/* As copy_case_fill(), but with the bytes that the test has put in `source`. */
 void copy_case_refill(copy_case *self);
 
 ferry_status copy_case_copy(copy_case *self);

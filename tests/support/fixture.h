@@ -1,4 +1,7 @@
-/* A context, and the places in it where a test can put bytes and reach them with the raw driver. */
+/*
+ * A test's context, and the locations in it where a test can put bytes and reach them with the raw
+ * driver.
+ */
 #ifndef FERRY_TESTS_SUPPORT_FIXTURE_H
 #define FERRY_TESTS_SUPPORT_FIXTURE_H
 

@@ -27,7 +27,10 @@ void range_copy_prepare(range_copy *attempt)
     unsigned char *payload = expected.bytes + expected.lead;
     test_buffer_write(attempt->src, attempt->src_offset, payload, attempt->size);
     if (attempt->size) {
-        /* One value would do but for the ends, where a single missed byte must show. */
+        /*
+         * Poison so that the first and last bytes surely differ from the source, and missing either
+         * one shows.
+         */
         unsigned char first = payload[0];
         unsigned char last = payload[attempt->size - 1];
         memset(payload, ~first, attempt->size);

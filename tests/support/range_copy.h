@@ -27,7 +27,9 @@ bool range_copy_succeeded(const range_copy *attempt, ferry_status status);
 /* All of the above. True also if the pair lacks the route that the copy forces. */
 bool range_copy_passes(range_copy *attempt);
 
-/* Copies at odd offsets between new blocks, or fails the test. Gives AUTO if the route is lacking.
+/*
+ * Copies at odd offsets between new buffers, or fails the test. Gives AUTO if the pair lacks the
+ * route.
  */
 ferry_route check_copy(const location *dst, const location *src, size_t size, ferry_route route);
 

@@ -25,13 +25,16 @@ copy_case copy_case_with_counter(const location *device, release_counter *releas
     return made;
 }
 
-/* A stream, and two blocks on its device that are as large as the buffer that it works on. */
+/* A stream, and two buffers on its device that are as large as the buffer that it works on. */
 typedef struct worker {
     test_stream work;
     test_buffer early, late;
 } worker;
 
-/* The early block takes what the buffer holds now, and the buffer turns stale. */
+/*
+ * The early buffer saves the buffer's current contents, and the buffer is then filled with stale
+ * bytes.
+ */
 static void worker_open(worker *self, const test_buffer *buffer, const location *other)
 {
     const location *device = buffer->place->api == FERRY_API_HOST ? other : buffer->place;

@@ -35,7 +35,7 @@ void test_stream_close(test_stream *opened);
 void test_stream_hold(test_stream *opened, int64_t limit_ms);
 void test_stream_release(test_stream *opened);
 
-/* Enqueues a copy of a whole block. Each block is on the stream's device, or one is on the host. */
+/* Enqueues a copy of a whole buffer. Both are on the stream's device, or one is on the host. */
 void test_stream_copy(test_stream *opened, const test_buffer *dst, const test_buffer *src);
 
 #endif

@@ -36,7 +36,7 @@ def npy(descr, shape, data=b"", version=1):
     return b"\x93NUMPY" + bytes([version, 0]) + length + text + data
 
 
-class Shapes(ToolTest):
+class Layouts(ToolTest):
     def test_each_shape_has_both_calls_and_its_baselines(self):
         strided = {"contiguous", "driver-2d", "driver-2d-pipelined"}
         listed = {"contiguous", "call-each"}
@@ -58,12 +58,12 @@ class Shapes(ToolTest):
                     self.assertEqual((row["bytes"], row["verified"]), (size, True))
                     self.assertEqual(set(row["baselines"]), baselines)
 
-    def test_text_names_the_shape_and_every_route(self):
+    def test_text_names_the_layout_and_every_route(self):
         text = self.run_tool(*CUDA, "--face", "4", "--route", "all").stdout
         self.assertIn("region 4x4x4:16", text)
         self.assertRegex(text, r"prepared +staged .* /driver-2d \d")
 
-    def test_bad_shapes_are_refused(self):
+    def test_bad_layouts_are_refused(self):
         cases = [
             (["--face", "0"], "not a grid's edge"),
             (["--face", "60000"], "too large"),

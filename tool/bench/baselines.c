@@ -8,7 +8,9 @@
 #include "base/text.h"
 #include "base/util.h"
 
-/* From here up, runs and checks that the CPU carries would take most of the bench's time. */
+/*
+ * From this size up, a baseline that copies or checks with the CPU would dominate the bench's time.
+ */
 #define COSTLY_SIZE (64 * MIB)
 
 static ferry_status read_source(const bench_buffers *on, void *host, size_t shift)

@@ -15,7 +15,7 @@
 #define BASELINE_DRIVER "driver"
 #define BASELINE_UNCOMPRESSED "uncompressed"
 
-/* The state of every baseline's variants. Start it zeroed but for the course. */
+/* The state that all baselines share. Start it zeroed, except for `buffers`. */
 typedef struct baselines {
     bench_buffers *buffers;
     unsigned char *pageable;
@@ -34,7 +34,7 @@ ferry_status baselines_add_all(baselines *self, double seconds, timer *compariso
 
 void baselines_close(baselines *self);
 
-/* The sweeps, which add their variants to a sweep. Both need `staging`. */
+/* Each adds the variants of its parameter sweep to `sweep`. Both need `staging`. */
 ferry_status pipeline_add_variants(baselines *self, timer *sweep);
 ferry_status zero_copy_add_variants(baselines *self, timer *sweep);
 

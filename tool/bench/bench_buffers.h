@@ -20,15 +20,17 @@ typedef struct bench_buffers {
 ferry_status bench_buffers_open(bench_buffers *self);
 void bench_buffers_close(bench_buffers *self);
 
-/* A buffer at `end`, in the kind of memory that the course uses there. */
+/* Allocates a buffer on `end`, in the kind of memory that the copy uses there. */
 ferry_status bench_buffers_alloc(const bench_buffers *self, const bench_device *end,
                                  const bench_device *other, size_t size, ferry_buffer **buffer);
 
-/* Waits for what a baseline that failed halfway left behind. False: its memory may be in use. */
+/*
+ * Waits for the work that a failed baseline left queued. False if that work may still use the
+ * buffers.
+ */
 bool bench_buffers_drain(const bench_buffers *self);
 
-/* A variant that copies the course's source to its destination. `state` starts with a course *.
- */
+/* A variant that copies `src` to `dst`. `state` must start with a bench_buffers pointer. */
 variant flat_variant(const char *name, variant_step *run, void *state);
 
 #endif

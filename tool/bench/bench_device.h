@@ -9,8 +9,8 @@ typedef struct bench_device {
     ferry_device *device;
     ferry_device_info info;
     raw_queue out;   /* baselines leave by one queue */
-    raw_queue in;    /* and enter by another, as they must between two cards */
-    raw_queue check; /* kept apart, so that checking warms no variant's queue */
+    raw_queue in;    /* and enter by another, as between two cards */
+    raw_queue check; /* separate, so that checks warm no timed queue */
 } bench_device;
 
 /* Close it even after a failure. */

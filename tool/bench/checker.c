@@ -133,7 +133,7 @@ static ferry_status make_verdict(checker *self, ferry_device *device)
     return raw_queue_write(self->queue, verdict, sizeof no_verdict, self->cells->sources, map_size);
 }
 
-/* The kernels are trusted once they have noticed their own poison. */
+/* The check kernels are used only if they pass a self-test: they must detect a poisoned target. */
 static bool start_kernels(checker *self, ferry_device *device)
 {
     bool exact = true;

@@ -5,7 +5,7 @@
 #include "tool/bench/bench_buffers.h"
 #include "tool/bench/result.h"
 
-/* A sweep's time, as a share of the timed rounds'. */
+/* The time for one parameter sweep, as a share of the time for the timed rounds. */
 #define SWEEP_SHARE 0.15
 
 typedef struct contiguous_spec {
@@ -17,8 +17,8 @@ typedef struct contiguous_spec {
 } contiguous_spec;
 
 /*
- * Appends a result for each route measured on an open course. Wrong bytes are a result and no
- * failure. FERRY_UNSUPPORTED if the pair lacks the route that `spec->copy` forces.
+ * Appends a result for each route measured on the open buffers. Wrong bytes are reported in the
+ * result, not as a failure. FERRY_UNSUPPORTED if the pair lacks the route that `spec->copy` forces.
  */
 ferry_status contiguous_measure(bench_buffers *on, const contiguous_spec *spec,
                                 result_list *results);

@@ -11,10 +11,10 @@
 typedef struct layout_buffers {
     bench_buffers *flat; /* set by the caller: open, and as large as the layout's span */
     bench_layout layout;
-    ferry_buffer *src; /* refilled from the course's source */
+    ferry_buffer *src; /* refilled from flat->src */
 } layout_buffers;
 
-/* Teaches the layout to the course's checker. Close it even after a failure. */
+/* Also makes the checker of `flat` expect this layout. Close it even after a failure. */
 ferry_status layout_buffers_open(layout_buffers *self, const layout_spec *spec);
 void layout_buffers_close(layout_buffers *self);
 

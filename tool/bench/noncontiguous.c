@@ -22,7 +22,7 @@ typedef struct flat_copy {
 } flat_copy;
 
 /* Variant i of the timer is attempts[i]. */
-typedef struct meeting {
+typedef struct measurement {
     layout_buffers buffers;
     attempt attempts[MAX_ATTEMPTS];
     size_t attempt_count;
@@ -30,7 +30,7 @@ typedef struct meeting {
     flat_copy flat;
     piecewise others;
     timer comparison;
-} meeting;
+} measurement;
 
 static ferry_status run_one_shot(const variant *entry, size_t shift)
 {
@@ -75,7 +75,7 @@ static ferry_status prepare(attempt *self)
 }
 
 /* A first copy shows whether the pair has the route. */
-static ferry_status add_route(meeting *self, ferry_copy_options options)
+static ferry_status add_route(measurement *self, ferry_copy_options options)
 {
     attempt *once = &self->attempts[self->attempt_count];
     attempt *repeated = once + 1;
@@ -92,7 +92,8 @@ static ferry_status add_route(meeting *self, ferry_copy_options options)
     return timer_add(&self->comparison, &entry);
 }
 
-static ferry_status add_routes(meeting *self, const contiguous_spec *spec, uint32_t *broken_routes)
+static ferry_status add_routes(measurement *self, const contiguous_spec *spec,
+                               uint32_t *broken_routes)
 {
     TRY(add_route(self, spec->copy));
     for (int route = FERRY_ROUTE_LOCAL;
@@ -109,8 +110,11 @@ static ferry_status add_routes(meeting *self, const contiguous_spec *spec, uint3
     return FERRY_OK;
 }
 
-/* The yardstick keeps the planner's chunk size, whatever the layout is given. */
-static ferry_status add_flat(meeting *self, ferry_copy_options options)
+/*
+ * Adds a contiguous copy of as many bytes, for reference. It ignores a chunk size that the user
+ * chose.
+ */
+static ferry_status add_flat(measurement *self, ferry_copy_options options)
 {
     const bench_buffers *on = self->buffers.flat;
     self->flat_buffers = (bench_buffers){.from = on->from,
@@ -125,7 +129,7 @@ static ferry_status add_flat(meeting *self, ferry_copy_options options)
     return timer_add(&self->comparison, &entry);
 }
 
-static ferry_status add_rows(meeting *self, result row, result_list *results)
+static ferry_status add_rows(measurement *self, result row, result_list *results)
 {
     static const char *const names[] = {BASELINE_CONTIGUOUS, BASELINE_2D, BASELINE_2D_PIPELINED,
                                         BASELINE_CALL_EACH, BASELINE_BATCH};
@@ -148,7 +152,7 @@ static ferry_status add_rows(meeting *self, result row, result_list *results)
     return FERRY_OK;
 }
 
-static ferry_status hold(meeting *self, const layout_spec *what, const contiguous_spec *spec,
+static ferry_status hold(measurement *self, const layout_spec *what, const contiguous_spec *spec,
                          result_list *results)
 {
     const bench_buffers *on = self->buffers.flat;
@@ -167,7 +171,7 @@ static ferry_status hold(meeting *self, const layout_spec *what, const contiguou
 ferry_status noncontiguous_measure(bench_buffers *on, const layout_spec *what,
                                    const contiguous_spec *spec, result_list *results)
 {
-    meeting self = {.buffers.flat = on, .others.buffers = &self.buffers};
+    measurement self = {.buffers.flat = on, .others.buffers = &self.buffers};
     ferry_status status = hold(&self, what, spec, results);
     piecewise_close(&self.others);
     for (size_t i = 0; i < self.attempt_count; i++)

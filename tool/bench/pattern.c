@@ -20,7 +20,7 @@ typedef struct flow_state {
     double alone[MAX_ROUNDS], loaded[MAX_ROUNDS];
 } flow_state;
 
-/* Whatever the outcome, a transfer that has ended gives up its request. */
+/* Releases the flow's request once its transfer has ended, whether it succeeded or not. */
 static ferry_status poll_flow(flow_state *self, int64_t start)
 {
     bool done = false;
@@ -75,7 +75,7 @@ static ferry_status run_together(flow_state *states, size_t count, size_t turn)
     return FERRY_OK;
 }
 
-/* Runs alone and under load take turns, so that a drift in the machine's speed affects both. */
+/* Solo runs alternate with concurrent ones, so that a drift in the machine's speed affects both. */
 static ferry_status run_round(flow_state *states, size_t count, size_t round, double *longest)
 {
     for (size_t i = 0; i < count; i++) {

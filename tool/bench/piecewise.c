@@ -64,7 +64,10 @@ static ferry_status move_segment(const variant *entry, raw_queue *by, bool to_ho
     return methods[entry->setting[SETTING_METHOD]](self, &part);
 }
 
-/* Segment k enters while later ones leave. Events link the queues, or else the host hands over. */
+/*
+ * Segment k is copied to the destination while later ones leave the source. Events order the two
+ * queues if they can; otherwise the host waits for each segment.
+ */
 static ferry_status run_segments(const variant *entry, size_t shift)
 {
     const bench_buffers *on = ((const piecewise *)entry->state)->buffers->flat;

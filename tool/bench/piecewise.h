@@ -11,7 +11,7 @@
 #define BASELINE_CALL_EACH "call-each"
 #define BASELINE_BATCH "batch"
 
-/* Start it zeroed but for the track. */
+/* Start it zeroed, except for `buffers`. */
 typedef struct piecewise {
     layout_buffers *buffers;
     void *src_native;

@@ -34,8 +34,11 @@ static ferry_status alloc_by_opencl(pinned *self, raw_queue *other, size_t size)
     return FERRY_OK;
 }
 
-/* OpenCL can pin only what it allocates, and a GPU gains more from that than a CPU does. */
-static int claim_to_allocate(const bench_device *candidate)
+/*
+ * Ranks a device as the allocator. OpenCL can pin only memory that it allocated itself, and a GPU
+ * gains more from pinning than a CPU device does.
+ */
+static int allocator_priority(const bench_device *candidate)
 {
     if (candidate->info.api == FERRY_API_OPENCL)
         return candidate->info.kind == FERRY_DEVICE_GPU ? 3 : 2;
@@ -44,7 +47,7 @@ static int claim_to_allocate(const bench_device *candidate)
 
 ferry_status pinned_alloc(pinned *self, bench_device *a, bench_device *b, size_t size)
 {
-    bench_device *owner = claim_to_allocate(b) > claim_to_allocate(a) ? b : a;
+    bench_device *owner = allocator_priority(b) > allocator_priority(a) ? b : a;
     bench_device *other = owner == a ? b : a;
     *self = (pinned){.owner = &owner->check};
 

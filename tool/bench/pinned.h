@@ -11,7 +11,10 @@ typedef struct pinned {
     raw_queue *registrar; /* the CUDA queue that pinned OpenCL's mapping too, or NULL */
 } pinned;
 
-/* Zeroed, and near its device. At least one device must be a device. Free it after failure too. */
+/*
+ * Allocates zeroed memory near the device. `a` and `b` must not both be the host. Free it even
+ * after a failure.
+ */
 ferry_status pinned_alloc(pinned *self, bench_device *a, bench_device *b, size_t size);
 void pinned_free(pinned *self);
 

@@ -74,7 +74,9 @@ static ferry_status run_linked(const variant *entry, size_t shift)
     return r.in->ops->finish(r.in);
 }
 
-/* The host hands each chunk over. Refills trail by half the ring, so both queues have work queued.
+/*
+ * The host waits for each chunk and then enqueues its second copy. Slots are refilled half a ring
+ * behind, so that both queues always have work.
  */
 static ferry_status run_host_driven(const variant *entry, size_t shift)
 {

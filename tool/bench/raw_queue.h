@@ -1,6 +1,6 @@
 /*
- * One stream or queue of the raw driver. Baselines and checks go through queues, so that neither
- * depends on the library's routes.
+ * A CUDA stream or OpenCL queue, driven directly. Baselines and checks use raw queues, so that
+ * neither depends on the library's routes.
  */
 #ifndef FERRY_TOOL_BENCH_RAW_QUEUE_H
 #define FERRY_TOOL_BENCH_RAW_QUEUE_H

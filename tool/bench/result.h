@@ -29,13 +29,13 @@ typedef struct result_list {
     size_t count, capacity;
 } result_list;
 
-/* Warms up and times `final`, and fills in the library's use of memory. */
+/* Warms up and times `comparison`, and fills in the library's use of memory. */
 ferry_status result_run_comparison(result *row, timer *comparison, ferry_context *context,
                                    double seconds);
 
 ferry_status result_list_add(result_list *list, const result *row);
 
-/* Lists `winner` again as the baseline `name`, with a variant that says who won. */
+/* Lists `fastest` again as the baseline `name`, with a label that says which variant it was. */
 void result_add_fastest(result *row, const char *name, const timing *fastest);
 
 /* NULL if it was not measured or delivered wrong bytes. */

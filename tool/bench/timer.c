@@ -67,7 +67,7 @@ static ferry_status run_checked(timer *self, variant *entry, sample *taken)
 ferry_status timer_add(timer *self, const variant *entry)
 {
     if (self->count == TIMER_CAPACITY)
-        return fail(FERRY_INVALID, "a race takes at most %d contenders", TIMER_CAPACITY);
+        return fail(FERRY_INVALID, "a timer takes at most %d variants", TIMER_CAPACITY);
     self->variants[self->count++] = *entry;
     return FERRY_OK;
 }

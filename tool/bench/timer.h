@@ -54,8 +54,9 @@ ferry_status timer_warm(timer *self, size_t rounds);
 ferry_status timer_run(timer *self, timer_limits limits);
 
 /*
- * Races the variants of a sweep briefly, and adds the fastest two to `final`, as so short a sweep
- * can misjudge a close call. A variant that delivered wrong bytes goes first, to be reported.
+ * Times the variants of a sweep briefly, and adds the fastest two to `comparison`, since so short a
+ * timing can misjudge a close call. A variant that delivered wrong bytes goes first, to be
+ * reported.
  */
 ferry_status timer_pick_fastest(timer *sweep, double seconds, timer *comparison);
 

@@ -31,7 +31,10 @@ static ferry_status run_kernels(const variant *entry, size_t shift)
     };
     what.args.word[WORD_TOKEN] = ++self->token;
     what.args.word[WORD_TILE] = entry->setting[SETTING_TILE];
-    /* The writer goes first and never waits, so the pair ends even if it runs one by one. */
+    /*
+     * The writer kernel is launched first and never waits, so both finish even if they cannot
+     * overlap.
+     */
     TRY(out->ops->launch(out, &what));
 
     what.kernel = BENCH_KERNEL_READER;
@@ -50,7 +53,7 @@ static ferry_status device_address(const pinned *memory, void **address)
     return FERRY_OK;
 }
 
-/* Also lowers `most_blocks` to one a multiprocessor, so that readers cannot crowd writers out. */
+/* Also lowers `max_blocks` to one per multiprocessor, so that readers cannot starve the writers. */
 static ferry_status map_for(baselines *self, const raw_queue *side, int role, size_t *max_blocks)
 {
     CUdevice device;

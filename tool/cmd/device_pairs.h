@@ -55,7 +55,7 @@ ferry_status probe_buffers_explain(const probe_buffers *self, size_t size,
                                    ferry_explanation *explanation);
 void probe_buffers_release(probe_buffers *self);
 
-/* With these options, the explanation of `staged` is that of the codec. */
+/* With these options, ferry_explain() for `staged` describes the compressed copy. */
 #define FORCED_CODEC \
     ((ferry_copy_options){.type = FERRY_TYPE_BF16, .compression = FERRY_COMPRESS_ON})
 

@@ -85,7 +85,7 @@ static ferry_status learn_pairs(machine *m, ferry_buffer *const *buffers)
 }
 
 /* A GPU that is full, or held by another process, still has its place in the topology. */
-static ferry_buffer *token_buffer(ferry_context *context, machine *m, const char *name)
+static ferry_buffer *probe_buffer(ferry_context *context, machine *m, const char *name)
 {
     ferry_device *device;
     ferry_buffer *buffer;
@@ -104,7 +104,7 @@ ferry_status topo_live(ferry_context *context, machine **out)
     if (m->gpu_count > 1) {
         ferry_buffer *buffers[MAX_GPUS] = {0};
         for (size_t i = 0; i < m->gpu_count; i++)
-            buffers[i] = token_buffer(context, m, m->gpus[i].name);
+            buffers[i] = probe_buffer(context, m, m->gpus[i].name);
         status = learn_pairs(m, buffers);
         for (size_t i = 0; i < m->gpu_count; i++)
             ferry_buffer_release(buffers[i]);

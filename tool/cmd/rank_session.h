@@ -6,7 +6,7 @@
 #include "tool/cmd/command.h"
 #include "tool/report/json.h"
 
-/* These take the place of their namesakes when launched_as_rank(). */
+/* These replace bench_command and doctor_command when launched_as_rank(). */
 extern const command ranks_bench_command;
 extern const command ranks_doctor_command;
 

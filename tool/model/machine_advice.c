@@ -16,7 +16,7 @@ static unsigned nic_distance(const machine_nic *nic, size_t gpu)
     return penalty[nic->rdma] + (nic->paths[gpu] == LINK_UNKNOWN ? LINK_PCIE : nic->paths[gpu]);
 }
 
-/* Of several equally near, GPUs take turns. */
+/* Where several NICs are equally near, successive GPUs get different ones. */
 static size_t nearest_nic(const machine *m, size_t gpu)
 {
     size_t nearest[MAX_NICS] = {0};
@@ -72,7 +72,7 @@ const char *gpudirect_verdict(answer gpudirect)
     return verdicts[gpudirect];
 }
 
-/* Without rates, an order of preference. */
+/* Ranks a pair by its kind of link, for machines whose rates are unknown. */
 static double closeness(const machine *m, size_t src, size_t dst, ferry_route route)
 {
     link_label link = machine_pair_at(m, src, dst)->link;

@@ -139,7 +139,7 @@ double route_cost_seconds(route_cost cost, size_t bytes)
     return cost.gbps > 0 ? cost.latency_us * 1e-6 + (double)bytes / (cost.gbps * 1e9) : 0;
 }
 
-/* As in the library, only a measurement can displace a more direct route. */
+/* As in the library, a less direct route is chosen only if measurements show that it is faster. */
 static ferry_route choose_route(const machine *m, size_t src, size_t dst, size_t bytes)
 {
     candidate candidates[PROTOCOL_COUNT];

@@ -15,7 +15,7 @@
 
 enum { MANY_COPIES = 500, MIN_CONTENDED_COPIES = 4 };
 
-/* Keeps the list in order of cost. */
+/* Adds a finding, keeping the list sorted by the time that each costs. */
 __attribute__((format(printf, 3, 4))) static void report(verdict *v, finding found,
                                                          const char *format, ...)
 {
@@ -118,7 +118,9 @@ static void find_tiny_copies(const profile_sums *sums, verdict *v)
 {
     const tally *tiny = &sums->tiny;
     double calls = (double)tiny->count * CALL_SECONDS;
-    /* A loop that reads one loss for each step of many kernels is not at fault. */
+    /*
+     * A few tiny copies among many kernels, such as reading the loss once a step, are no finding.
+     */
     uint64_t kernels = sums->total[ACTIVITY_COMPUTE].count;
     double share = tiny->count >= kernels ? MIN_SHARE : TINY_SHARE;
     if (tiny->count < MANY_COPIES || tiny->count < kernels / 8 ||

@@ -22,7 +22,7 @@ bool names_append(name_table *table, const char *text);
 /* The number of `text`, which is appended if new; 0 once the table is full. */
 uint32_t names_number(name_table *table, const char *text);
 
-/* A stand-in for a number that has no name. */
+/* The name with this number, or "(kernel)" if there is none. */
 const char *names_text(const name_table *table, uint32_t number);
 
 #endif

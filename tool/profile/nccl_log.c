@@ -1,4 +1,5 @@
-/* The lines in which NCCL names a connection: "Channel 00 : 0[1a000] -> 1[1] [send] via NET/IB/0".
+/*
+ * The lines in which NCCL names a connection: "Channel 00 : 0[1a000] -> 1[1] [send] via NET/IB/0".
  */
 #include <ctype.h>
 #include <search.h>

@@ -22,7 +22,10 @@ typedef struct process_state {
     bool after_table;  /* the last line was a header or a row */
     bool guessed;
     int64_t process;
-    /* The largest row's stated share tells whether rows are missing. */
+    /*
+     * The largest row's stated percentage implies the table's total, which shows whether rows are
+     * missing.
+     */
     double seconds, top_seconds, top_percent;
     bool has_fractions;
 } process_state;
@@ -157,7 +160,8 @@ static void drop_launch_number(char *name)
         open[-1] = '\0';
 }
 
-/* Where the decimal mark is a comma, the nsys that gives starts in seconds drops their fractions.
+/*
+ * Where the decimal mark is a comma, the nsys that gives starts in seconds drops their fractions.
  */
 static bool lost_its_start(const table *t, const table_row *row)
 {
@@ -212,7 +216,10 @@ static void add_trace_row(text_file *f, const process_state *s, table_row *row)
         profile_add_copy(f->into, &event);
 }
 
-/* Tools and people shorten long names, so open brackets prove a cut only where the file stops. */
+/*
+ * Tools and people shorten long names, so an unclosed bracket means a cut row only at the end of
+ * the file.
+ */
 static bool name_is_cut(const table_row *row, bool line_ended)
 {
     slice name = row->cells[COLUMN_NAME];
@@ -267,7 +274,7 @@ static void read_title(text_file *f, process_state *s, const char *text)
 }
 
 /* Takes a label such as "19: " or "[1,19]<stdout>:", and mail's quoting. */
-static process_state *take_process_state(text_file *f, const char **text)
+static process_state *take_process_label(text_file *f, const char **text)
 {
     const char *at = *text + strspn(*text, " >");
     size_t digits = strspn(at, "0123456789");
@@ -308,7 +315,7 @@ static void read_other_line(text_file *f, process_state *s, const char *text)
 static ferry_status read_line(text_file *f)
 {
     const char *text = f->line.text;
-    process_state *s = take_process_state(f, &text);
+    process_state *s = take_process_label(f, &text);
     if (!text[strspn(text, " \t-+|:,;`\"")])
         return FERRY_OK; /* blank, or a rule */
     f->last_cut_line = 0;

@@ -61,7 +61,7 @@ static ferry_status read_argument(json_scanner *s, const char *key, void *contex
     return FERRY_OK;
 }
 
-/* Among them, PyTorch writes an empty text as nothing at all. */
+/* Reads an event's "args". PyTorch writes an empty string there as a key without a value. */
 static ferry_status read_arguments(json_scanner *s, copy_event *copy)
 {
     s->values_are_optional = true;
@@ -93,7 +93,7 @@ static ferry_status read_field(json_scanner *s, const char *key, void *context)
     return FERRY_OK;
 }
 
-/* Its name is such as "Memcpy HtoD (Pageable -> Device)". */
+/* A copy event has a name such as "Memcpy HtoD (Pageable -> Device)". */
 static void add_copy(profile *p, trace_event *event)
 {
     copy_event *copy = &event->copy;

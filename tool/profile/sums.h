@@ -112,7 +112,7 @@ void profile_add_format(profile *p, const char *format);
 void kernel_list_add(kernel_list *list, const char *name, tally sum);
 void kernel_list_free(kernel_list *list);
 
-/* Settles an input's timeline, since the next input has another clock. */
+/* Finishes the current input's timeline, since the next input has another clock. */
 ferry_status profile_end_input(profile *p);
 
 /* Puts `links` in order. More may be added afterwards. */

@@ -8,7 +8,7 @@ enum { MAX_TRACKS = 1024, RECENT_DOWNLOADS = 256 };
 
 /* Without addresses, an upload must follow a download this closely to pass for its second leg. */
 #define ROUND_TRIP_GAP 1e-3
-/* From here a copy's rate shows the link, and not the cost of starting it. */
+/* From this size up, a copy's rate reflects the link and not the cost of starting it. */
 #define RATED_COPY (4 * MIB)
 
 typedef struct waiting {
@@ -61,7 +61,10 @@ static void advance(gpu_track *gpu, int64_t to, timeline_sums *sums)
     gpu->now = to;
 }
 
-/* As if nothing overlapped it, so that what a faster link could gain stays an upper bound. */
+/*
+ * Counts an event that came too late to be sorted in. It is treated as not overlapped, so that the
+ * gain from a faster link stays an upper bound.
+ */
 static void add_late(activity kind, double seconds, timeline_sums *sums)
 {
     bool between = kind == ACTIVITY_PEER || kind == ACTIVITY_NCCL;
@@ -82,7 +85,10 @@ static bool is_second_leg(const sweep *s, const waiting *down, const waiting *up
     double gap = seconds_between(down->end, up->start);
     if (down->bytes != up->bytes || gap > ROUND_TRIP_GAP + seconds_between(down->start, down->end))
         return false;
-    /* On one GPU, a tuned loop's result and its next input often have the same size. */
+    /*
+     * On one GPU equal sizes prove little, since a loop's result and its next input often have the
+     * same size. So there both copies must also use pageable memory.
+     */
     return down->track != up->track ||
            (down->host_memory == USES_PAGEABLE && up->host_memory == USES_PAGEABLE);
 }

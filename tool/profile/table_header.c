@@ -6,7 +6,10 @@
 
 enum { MAX_HEADER = 2048, MIN_KNOWN_COLUMNS = 3, FEWEST_NUMBERS = 6 };
 
-/* A title comes before any other that it starts with. `implies` tells summaries apart. */
+/*
+ * Titles match by prefix, so a longer one precedes any title that it starts with. `implies` is the
+ * kind of summary table that has this column.
+ */
 static const struct title {
     const char *text;
     column role;
@@ -184,7 +187,9 @@ bool table_read_header(const char *line, table *t)
     return false;
 }
 
-/* Aligned units do not say which column is theirs, but they come in a fixed order. */
+/*
+ * In an aligned table, the row of units does not line up with the titles, but its order is fixed.
+ */
 static column column_of_unit(const table *t, dimension measures, size_t earlier_times)
 {
     if (measures == SIZE)

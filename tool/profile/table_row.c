@@ -276,7 +276,10 @@ static bool has_column(const table *t, column role)
     return false;
 }
 
-/* Its cells may be blank or hold spaces, and pasting shifts them, so they are told by content. */
+/*
+ * The cells of an aligned trace may be blank or hold spaces, and pasting shifts them, so each is
+ * recognised by its content.
+ */
 static row_state read_aligned_trace(const char *line, table *t, table_row *row)
 {
     row->cells[COLUMN_START] = next_word(&line, false);

@@ -165,7 +165,10 @@ static void gather_limits(const profile *p, verdict *v)
             figure_of_count(p->dropped_records, "record", "records").text);
 }
 
-/* A summary cannot pair a download with an upload, nor can anything across processes. */
+/*
+ * Whether host copies could hide GPU-to-GPU traffic: downloads cannot be paired with uploads in a
+ * summary, or across processes.
+ */
 static bool has_unpaired_gpus(const profile_sums *sums)
 {
     return (sums->peer_copy_calls && !has(&sums->total[ACTIVITY_PEER])) ||

@@ -68,7 +68,7 @@ static bool price_host_copy(pricing *p, const trace_record *copy, copy_price *pr
     if (gbps <= 0)
         return false;
     double traced = (double)(copy->end - copy->start) / NS_PER_S;
-    /* The CPU's own copy paces a pageable one, and no link speeds that up. */
+    /* A pageable copy is limited by the CPU's memcpy, which no faster link speeds up. */
     double least = copy->flags & COPY_PAGEABLE ? traced : fmin(traced, SHORTEST_HOST_COPY);
     *price = (copy_price){fmax((double)copy->bytes / (gbps * 1e9), least), ON_PCIE};
     p->estimated |= p->m->gpus[gpu].host_gbps[direction] <= 0;

@@ -1,7 +1,8 @@
 /*
  * Records come in order of time. A piece of work starts once its stream, the events that the stream
- * waits for, its link and the host's launch allow. Launches are not traced, so they are inferred:
- * work that began right after what it depends on was queued, and other work began when launched.
+ * waits for, its link and the host's launch allow. Launch times are not traced, so they are
+ * inferred: work that began right after its dependencies ended had been queued in advance, and any
+ * other work began at the moment of its launch.
  */
 #include "tool/profile/what_if_replay.h"
 
@@ -134,7 +135,7 @@ static stream_state *stream_of(replay *r, const trace_record *record)
     stream_state *stream = find_stream(r, key);
     if (stream)
         return stream;
-    /* Programs that make a stream for each task have long left the early ones. */
+    /* At the limit, forget all streams: a program with so many no longer uses the early ones. */
     if (r->stream_count++ == MAX_STREAMS) {
         tdestroy(r->streams, free);
         r->streams = NULL;
@@ -236,7 +237,10 @@ static instant host_at_launch(const replay *r, process_state *process, const tra
 {
     if (r->log->processes[work->process].knows_order)
         return host_before(process, work->order);
-    /* Without its waits on record, the host is taken to have waited whenever all work ran out. */
+    /*
+     * If the trace has no host waits, assume that the host waited whenever the GPUs ran out of
+     * work.
+     */
     if (start > process->end.traced + ENGINE_GAP)
         remember(&process->host, 0, process->end);
     return newest(&process->host, process->start);

@@ -45,7 +45,7 @@ static size_t group_end(const drawing *d, tier t, size_t first)
     return end;
 }
 
-/* A switch is drawn where it joins more GPUs than the tier below does. */
+/* A switch gets a bar only if it joins more GPUs than the tier below it does. */
 static bool has_bar(const drawing *d, tier t, size_t first)
 {
     size_t below = t == UPPER_SWITCHES ? group_end(d, SWITCHES, first) : first + 1;

@@ -26,7 +26,7 @@ static json_t *path_json(link_kind path)
     return json_string(link_name((link_label){.kind = path}).text);
 }
 
-/* The report's names for links are fixed, and that of Xe Link needs its lanes. */
+/* The JSON's link names are a fixed set, in which Xe Link's name must include its lane count. */
 static json_t *link_json(link_label link)
 {
     bool has_name = link.kind != LINK_XELINK || link.count;

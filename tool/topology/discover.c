@@ -63,7 +63,7 @@ static word read_sysfs(const char *address, const char *attribute)
     return value;
 }
 
-/* hwloc keeps only the product of speed and width. */
+/* Reads a link's speed and width from sysfs, since hwloc keeps only their product. */
 static pcie_link read_link(const char *address, const char *speed, const char *width)
 {
     int lanes = index_from_text(read_sysfs(address, width).text);

@@ -3,7 +3,10 @@
 
 #include "tool/topology/readers.h"
 
-/* The first part sets the GPUs' numbers, so the formats that people know them from come first. */
+/*
+ * The first table read sets the GPUs' numbers, so the formats whose numbering users know come
+ * first.
+ */
 static format_reader *const readers[] = {read_machine_file, read_smi_tables, read_nccl_xml,
                                          read_hwloc_xml,    read_p2p_test,   read_nvbandwidth};
 

@@ -118,7 +118,10 @@ static json_t *field_to_json(field_type type, const void *value)
     }
 }
 
-/* Takes both. NULL if memory runs out. Null and an empty object are left out. */
+/*
+ * Takes ownership of the object and the value. NULL if memory runs out. A null or empty value is
+ * left out.
+ */
 static json_t *with(json_t *object, const char *key, json_t *value)
 {
     if (json_is_null(value) || (json_is_object(value) && json_object_size(value) == 0))

@@ -21,7 +21,7 @@ ferry_status assembly_take(assembly *into, machine *part, origin place, ferry_st
 /* Records peer access, unless the machine already holds the opposite. */
 ferry_status merge_access(machine *m, size_t src, size_t dst, answer access, origin place);
 
-/* Draws the conclusions that need every part. */
+/* Derives the facts that depend on all inputs. Call it after the last one. */
 void machine_conclude(machine *m);
 
 #endif

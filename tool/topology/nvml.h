@@ -4,7 +4,8 @@
 
 #include "tool/topology/machine.h"
 
-/* Adds NVLinks, PCIe links and paths to the GPUs that NVML knows by address. Notes what it lacks.
+/*
+ * Adds NVLinks, PCIe links and paths to the GPUs that NVML knows by address. Notes what it lacks.
  */
 ferry_status nvml_describe(machine *m);
 

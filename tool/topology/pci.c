@@ -114,7 +114,10 @@ static bool path_is_known(link_kind path)
     return path >= LINK_PIX && path <= LINK_SYS;
 }
 
-/* In a tree, two GPUs are as far apart as the farther one is from a NIC, or closer if that ties. */
+/*
+ * Bounds the path between two GPUs by their paths to each NIC: in a tree, it is no longer than the
+ * longer of those two.
+ */
 static link_kind path_by_nics(const machine *m, size_t a, size_t b)
 {
     link_kind closest = LINK_PCIE;

@@ -110,7 +110,10 @@ static ferry_status open_link(xml_reader *r, link_kind kind, const char **attrib
     return FERRY_OK;
 }
 
-/* Grace's link to its GPU, whose PCIe link carries no copies. `bw` is one link's MB/s. */
+/*
+ * NVLink-C2C between a Grace CPU and its GPU, which carries the copies in place of PCIe. `bw` is
+ * one link's MB/s.
+ */
 static void open_c2c(xml_reader *r, const char **attributes)
 {
     int megabytes = index_from_text(xml_attribute(attributes, "bw"));
@@ -119,7 +122,10 @@ static void open_c2c(xml_reader *r, const char **attributes)
             megabytes / 1000.0 * count_attribute(attributes, "count");
 }
 
-/* A dump from a multi-node NVLink domain holds all its hosts. A machine is one, so the first. */
+/*
+ * A dump from a multi-node NVLink domain holds all its hosts. A machine is one host, so only the
+ * first is read.
+ */
 static void open_cpu(xml_reader *r, const char **attributes)
 {
     nccl_state *state = r->own;

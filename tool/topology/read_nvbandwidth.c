@@ -1,4 +1,5 @@
-/* The output of nvbandwidth, whole or in part. Only its copy-engine tests time what a route does.
+/*
+ * The output of nvbandwidth, whole or in part. Only its copy-engine tests time what a route does.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@ typedef struct nvbandwidth_reader {
     bool in_preamble; /* where "Device 0: ..." lists a device */
     bool lists_ranks; /* the list has a device for each MPI rank, in place of the host's own */
     word test;        /* from the last "Running NAME." */
-    origin awaited;   /* that line, until its matrix or its waiver comes */
+    origin awaited;   /* that line, until the test's matrix or "Waived" */
 } nvbandwidth_reader;
 
 /*

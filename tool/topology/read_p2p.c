@@ -81,7 +81,9 @@ static answer read_claim(const char *line, size_t *src, size_t *dst)
     return whole ? access : ANSWER_UNKNOWN;
 }
 
-/* The claims come before anything that need settle the number of GPUs, so they are read last. */
+/*
+ * The "CAN Access" lines come before the text that fixes the number of GPUs, so they are read last.
+ */
 static ferry_status read_claims(benchmark_run *run, cursor c, const char *end)
 {
     bool has_matrix = run->part;

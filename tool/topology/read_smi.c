@@ -198,7 +198,9 @@ static void read_affinity(cursor *c, size_t columns, machine_gpu *gpu)
             break;
         cells[count++] = cell;
     }
-    /* The last of three is never empty, so a lone number is that one. */
+    /*
+     * The third column is never empty, so a lone number belongs to it and says nothing of the CPUs.
+     */
     if (columns == 3 && count == 1 && index_from_text(cells[0].text) != NO_INDEX)
         return;
     bool lacks_cpus = columns == 3 && count == 2 && index_from_text(cells[0].text) != NO_INDEX;
@@ -295,7 +297,9 @@ static ferry_status read_table(table *t, cursor *c)
     return FERRY_OK;
 }
 
-/* A header that no sentence would resemble must have its rows. */
+/*
+ * Refuses a header without rows, if it is clearly a table's header and not prose that names GPUs.
+ */
 static ferry_status check_lone_header(const smi_header *header, cursor after)
 {
     if (header->over_limit && header->gpu_count > 1)

@@ -1,4 +1,5 @@
-/* One reader for each family of formats. Each adds what it finds anywhere in the text, if anything.
+/*
+ * One reader for each family of formats. Each adds what it finds anywhere in the text, if anything.
  */
 #ifndef FERRY_TOOL_TOPOLOGY_READERS_H
 #define FERRY_TOOL_TOPOLOGY_READERS_H

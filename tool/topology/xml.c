@@ -230,7 +230,10 @@ static ferry_status run_expat(parse *p, const char *text)
     XML_SetUserData(p->expat, p);
     XML_SetElementHandler(p->expat, on_open, on_close);
     XML_SetCharacterDataHandler(p->expat, on_text);
-    /* Growing pieces, since Expat reads an unfinished token again for each one. */
+    /*
+     * The text is fed in growing pieces, since Expat parses an unfinished token again with each
+     * piece.
+     */
     size_t length = 1;
     for (size_t piece = PIECE_SIZE; length > 0; piece *= 2, text += length) {
         length = strnlen(text, piece);

@@ -37,7 +37,10 @@ size_t element_width(ferry_type type)
     return type == FERRY_TYPE_FP64 || type == FERRY_TYPE_INT64 ? 8 : 4;
 }
 
-/* Among more than MAX_TERMS ranks, those that add to an element take turns. */
+/*
+ * With more than MAX_TERMS ranks, only some contribute to each element, so that its sum stays
+ * exact.
+ */
 static unsigned term(const rank_group *ranks, size_t rank, size_t index)
 {
     size_t period = divide_up((size_t)ranks->size, MAX_TERMS);

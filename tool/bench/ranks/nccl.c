@@ -43,7 +43,7 @@ static const char *obstacle_to(const rank_group *ranks)
     return rank_group_shares_cards(ranks) ? "it refuses ranks that share a card" : NULL;
 }
 
-/* Unless it worked on every rank, `absence` becomes `sentence`. */
+/* Unless `worked` is true on every rank, NCCL is left out and `sentence` is kept as the reason. */
 static ferry_status require(nccl_baseline *self, bool worked, const char *sentence)
 {
     double failed = !worked;

@@ -7,11 +7,11 @@
 
 struct nccl_baseline {
     rank_group *ranks;
-    struct ncclComm *comm; /* NULL on every rank if NCCL sits this job out */
+    struct ncclComm *comm; /* NULL on every rank if NCCL cannot run this job */
     char why_absent[ERROR_TEXT_SIZE];
 };
 
-/* Every rank calls it. It succeeds without NCCL too, and `absence` then says why. */
+/* Every rank calls it. It succeeds without NCCL too, and `why_absent` then gives the reason. */
 ferry_status nccl_open(nccl_baseline *self, rank_group *ranks);
 void nccl_close(nccl_baseline *self);
 

@@ -60,7 +60,7 @@ static ferry_status run_staged(void *state, size_t shift)
         ferry_copy(self->buffers.dst, 0, self->buffers.src, shift, self->spec->size, &how));
 }
 
-/* One more trip shows what a message puts on the wire, and how each way goes. */
+/* Makes one more round trip, to learn the bytes on the wire and the transport of each direction. */
 static ferry_status trace_links(round_trip *self, ping_pong_result *found)
 {
     const int *pair = self->spec->ranks;

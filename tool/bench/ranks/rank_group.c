@@ -7,8 +7,8 @@
 
 #include "tool/bench/library.h"
 
-/* A rank's own failure says more than another's news of it. */
-static int culprit_of(const rank_group *self)
+/* The rank to blame: one that failed itself is preferred to one that only saw another rank fail. */
+static int first_failed_rank(const rank_group *self)
 {
     int found = -1;
     for (int rank = 0; rank < self->size; rank++) {
@@ -21,7 +21,10 @@ static int culprit_of(const rank_group *self)
     return found;
 }
 
-/* Gathers the sentence a word at a time, since memory for all of them may be what ran out. */
+/*
+ * Fetches the failed rank's message in small fixed pieces, since the failure may be a lack of
+ * memory.
+ */
 static ferry_status adopt_failure(rank_group *self, int culprit, char *sentence)
 {
     ferry_status status = self->statuses[culprit];
@@ -44,7 +47,7 @@ ferry_status rank_group_agree(rank_group *self, ferry_status status)
             ferry_comm_abort(self->comm, sentence);
     }
     self->launcher->allgather(NULL, &status, self->statuses, sizeof status);
-    int culprit = culprit_of(self);
+    int culprit = first_failed_rank(self);
     return culprit < 0 ? status : adopt_failure(self, culprit, sentence);
 }
 
@@ -103,8 +106,8 @@ static ferry_status find_listed(rank_group *self, const char *list, ferry_device
     return from_library(ferry_device_find(self->context, name, device));
 }
 
-/* CUDA comes first, so that a card is not counted again under OpenCL. */
-static int appeal(const ferry_device_info *info)
+/* Ranks devices as defaults. CUDA is highest, so that a card is not used again through OpenCL. */
+static int default_priority(const ferry_device_info *info)
 {
     if (info->api == FERRY_API_HOST)
         return 0;
@@ -113,7 +116,7 @@ static int appeal(const ferry_device_info *info)
     return info->kind == FERRY_DEVICE_GPU ? 2 : 1;
 }
 
-/* Lists the devices of the most appealing sort. */
+/* Lists the devices that have the highest default_priority(). */
 static ferry_status list_default(rank_group *self, char *list, size_t room)
 {
     size_t count;
@@ -125,11 +128,11 @@ static ferry_status list_default(rank_group *self, char *list, size_t room)
         ferry_device_info info;
         TRY(from_library(ferry_device_at(self->context, i, &device)));
         TRY(describe_device(device, &info));
-        if (appeal(&info) > best) {
-            best = appeal(&info);
+        if (default_priority(&info) > best) {
+            best = default_priority(&info);
             used = 0;
         }
-        if (appeal(&info) == best && used + strlen(info.name) + 2 <= room)
+        if (default_priority(&info) == best && used + strlen(info.name) + 2 <= room)
             used += (size_t)snprintf(list + used, room - used, "%s%s", used ? "," : "", info.name);
     }
     return FERRY_OK;
@@ -202,7 +205,7 @@ ferry_status rank_group_open(rank_group *self, const rank_group_spec *spec)
 
 ferry_status rank_group_close(rank_group *self, ferry_status status)
 {
-    if (!self->statuses) /* leaving without a word makes the launcher end the job */
+    if (!self->statuses) /* exiting without MPI_Finalize makes the launcher end the job */
         return status;
     status = rank_group_agree(self, status);
     char sentence[ERROR_TEXT_SIZE];

@@ -41,7 +41,10 @@ typedef struct rank_group {
 /* Close it even after a failure. */
 ferry_status rank_group_open(rank_group *self, const rank_group_spec *spec);
 
-/* Gives the group's first failure, of which `status` may be the news. */
+/*
+ * Returns the first failure of any rank. `status` is this rank's outcome, which the others may not
+ * know yet.
+ */
 ferry_status rank_group_close(rank_group *self, ferry_status status);
 
 /* A barrier that gives any rank's failure to all. */
@@ -59,7 +62,7 @@ ferry_status rank_group_broadcast(rank_group *self, int root, void *data, size_t
 /* What rank `asking` knows of its link to `peer`, on every rank. */
 ferry_status rank_group_link(rank_group *self, int asking, int peer, ferry_peer_info *info);
 
-/* The strings are the member's. */
+/* The result's strings point into `self`. */
 ferry_device_info member_info(const member *self);
 
 bool members_share_card(const member *a, const member *b);

@@ -45,7 +45,7 @@ static ferry_status run_batch(rank_group *ranks, rank_variant *entry, double *se
     return FERRY_OK;
 }
 
-/* A reason says "still" while a more direct transport waits for its proof. */
+/* The library's reason contains "still" while a more direct transport waits for its proof. */
 static bool awaits_proof(const rank_group *ranks)
 {
     for (int peer = 0; peer < ranks->size; peer++) {

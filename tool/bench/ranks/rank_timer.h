@@ -20,7 +20,7 @@ typedef struct rank_variant {
     double seconds; /* the median over the rounds of the slowest rank's mean */
     size_t rounds;
     bool wrong;      /* on some rank */
-    bool wrong_here; /* this one alone differs between ranks */
+    bool wrong_here; /* on this rank; the only field that differs by rank */
 
     size_t batch;
     double samples[RANK_TIMER_MAX_ROUNDS];

@@ -25,7 +25,9 @@ typedef struct tensor_format {
     /* Of a file's first TENSOR_PREFIX_SIZE bytes, padded with zeros. */
     bool (*recognise)(const unsigned char *prefix);
     ferry_status (*locate_header)(const unsigned char *prefix, size_t *start, uint64_t *length);
-    /* `wanted` is the user's word for elements whose type the format cannot name. */
+    /*
+     * `wanted` is the type that the user named, for elements whose type the format cannot express.
+     */
     ferry_status (*parse)(const char *text, size_t length, ferry_type wanted, tensor_list *list);
 } tensor_format;
 

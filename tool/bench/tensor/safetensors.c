@@ -17,7 +17,10 @@ typedef struct dtype {
     ferry_type type;
 } dtype;
 
-/* Tensors of other types, such as those below a byte, are taken at their offsets' word. */
+/*
+ * The size of a tensor of an unknown type, such as a sub-byte one, is not checked against its
+ * offsets.
+ */
 static const dtype dtypes[] = {
     {"BF16", 2, FERRY_TYPE_BF16},  {"F16", 2, FERRY_TYPE_FP16},  {"F32", 4, FERRY_TYPE_FP32},
     {"F64", 8, FERRY_TYPE_BYTES},  {"I64", 8, FERRY_TYPE_BYTES}, {"U64", 8, FERRY_TYPE_BYTES},
@@ -34,7 +37,10 @@ static bool is_text(const unsigned char *bytes, size_t count)
     return true;
 }
 
-/* The format has no magic number. Either half may be damaged, if the other leaves no doubt. */
+/*
+ * safetensors has no magic number, so it is recognised by its length field and the start of its
+ * JSON. One of the two may be damaged if the other is unmistakable.
+ */
 static bool recognise(const unsigned char *prefix)
 {
     const unsigned char *json = prefix + LENGTH_SIZE;

@@ -64,7 +64,7 @@ static const option_spec options[] = {
     {"html", "FILE", "also write the results as one page", option_text, FIELD(html)},
 };
 
-/* The planner's figure holds for its own chunk size and a contiguous copy only. */
+/* The planner's prediction applies only to a contiguous copy with the planner's own chunk size. */
 static ferry_status predict(const bench_run *bench, const bench_buffers *on, result *row)
 {
     ferry_explanation taken = {.size = sizeof taken};
@@ -150,7 +150,7 @@ static ferry_status measure_pair(bench_run *bench, size_t index, output_style fo
     return FERRY_OK;
 }
 
-/* Among all pairs, one that fails does not cost the others' results. */
+/* When all pairs are measured, a pair that fails does not discard the results of the others. */
 static ferry_status measure_all(bench_run *bench, output_style form, invocation *call)
 {
     ferry_status status = FERRY_OK;

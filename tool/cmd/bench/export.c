@@ -103,11 +103,11 @@ static void enter_measurements(machine *m, const bench_run *bench)
     }
     for (size_t i = 0; i < bench->results.count; i++) {
         const result *row = &bench->results.rows[i];
-        if (!row->layout && !row->report.compressed) /* the others' rates are not the link's */
+        if (!row->layout && !row->report.compressed) /* only these rates are the link's own */
             enter_result(m, row, smallest, largest);
     }
 
-    /* But for `bidir`, the file's loads are those of every GPU at once. */
+    /* Except for `bidir`, a machine file's rates under load mean that every GPU was taking part. */
     bool everyone = bench->patterns.member_count == m->gpu_count;
     for (const pattern_result *row = bench->patterns.rows;
          row < bench->patterns.rows + bench->patterns.count; row++) {

@@ -5,7 +5,7 @@
 #include "tool/cmd/bench/run.h"
 #include "tool/topology/machine.h"
 
-/* Writes the files that the job's settings name, if any. */
+/* Writes the files that the settings name, if any. */
 ferry_status bench_export(const bench_run *bench);
 
 ferry_status bench_write_page(const bench_run *bench, const machine *measured, const char *path);

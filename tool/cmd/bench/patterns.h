@@ -37,7 +37,7 @@ const char *pattern_description(pattern_kind kind);
 
 struct bench_run;
 
-/* Measures the job's patterns at each of its sizes. */
+/* Measures each requested pattern at each size. */
 ferry_status patterns_measure(struct bench_run *bench);
 void patterns_free(pattern_list *patterns);
 

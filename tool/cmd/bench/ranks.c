@@ -104,7 +104,10 @@ static ferry_status make_payload(const ranks_settings *settings, ferry_type *typ
     return status;
 }
 
-/* Rank 0 meets the first other rank of its own node, and the first of another. */
+/*
+ * Rank 0 exchanges messages with the first other rank on its node, and with the first on another
+ * node.
+ */
 static bool is_partner(const rank_group *ranks, int rank)
 {
     bool near = ranks->members[rank].node == ranks->members[0].node;
@@ -145,7 +148,10 @@ static ferry_status measure_messages(rank_group *ranks, const ranks_settings *se
     return status;
 }
 
-/* Their small integers would flatter the codec, so it is off unless asked for. */
+/*
+ * Collectives carry small integers, which compress unrealistically well, so compression is off
+ * unless asked for.
+ */
 static ferry_status measure_collective(rank_group *ranks, const ranks_settings *settings,
                                        collective_op op, nccl_baseline *nccl, ranks_report *report)
 {

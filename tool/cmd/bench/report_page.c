@@ -34,7 +34,10 @@ static int by_size(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Lines below ROUTE_COUNT are the requested routes. Baselines come from a timer's first row. */
+/*
+ * Chart lines below ROUTE_COUNT are the requested routes, and the rest are baselines. With `--route
+ * all`, baselines are taken from the automatic route's row alone.
+ */
 static const timing *timing_on_line(const bench_run *bench, const result *row, size_t line)
 {
     if (row->prepared)

@@ -82,7 +82,7 @@ void report_closing(const bench_run *bench)
     for (size_t i = 0; i < bench->results.count; i++) {
         const result *row = &bench->results.rows[i];
         peak = max_size(peak, row->peak_pinned_bytes);
-        /* The routes of one timer share their count. */
+        /* Routes that were timed together report one shared count, so add it only once. */
         if (!row->prepared && (!bench->settings->route.all || row->requested == FERRY_ROUTE_AUTO))
             allocations += row->driver_allocations;
         exact &= !result_has_fault(row);

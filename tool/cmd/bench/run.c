@@ -120,7 +120,7 @@ static ferry_status check_fit(const bench_run *bench, const char *what, size_t s
                 text_of_size(size_limit(bench)).text);
 }
 
-/* Without sizes, the file's own is the one measured. */
+/* Without --sizes, the input file's size is the one measured. */
 static ferry_status load_payload(bench_run *bench)
 {
     const char *path = bench->settings->input;
@@ -176,7 +176,10 @@ void bench_run_close(bench_run *bench)
     free(bench->devices);
 }
 
-/* A copy within a device says nothing about its link, so it is made only on request. */
+/*
+ * Whether a copy within one device goes out to the host and back. A plain local copy says nothing
+ * about the link, so it is measured only on request.
+ */
 static bool leaves_and_returns(const bench_run *bench, bench_pair pair)
 {
     const route_choice *choice = &bench->settings->route;

@@ -1,4 +1,4 @@
-/* gpuferry doctor: its options, and the order of the examination. */
+/* gpuferry doctor: its options, and the order of its checks. */
 #include <stdio.h>
 #include <sys/stat.h>
 

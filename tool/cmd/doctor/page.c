@@ -1,4 +1,4 @@
-/* An examination as a page: its findings, and a chart for each pair. */
+/* Doctor's results as an HTML page: the findings, and a chart for each pair. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -214,7 +214,7 @@ static void examine_links(doctor_results *self, const ferry_device_info *card, c
     double out = host_rate(self, card->pci, TO_HOST);
     double in = host_rate(self, card->pci, FROM_HOST);
     double expected = 0;
-    /* Every other step lies inside a switch, and is no link. */
+    /* Every second step of the path is inside a switch, and is not a physical link. */
     for (size_t i = 0; i < path->depth; i += 2) {
         const char *port = i + 1 < path->depth ? path->folders[i + 1] : NULL;
         double gbps = examine_link(self, card->name, path->folders[i], port, out > in ? out : in);

@@ -37,7 +37,7 @@ static const advice slow_node = {
     "Run `gpuferry doctor` alone on that node, and compare its network link's speed with the "
     "others'."};
 
-const char *path_broken_shortcut(const path *self)
+const char *path_broken_transport(const path *self)
 {
     if (self->link.verdict < FERRY_VERDICT_CORRUPT)
         return NULL;
@@ -55,7 +55,7 @@ static void judge_path(const path_list *list, const path *each, doctor_results *
                     each->src, each->dst, corrupt ? "wrong bytes arrived" : link->reason);
         return;
     }
-    if (path_broken_shortcut(each))
+    if (path_broken_transport(each))
         doctor_note(findings, &broken_shortcut, "rank %d -> rank %d: %s", each->src, each->dst,
                     link->reason);
     else if (link->transport == FERRY_TRANSPORT_SHM && list->asked != FERRY_TRANSPORT_SHM &&

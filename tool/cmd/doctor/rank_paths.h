@@ -22,7 +22,7 @@ typedef struct path_list {
 } path_list;
 
 /* The more direct transport whose test pattern failed, so that the path avoids it; or NULL. */
-const char *path_broken_shortcut(const path *self);
+const char *path_broken_transport(const path *self);
 
 /* Notes faults, fall-backs and slow nodes. */
 void paths_judge(const path_list *list, doctor_results *findings);

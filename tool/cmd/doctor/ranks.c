@@ -46,7 +46,10 @@ static ferry_status try_sizes(rank_group *ranks, ping_pong_spec spec, path *ways
     return FERRY_OK;
 }
 
-/* A rank that does not answer is a finding, and the last, since it fails the communicator. */
+/*
+ * A rank that does not answer becomes a finding. It ends the checks, since the communicator has
+ * failed.
+ */
 static ferry_status try_pair(rank_group *ranks, int a, int b, const unsigned char *payload,
                              path *ways)
 {
@@ -112,9 +115,9 @@ static ferry_status print_json(const rank_group *ranks, const path_list *list,
     for (const path *each = list->paths; each < list->paths + list->count; each++) {
         json_push(&checks, check_json(list, each, ferry_transport_name(each->link.transport),
                                       each->verdict));
-        if (path_broken_shortcut(each))
+        if (path_broken_transport(each))
             json_push(&checks,
-                      check_json(list, each, path_broken_shortcut(each), each->link.verdict));
+                      check_json(list, each, path_broken_transport(each), each->link.verdict));
     }
     if (rank_group_caveat(ranks))
         json_push(&notes, json_string(rank_group_caveat(ranks)));

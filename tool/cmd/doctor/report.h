@@ -1,4 +1,4 @@
-/* An examination for people, as JSON and as a page. */
+/* Doctor's results as text, as JSON and as an HTML page. */
 #ifndef FERRY_TOOL_CMD_DOCTOR_REPORT_H
 #define FERRY_TOOL_CMD_DOCTOR_REPORT_H
 

@@ -46,7 +46,7 @@ void doctor_note(doctor_results *self, const advice *kind, const char *format, .
         return;
     }
     finding *findings = self->findings;
-    /* The gravest come first, and those of one kind stay together. */
+    /* Findings are sorted by severity, and those of one kind stay together. */
     size_t at = 0;
     while (at < self->finding_count && findings[at].kind->severity >= kind->severity &&
            !(at > 0 && findings[at - 1].kind == kind && findings[at].kind != kind))

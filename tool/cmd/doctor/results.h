@@ -80,7 +80,10 @@ ferry_memory first_memory_for(device_pair pair);
  */
 bool examine_routes(doctor_results *self, device_pair pair, ferry_memory *memory);
 
-/* These only read. The first compares links with the checks' rates, so it comes after them. */
+/*
+ * Both only read the system's files. examine_pci() compares links with measured rates, so call it
+ * after examine_routes().
+ */
 void examine_pci(doctor_results *self);
 void examine_software(doctor_results *self);
 

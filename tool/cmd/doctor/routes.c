@@ -86,7 +86,10 @@ static void read_check(const probe_buffers *buffers, check *made)
 /* A device that lacks the kind of memory has no route for it. */
 static void try_memory(device_pair pair, ferry_memory memory, pass *out)
 {
-    /* The codec's kernels are the same for every kind of memory, so one kind tells of them. */
+    /*
+     * The codec's kernels are the same for every kind of memory, so they are tried on one kind
+     * only.
+     */
     bool with_codec = pair_may_compress(pair) && memory == FERRY_MEMORY_DEFAULT;
     out->count = FERRY_ROUTE_LOCAL;
     for (int route = FERRY_ROUTE_LOCAL; route < ROUTE_COUNT; route++)
@@ -111,7 +114,7 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
     probe_buffers_release(&buffers);
 }
 
-/* Uncompressed and on default memory, which is tried first. */
+/* Whether the route's first check passed, which is the uncompressed one on default memory. */
 static bool is_sound(const doctor_results *self, device_pair pair, ferry_route route)
 {
     for (const check *each = self->checks; each < self->checks + self->check_count; each++)
@@ -180,7 +183,10 @@ bool examine_routes(doctor_results *self, device_pair pair, ferry_memory *memory
         pair.dst->info.api != FERRY_API_CUDA || *memory == FERRY_MEMORY_VIRTUAL)
         return false;
     *memory = *memory == FERRY_MEMORY_POOL ? FERRY_MEMORY_VIRTUAL : FERRY_MEMORY_POOL;
-    /* Each hang costs a whole deadline, and the pair has already shown its fault. */
+    /*
+     * Stop after a hang: each further one would cost a whole time-out, and the pair is known to be
+     * faulty.
+     */
     for (size_t i = FERRY_ROUTE_LOCAL; i < tried.count; i++)
         if (tried.checks[i].verdict == FERRY_VERDICT_HANG)
             return false;

@@ -63,7 +63,10 @@ static ferry_status make_pick(const machine *m, bool live, choice *pick)
     while (cuda_gpus < m->gpu_count && strncmp(m->gpus[cuda_gpus].name, "cuda:", 5) == 0)
         cuda_gpus++;
     TRY(advise_gpus(m, cuda_gpus ? cuda_gpus : m->gpu_count, pick->count, pick->job, pick->gpus));
-    /* A new value replaces the old one, so numbers within the old selection would mislead. */
+    /*
+     * A new CUDA_VISIBLE_DEVICES replaces the current one, so indices into the current selection
+     * would be wrong: give UUIDs.
+     */
     bool by_uuid = live && cuda_gpus && getenv("CUDA_VISIBLE_DEVICES");
     char *end = pick->value;
     for (size_t i = 0; i < pick->count; i++) {

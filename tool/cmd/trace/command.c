@@ -86,7 +86,9 @@ static ferry_status check_request(const invocation *call)
     const trace_settings *set = call->settings;
     if (call->operand_count == 0)
         return fail(FERRY_INVALID, "trace needs a command: gpuferry trace -- COMMAND");
-    /* The parser has moved every option to the front, so one meant for the command would be lost.
+    /*
+     * getopt has moved every option to the front, so an option meant for the traced command would
+     * be lost.
      */
     const char *before = call->operands[-1];
     if (strcmp(before, "--") != 0 && strcmp(before, trace_command.name) != 0)
@@ -175,7 +177,7 @@ static ferry_status run(invocation *call)
         status = report(call, &traced);
     nftw(traced.spool, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
 
-    /* The command's own failure outranks one of the report. */
+    /* If the traced command failed, its exit status takes priority over a failure of the report. */
     if (traced.ending == 0)
         return status;
     if (status != FERRY_OK)

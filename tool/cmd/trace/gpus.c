@@ -24,7 +24,7 @@ void gpus_add(gpu_list *list, const char *fact)
         return;
     if (index == list->count)
         snprintf(list->gpus[list->count++], sizeof(gpu_text), "%s", fact);
-    list->disputed |= index != ordinal;
+    list->conflicting |= index != ordinal;
 }
 
 static int compare_gpus(const void *a, const void *b)
@@ -34,7 +34,7 @@ static int compare_gpus(const void *a, const void *b)
 
 void gpus_settle(gpu_list *list, FILE *trace)
 {
-    if (list->disputed) {
+    if (list->conflicting) {
         qsort(list->gpus, list->count, sizeof(gpu_text), compare_gpus);
         fputs("note The processes saw different GPUs, so these are numbered by PCI address.\n",
               trace);

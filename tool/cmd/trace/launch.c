@@ -79,12 +79,17 @@ static int await_child(pid_t child, const sigset_t *watched)
     while (waitpid(child, &ending, WNOHANG) == 0) {
         siginfo_t sender;
         int number = sigwaitinfo(watched, &sender);
-        /* What the terminal sends has reached the whole process group already. */
+        /*
+         * A signal from the terminal has already reached the whole process group, so it is not
+         * forwarded.
+         */
         if (number > 0 && number != SIGCHLD && sender.si_code != SI_KERNEL &&
             sender.si_pid != child)
             kill(child, number);
     }
-    /* One that came with the command's end was meant for the command, not for the report. */
+    /*
+     * Discard pending signals: they were meant for the command, and must not interrupt the report.
+     */
     while (sigtimedwait(watched, NULL, &(struct timespec){0}) > 0)
         continue;
     return ending;
@@ -117,7 +122,7 @@ int launch_pass_on(int ending)
 {
     if (!WIFSIGNALED(ending))
         return WEXITSTATUS(ending);
-    /* A core of the tool would replace the command's. */
+    /* Dump no core: it would overwrite the traced command's. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     fflush(NULL);
     signal(WTERMSIG(ending), SIG_DFL);

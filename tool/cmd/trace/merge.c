@@ -74,7 +74,10 @@ static void write_peer_access(merge *m, const process *p, const char *fact)
         fprintf(m->trace, "peer %u %d %d\n", p->number, p->gpus[gpu], p->gpus[peer]);
 }
 
-/* The C++ runtime is borrowed where it is installed, so that the tool does not depend on it. */
+/*
+ * libstdc++'s demangler is opened at run time if it is installed, so that the tool does not depend
+ * on it.
+ */
 static demangler *find_demangler(void)
 {
     void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY);

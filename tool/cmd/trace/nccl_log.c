@@ -28,7 +28,10 @@ static size_t count_log_setting(const char *line, FILE *trace)
     return strstr(line, "NCCL_DEBUG=") == line || strstr(line, "NCCL_DEBUG_FILE=") == line;
 }
 
-/* The environment would override NCCL's configuration files. */
+/*
+ * Whether the user has configured NCCL's log. NCCL's configuration files count, since variables
+ * that the tool sets would override them.
+ */
 static bool user_has_settings(void)
 {
     char own[PATH_MAX];

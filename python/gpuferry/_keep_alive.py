@@ -15,7 +15,7 @@ _SEMAPHORE_WORDS = 16
 _MAX_WAIT = 10.0
 
 
-class Lease:
+class KeepAlive:
     def __init__(self, keeper: object) -> None:
         self._keeper = keeper
         self._semaphore = (ctypes.c_uint64 * _SEMAPHORE_WORDS)()
@@ -39,14 +39,14 @@ class Lease:
         drop_ended()
 
 
-_lingering: deque[Lease] = deque()
+_lingering: deque[KeepAlive] = deque()
 
 
 def drop_ended() -> None:
     for _ in range(len(_lingering)):
         try:
-            lease = _lingering.popleft()
+            keep_alive = _lingering.popleft()
         except IndexError:  # another thread was quicker
             return
-        if not lease.is_over():
-            _lingering.append(lease)
+        if not keep_alive.is_over():
+            _lingering.append(keep_alive)
