@@ -15,7 +15,7 @@
     X(EnqueueMarkerWithWaitList) X(EnqueueBarrierWithWaitList) X(ReleaseEvent)
 /* clang-format on */
 
-#define DECLARE(name) __typeof__(cl##name) *name;
+#define DECLARE(name) __typeof__(cl##name) *(name);
 #define FIND(name) driver_find("libOpenCL.so.1", "cl" #name, &cl.name);
 #define OPENCL(name, ...) check_opencl(cl.name(__VA_ARGS__), "cl" #name)
 

@@ -166,8 +166,8 @@ static void gather_limits(const profile *p, verdict *v)
 }
 
 /*
- * Whether host copies could hide GPU-to-GPU traffic: downloads cannot be paired with uploads in a
- * summary, or across processes.
+ * Whether host copies could hide GPU-to-GPU traffic. A download cannot be paired with its upload
+ * in a summary, or across processes.
  */
 static bool has_unpaired_gpus(const profile_sums *sums)
 {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/util.h"
 #include "tool/bench/tensor/header.h"
@@ -27,11 +28,9 @@ static ferry_status append(FILE *stream, size_t count, input *data)
 {
     while (count && !feof(stream)) {
         size_t step = min_size(count, max_size(data->size, MIB));
-        unsigned char *grown = realloc(data->bytes, data->size + step);
-        if (!grown)
+        if (!array_reserve(&data->bytes, &data->capacity, data->size + step, 1))
             return fail(FERRY_NO_MEMORY, "no memory to read it");
-        data->bytes = grown;
-        data->size += fread(grown + data->size, 1, step, stream);
+        data->size += fread(data->bytes + data->size, 1, step, stream);
         if (ferror(stream))
             return fail(FERRY_BAD_FILE, "%s", strerror(errno));
         count -= step;

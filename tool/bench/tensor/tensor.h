@@ -8,7 +8,7 @@
 
 typedef struct input {
     unsigned char *bytes; /* for free() */
-    size_t size;
+    size_t size, capacity;
 } input;
 
 /*
