@@ -17,6 +17,23 @@ endif()
 install(TARGETS gpuferry EXPORT gpuferry INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 
+# The API's man pages. Doxygen also writes one for each struct field, such as size.3: not those.
+find_program(FERRY_DOXYGEN doxygen)
+if(FERRY_DOXYGEN AND NOT SKBUILD)
+  set(doxygen_output ${PROJECT_BINARY_DIR}/doxygen)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h)
+  add_custom_command(
+    OUTPUT ${doxygen_output}/man/man3/libgpuferry.3
+    COMMAND ${CMAKE_COMMAND} -E env FERRY_DOXYGEN_OUTPUT=${doxygen_output}
+            ${FERRY_DOXYGEN} docs/Doxyfile
+    DEPENDS ${headers} ${PROJECT_SOURCE_DIR}/docs/Doxyfile
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    VERBATIM)
+  add_custom_target(man_pages ALL DEPENDS ${doxygen_output}/man/man3/libgpuferry.3)
+  install(DIRECTORY ${doxygen_output}/man/man3 TYPE MAN
+          FILES_MATCHING REGEX "/(ferry_|gpuferry_|libgpuferry)[a-z0-9_]*[.]3$")
+endif()
+
 # The library looks for its helper below its own folder, and the tool for its modules in ../lib.
 install(TARGETS gpuferry-probe DESTINATION ${CMAKE_INSTALL_LIBDIR}/gpuferry)
 foreach(module gpuferry-trace gpuferry-mpi)
