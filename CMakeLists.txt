@@ -53,6 +53,8 @@ if(FERRY_TOOL)
   add_subdirectory(bench)
 endif()
 if(FERRY_EXAMPLES)
+  add_executable(copy examples/copy.c)
+  target_link_libraries(copy PRIVATE gpuferry)
   add_subdirectory(examples/lbm)
 endif()
 
