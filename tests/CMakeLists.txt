@@ -15,6 +15,9 @@ ferry_add_cmocka_test(conformance
           conformance/layouts.c conformance/bad_layouts.c conformance/compression.c
           conformance/prepared.c conformance/graphs.c
   LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=96M)
+# A sample of it for `make quick`.
+ferry_add_test(conformance_brief COMMAND test_conformance copies
+               ENVIRONMENT FAKE_CUDA_MEMORY=96M FERRY_TEST_DEVICES=cuda:0,cuda:1)
 ferry_add_cmocka_test(stand_in
   SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c
           stand_in/peers.c stand_in/settings.c stand_in/upkeep.c

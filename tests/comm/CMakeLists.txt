@@ -27,6 +27,8 @@ if(NCCL_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
   add_library(nccl_abi OBJECT nccl_abi.c)
   target_include_directories(nccl_abi PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(nccl_abi SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
+else() # compiling is the whole test, so only its absence is reported
+  ferry_add_test(nccl_abi COMMAND sh -c "exit 77")
 endif()
 
 find_package(MPI QUIET COMPONENTS C)

@@ -1,3 +1,5 @@
+add_custom_target(fuzzers)
+
 # mutate_NAME runs NAME.c on seeded mutations, ROUNDS of each sample. fuzz_NAME is for libFuzzer.
 function(ferry_add_fuzz_target name library rounds)
   add_library(${name}_target OBJECT ${name}.c)
@@ -11,6 +13,7 @@ function(ferry_add_fuzz_target name library rounds)
     add_executable(fuzz_${name} $<TARGET_OBJECTS:${name}_target>)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     target_link_libraries(fuzz_${name} PRIVATE ${library})
+    add_dependencies(fuzzers fuzz_${name} mutate_${name})
   endif()
 endfunction()
 
@@ -24,7 +27,6 @@ if(NOT FERRY_SANITIZE MATCHES fuzzer-no-link)
   return()
 endif()
 
-add_custom_target(fuzz_topology)
 foreach(reader smi_tables p2p_test nvbandwidth nccl_xml hwloc_xml machine_file any_format)
   add_executable(fuzz_${reader} topology.c)
   if(NOT reader STREQUAL any_format)
@@ -32,5 +34,5 @@ foreach(reader smi_tables p2p_test nvbandwidth nccl_xml hwloc_xml machine_file a
   endif()
   target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz_${reader} PRIVATE ferry_topology ferry_machine_plan)
-  add_dependencies(fuzz_topology fuzz_${reader})
+  add_dependencies(fuzzers fuzz_${reader})
 endforeach()

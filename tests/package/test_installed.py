@@ -6,23 +6,13 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
-from pathlib import Path
+import zipfile
 
 import pytest
+from shell import BUILD, ROOT, run
 
-ROOT = Path(__file__).parents[2]
-BUILD = os.environ.get("GPUFERRY_BUILD", ROOT / "build")
 README = (ROOT / "README.md").read_text()
-
-
-def run(*command, cwd=None, **variables):
-    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    environment.pop("PYTHONPATH", None)
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr if "GPUFERRY_LOG" in variables else done.stdout
 
 
 def example(language):
@@ -40,7 +30,7 @@ def prefix(tmp_path_factory):
 def check_c_example(program, **variables):
     log = run(program, "cuda:0", "opencl:0", GPUFERRY_LOG="summary", **variables)
     assert re.search(r"cuda:0 -> opencl:0 +staged +1 copy", log)
-    assert "hello" in log
+    assert "copied 16777216 bytes by the staged route" in log
 
 
 def check_tool(tool):
@@ -53,13 +43,35 @@ def check_tool(tool):
     assert {"peer", "staged"} <= {each["route"] for each in checks if each["status"] == "ok"}
 
 
-def test_the_readmes_c_example_through_pkg_config(prefix, tmp_path):
-    (tmp_path / "example.c").write_text(example("c"))
+def build_with_pkg_config(source, prefix, tmp_path):
+    (tmp_path / "example.c").write_text(source)
     folder = next(prefix.glob("**/pkgconfig"))
     flags = run("pkg-config", "--cflags", "--libs", "gpuferry", PKG_CONFIG_PATH=folder)
     rpath = f"-Wl,-rpath,{folder.parent}"
     run("cc", "-Wall", "-Werror", "example.c", *shlex.split(flags), rpath, cwd=tmp_path)
-    check_c_example(tmp_path / "a.out")
+    return tmp_path / "a.out"
+
+
+def test_the_readmes_c_example_through_pkg_config(prefix, tmp_path):
+    assert example("c") == (ROOT / "examples" / "copy.c").read_text()
+    check_c_example(build_with_pkg_config(example("c"), prefix, tmp_path))
+
+
+def test_the_tutorial(prefix, tmp_path):
+    blocks = re.findall("```c\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
+    said = run(build_with_pkg_config("".join(blocks), prefix, tmp_path))
+    assert re.fullmatch(r"took \S+\npeer is ok: .+\nrow 42 now starts with 42\n", said)
+
+
+def test_every_function_has_a_man_page(prefix):
+    if not shutil.which("doxygen"):
+        pytest.skip("no Doxygen")
+    folder = prefix / "share" / "man"
+    listing = run("nm", "-D", "--defined-only", BUILD / "libgpuferry.so")
+    for name in re.findall(r" T (\w+)", listing):
+        link = (folder / "man3" / f"{name}.3").read_text()
+        assert name in (folder / link.removeprefix(".so ").strip()).read_text()
+    assert not (folder / "man3" / "size.3").exists()
 
 
 def test_the_readmes_c_example_through_find_package(prefix, tmp_path):
@@ -83,13 +95,37 @@ def test_the_installed_tool_and_its_parts(prefix):
     assert [name for name in commands if not re.search(rf'\.B[RI]? "?{name}\b', page)] == []
 
 
-def test_pip_installs_from_a_git_url(tmp_path):
-    """It builds a wheel on the way, from a clone that it then deletes."""
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built as `pip install` builds one from a git URL: in a clone that it then deletes."""
     if not shutil.which("git") or not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
+    folder = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps"]
+    run(*pip, "-w", folder, f"git+file://{ROOT}", CMAKE_BUILD_PARALLEL_LEVEL=os.cpu_count())
+    return next(folder.glob("*.whl"))
+
+
+def test_pip_installs_from_a_git_url(wheel, tmp_path):
+    check_wheel(wheel, tmp_path)
+
+
+def test_the_manylinux_wheel_needs_only_the_systems_base_libraries(wheel, tmp_path):
+    run(ROOT / "scripts" / "make-wheel", tmp_path, wheel, PYTHON=sys.executable)
+    (portable,) = tmp_path.glob("*manylinux*.whl")
+    assert not any("libmpi" in name for name in zipfile.ZipFile(portable).namelist())
+    check_wheel(portable, tmp_path)
+
+    native = tmp_path / "site" / "gpuferry" / "native"
+    base = {"libc", "libm", "libdl", "librt", "libpthread", "libz", "libexpat"}  # manylinux's own
+    for binary in "bin/gpuferry", "lib/libgpuferry.so.0", "lib/gpuferry/gpuferry-probe":
+        found = re.findall(r"(lib\S+)\.so\S* => (\S+)", run("ldd", native / binary))
+        assert {name for name, path in found if not path.startswith(str(tmp_path))} <= base
+
+
+def check_wheel(wheel, tmp_path):
     site = tmp_path / "site"
-    pip = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
-    run(*pip, "--target", site, f"git+file://{ROOT}", CMAKE_BUILD_PARALLEL_LEVEL=os.cpu_count())
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel)
 
     def python(program):
         return [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(site)!r})\n{program}"]
