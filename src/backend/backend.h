@@ -61,6 +61,8 @@ typedef struct endpoint {
     const void *pin_domain;
     uint32_t capabilities;
     endpoint_life life;
+    /* Its context has no other device, though the device's default context has. */
+    bool single_device;
     struct endpoint_use *use; /* the engine's */
 } endpoint;
 

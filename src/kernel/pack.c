@@ -12,12 +12,13 @@ KERNEL(ferry_pack)
     u64 begin = args.word[PACK_BEGIN];
     u64 tile = args.word[PACK_TILE];
     u32 subgroup = args.word[PACK_SUBGROUP] < ITEMS ? (u32)args.word[PACK_SUBGROUP] : ITEMS;
-    u32 teams = ITEMS / subgroup; /* NOLINT(clang-analyzer-core.DivideZero): no subgroup is empty */
-    if (ITEM >= teams * subgroup)
+    u32 subgroups =
+        ITEMS / subgroup; /* NOLINT(clang-analyzer-core.DivideZero): no subgroup is empty */
+    if (ITEM >= subgroups * subgroup)
         return;
 
-    for (u64 first = ((u64)GROUP * teams + ITEM / subgroup) * tile; first < args.size;
-         first += (u64)GROUPS * teams * tile) {
+    for (u64 first = ((u64)GROUP * subgroups + ITEM / subgroup) * tile; first < args.size;
+         first += (u64)GROUPS * subgroups * tile) {
         u64 end = args.size - first < tile ? args.size : first + tile;
         u64 block = count ? pack_block_at(blocks, count, begin + first) : 0;
         for (u64 at = first; at < end; block++) {

@@ -24,18 +24,18 @@
                                    : (a) + (b))
 
 /* A group takes one stretch of the elements, which suits a processor's caches and a GPU alike. */
-#define REDUCE_EACH(type, combine)                                                     \
-    do {                                                                               \
-        GLOBAL type *out = (GLOBAL type *)(dst + args.dst_offset);                     \
-        GLOBAL const type *theirs = (GLOBAL const type *)(src + args.src_offset);      \
-        GLOBAL const type *ours = (GLOBAL const type *)(aux + args.aux_offset);        \
-        u32 operation = (u32)args.word[REDUCE_OPERATION];                              \
-        u32 divisor = (u32)args.word[REDUCE_DIVISOR];                                  \
-        u64 count = args.size / sizeof(type);                                          \
-        u64 ipc_export = (count + GROUPS - 1) / GROUPS;                                \
-        u64 end = (GROUP + 1) * ipc_export < count ? (GROUP + 1) * ipc_export : count; \
-        for (u64 i = GROUP * ipc_export + ITEM; i < end; i += ITEMS)                   \
-            out[i] = combine(theirs[i], ours[i], operation, divisor);                  \
+#define REDUCE_EACH(type, combine)                                                   \
+    do {                                                                             \
+        GLOBAL type *out = (GLOBAL type *)(dst + args.dst_offset);                   \
+        GLOBAL const type *theirs = (GLOBAL const type *)(src + args.src_offset);    \
+        GLOBAL const type *ours = (GLOBAL const type *)(aux + args.aux_offset);      \
+        u32 operation = (u32)args.word[REDUCE_OPERATION];                            \
+        u32 divisor = (u32)args.word[REDUCE_DIVISOR];                                \
+        u64 count = args.size / sizeof(type);                                        \
+        u64 per_group = (count + GROUPS - 1) / GROUPS;                               \
+        u64 end = (GROUP + 1) * per_group < count ? (GROUP + 1) * per_group : count; \
+        for (u64 i = GROUP * per_group + ITEM; i < end; i += ITEMS)                  \
+            out[i] = combine(theirs[i], ours[i], operation, divisor);                \
     } while (0)
 
 #endif
