@@ -13,14 +13,16 @@ static void check(ferry_status status)
 int main(int argc, char **argv)
 {
     ferry_context *context;
-    ferry_device *from, *to;
+    ferry_device *from;
+    ferry_device *to;
     check(ferry_open(NULL, &context));
     check(ferry_device_find(context, argc > 1 ? argv[1] : "cuda:0", &from));
     check(ferry_device_find(context, argc > 2 ? argv[2] : "cuda:1", &to));
     check(ferry_warmup(to, from)); /* optional: prove the routes now, not in the background */
 
     size_t size = 16 << 20;
-    ferry_buffer *src, *dst;
+    ferry_buffer *src;
+    ferry_buffer *dst;
     check(ferry_buffer_alloc(from, size, NULL, &src)); /* or wrap memory of your own */
     check(ferry_buffer_alloc(to, size, NULL, &dst));
 
