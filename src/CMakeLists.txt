@@ -17,25 +17,25 @@ target_link_libraries(ferry_plan PUBLIC ferry_base)
 
 # Everything below the public functions, shared by the library and its helper.
 add_library(ferry_core STATIC
-  backend/cuda/cuda.c backend/cuda/ipc.c backend/cuda/launch.c
+  backend/cuda/cuda.c backend/cuda/free_memory.c backend/cuda/ipc.c backend/cuda/launch.c
   backend/cuda/memory.c backend/cuda/peer.c backend/cuda/queue.c backend/device.c
   backend/host/host.c backend/host/workers.c backend/opencl/command.c backend/opencl/discover.c
-  backend/opencl/memory.c backend/opencl/opencl.c
-  backend/opencl/pack_check.c backend/opencl/queue.c backend/opencl/widest_grid.c
+  backend/opencl/memory.c backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
+  backend/opencl/widest_grid.c
   layout/copy_desc.c layout/layout.c layout/overlap.c
-  engine/admission.c engine/buffer.c engine/context.c engine/drive.c engine/endpoints.c
-  engine/engine.c engine/handle.c engine/memory.c engine/pool.c engine/progress.c
+  engine/admission.c engine/buffer.c engine/check.c engine/context.c engine/drive.c
+  engine/endpoints.c engine/engine.c engine/handle.c engine/memory.c engine/pool.c engine/progress.c
   engine/queue_pool.c engine/report.c engine/request.c engine/scratch_cache.c engine/streams.c
   engine/summary.c engine/transfer.c
   route/compressed.c route/local.c route/migrate.c route/packing.c route/peer.c route/reduce.c
   route/route.c route/staged.c route/zero_copy.c
-  probe/cache.c probe/child.c probe/helper.c probe/pairs.c probe/record.c probe/timing.c
-  probe/trial.c)
+  probe/cache.c probe/child.c probe/exporter.c probe/helper.c probe/pairs.c probe/pattern.c
+  probe/record.c probe/session.c probe/timing.c probe/trial.c)
 target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels PkgConfig::JANSSON)
 
 # UCX is opened at run time, and only its headers are needed here.
 add_library(ferry_comm STATIC
-  select/explain.c select/select.c
+  select/explain.c select/select.c select/verify.c
   prepared/capture.c prepared/prepared.c
   comm/bootstrap.c comm/call.c comm/collective.c comm/comm.c comm/control.c comm/local_ranks.c
   comm/message.c comm/operation.c comm/proof.c comm/rendezvous.c comm/schedule.c

@@ -25,6 +25,12 @@ typedef enum ferry_verdict {
 /** The verdict's name: "untried", "ok", "unavailable", "corrupt", "hang" or "crash". */
 const char *ferry_verdict_name(ferry_verdict verdict);
 
+/** What one proof showed. */
+typedef struct ferry_proof {
+    ferry_verdict verdict;
+    char detail[252]; /**< why, unless the verdict is ok */
+} ferry_proof;
+
 /** What is known about one route for one copy. */
 typedef struct ferry_explanation {
     size_t size;
@@ -35,6 +41,11 @@ typedef struct ferry_explanation {
     uint32_t chosen;     /**< 1 if the copy would take this route */
     uint32_t compressed; /**< 1 if it would compress */
     char reason[512];    /**< why it is chosen or not, in plain words */
+    /**
+     * For FERRY_ROUTE_PEER: the other uses of the link, from `src` to `dst`, which NCCL and custom
+     * kernels rely on. FERRY_PROVE_PEER_ACCESS proves them.
+     */
+    ferry_proof kernel_stores, kernel_loads, ipc;
 } ferry_explanation;
 
 /**
@@ -51,6 +62,13 @@ ferry_status ferry_explain(ferry_buffer *dst, ferry_buffer *src, size_t size,
 #define FERRY_PROVE_AGAIN 1U
 /** Prove and time compression too. Otherwise that waits for a copy that names a type. */
 #define FERRY_PROVE_COMPRESSION 2U
+/** Prove kernels' loads and stores between the two GPUs too, and copies from another process. */
+#define FERRY_PROVE_PEER_ACCESS 4U
+/**
+ * As FERRY_PROVE_AGAIN, and also try peer copies at the end of an allocation that briefly takes
+ * three quarters of each GPU's free memory.
+ */
+#define FERRY_PROVE_FAR_END 8U
 
 /**
  * As ferry_warmup(), for the contexts and kinds of memory of these buffers, which it does not

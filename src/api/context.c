@@ -61,9 +61,9 @@ ferry_status ferry_close(ferry_context *context)
         return fail(FERRY_INVALID, "the context is closed already");
 
     uint32_t timeout_ms = context->engine->config.close_timeout_ms;
-    int64_t deadline = clock_deadline(timeout_ms);
+    countdown limit = countdown_start(timeout_ms);
     for (backoff pause = {0}; context->calls > 0; backoff_pause(&pause)) {
-        if (clock_ns() > deadline) {
+        if (countdown_expired(&limit)) {
             context->closed = false;
             return fail(FERRY_TIMEOUT,
                         "copies are still in flight after %u ms, so the context "

@@ -6,8 +6,8 @@
 #include "engine/report.h"
 #include "engine/request.h"
 #include "engine/streams.h"
-#include "route/route.h"
 #include "select/select.h"
+#include "select/verify.h"
 
 /* Resolves the streams, chooses the plan, and has its route add the stages. */
 static ferry_status plan_request(ferry_request *request, const ferry_copy_options *given)
@@ -27,10 +27,10 @@ static ferry_status plan_request(ferry_request *request, const ferry_copy_option
         options.compression = FERRY_COMPRESS_OFF;
     }
     TRY(choose_plan(request->header.context, &t->desc, &options, WAIT_IF_FORCED, &t->chosen));
-    route_build(t);
+    verify_build(request->header.context, t);
     request->tries_codec =
         plan_traits(&t->chosen)->compresses && options.compression == FERRY_COMPRESS_AUTO;
-    request->report = report_at_start(t);
+    request->planned = request->report = report_at_start(t);
     request->report_to = options.report;
     return FERRY_OK;
 }

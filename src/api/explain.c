@@ -7,7 +7,8 @@
 ferry_status ferry_prove(ferry_buffer *dst, ferry_buffer *src, uint32_t flags)
 {
     TRY(check_buffers(dst, src));
-    if (flags & ~(FERRY_PROVE_AGAIN | FERRY_PROVE_COMPRESSION))
+    if (flags & ~(FERRY_PROVE_AGAIN | FERRY_PROVE_COMPRESSION | FERRY_PROVE_PEER_ACCESS |
+                  FERRY_PROVE_FAR_END))
         return fail(FERRY_INVALID, "ferry_prove was given an unknown flag (0x%x)", flags);
     return prove_pair(dst->header.context, &dst->memory.view, &src->memory.view, flags);
 }

@@ -31,6 +31,7 @@ typedef struct device {
     int numa_node;
     uint32_t index;
     uint32_t index_in_driver;
+    bool hidden;    /* another rank's, which this process cannot open. Only a helper can */
     bool exclusive; /* one process at a time may use it */
 } device;
 
@@ -41,7 +42,8 @@ typedef enum capability {
     CAN_REACH_HOST_MEMORY = 1 << 3, /* kernels may touch pinned memory, with system-scope fences */
     CAN_SEE_ALL_ERRORS = 1 << 4,    /* each queue reports a failure on any stream of its context */
     CAN_HAND_OUT_POINTERS = 1 << 5, /* other libraries take its memory by address */
-    CAN_FREE_WITHOUT_WAITING = 1 << 6 /* release() does not wait for the device's other work */
+    CAN_FREE_WITHOUT_WAITING = 1 << 6, /* release() does not wait for the device's other work */
+    CAN_SPIN = 1 << 7,                 /* a kernel may wait for long: no display watchdog ends it */
 } capability;
 
 typedef enum endpoint_life {
@@ -132,6 +134,10 @@ struct backend {
     ferry_status (*discover)(device **devices, size_t *count);
     /* Optional, before discover(): has this process load a driver that another one found. */
     void (*expect_driver)(const char *library);
+    /* Optional, before discover(): makes this process see these two devices, and no others. */
+    void (*expose)(const char *uuid, const char *other_uuid);
+    /* Optional: a device's free memory, without making a context. False if that is not known. */
+    bool (*free_bytes_of_device)(const device *on, size_t *bytes);
     /* Optional: the listed device that a native one is, or is a part of. */
     void *(*root_device)(void *native);
     /* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
@@ -193,9 +199,14 @@ struct backend {
      * Peer copies: optional, as a group. Gives why `src` cannot write straight into `dst`, or NULL.
      */
     const char *(*peer_obstacle)(const endpoint *src, const allocation *dst);
-    /* Cheap after the first call. The access lasts until peer_disconnect() or either's close. */
+    /*
+     * Cheap after the first call. The application shares the access, so it stays on until
+     * peer_disconnect(), also when the endpoints close.
+     */
     ferry_status (*peer_connect)(endpoint *src, const allocation *dst);
     void (*peer_disconnect)(endpoint *src, endpoint *dst);
+    /* Optional: why kernels of `own` cannot load and store `remote` once connected, or NULL. */
+    const char *(*peer_kernel_obstacle)(const endpoint *own, const allocation *remote);
     ferry_status (*peer_copy)(queue *q, place dst, place src, size_t size);
 
     /*

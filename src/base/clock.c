@@ -41,3 +41,18 @@ void backoff_pause(backoff *state)
     else
         clock_sleep(idle / 256 < MAX_SLEEP_NS ? idle / 256 : MAX_SLEEP_NS);
 }
+
+countdown countdown_start(int64_t timeout_ms)
+{
+    return (countdown){timeout_ms * NS_PER_MS, clock_ns()};
+}
+
+bool countdown_expired(countdown *limit)
+{
+    const int64_t longest_step = 200 * NS_PER_MS;
+    int64_t now = clock_ns();
+    int64_t step = now - limit->polled_at;
+    limit->left -= step < longest_step ? step : longest_step;
+    limit->polled_at = now;
+    return limit->left < 0;
+}

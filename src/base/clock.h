@@ -2,6 +2,7 @@
 #ifndef FERRY_BASE_CLOCK_H
 #define FERRY_BASE_CLOCK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define NS_PER_US INT64_C(1000)
@@ -14,6 +15,17 @@ void clock_sleep(int64_t ns);
 
 /* The time `timeout_ms` from now; NO_DEADLINE if that is negative or out of range. */
 int64_t clock_deadline(int64_t timeout_ms);
+
+/*
+ * A time limit that stands still while the process does not run, so that a job which is suspended
+ * and resumed does not take the pause for a hang. Poll it several times a second.
+ */
+typedef struct countdown {
+    int64_t left, polled_at;
+} countdown;
+
+countdown countdown_start(int64_t timeout_ms);
+bool countdown_expired(countdown *limit);
 
 /* Zero it at the start, and again whenever the awaited work moves. */
 typedef struct backoff {

@@ -33,6 +33,12 @@ static ferry_status read_proof_mode(const char *text, settings *into)
     return read_one_of_four(text, names, &into->proofs);
 }
 
+static ferry_status read_verify_mode(const char *text, settings *into)
+{
+    static const char *const names[] = {"auto", "off", "sample", "full"};
+    return read_one_of_four(text, names, &into->verify);
+}
+
 static ferry_status read_transport(const char *text, settings *into)
 {
     static const char *const names[] = {"auto", "ipc", "shm", "net"};
@@ -138,6 +144,7 @@ static const struct {
     {"GPUFERRY_PROOF", read_proof_mode},
     {"GPUFERRY_PROOF_TIMEOUT_MS", read_proof_timeout},
     {"GPUFERRY_PROOF_FILE", read_site_proofs},
+    {"GPUFERRY_VERIFY", read_verify_mode},
     {"GPUFERRY_TRANSPORT", read_transport},
     {"GPUFERRY_COMM_TIMEOUT_MS", read_comm_timeout},
     {"GPUFERRY_NET_DEVICE_MEMORY", read_net_device_memory},

@@ -26,6 +26,9 @@ typedef enum net_memory_mode {
     NET_MEMORY_NEVER
 } net_memory_mode;
 
+/* Which copies are checked in service. docs/proofs.md says what each mode catches. */
+typedef enum verify_mode { VERIFY_AUTO, VERIFY_OFF, VERIFY_SAMPLE, VERIFY_FULL } verify_mode;
+
 typedef struct settings {
     log_level log;
     size_t staging_limit;
@@ -35,6 +38,7 @@ typedef struct settings {
     uint32_t close_timeout_ms;
     uint32_t proof_timeout_ms;
     proof_mode proofs;
+    verify_mode verify;
     uint32_t comm_timeout_ms;
     ferry_transport transport;
     net_memory_mode net_device_memory;

@@ -28,7 +28,7 @@ static void release_buffers(call *self)
     copy_desc_free(&self->desc);
     for (size_t i = 0; i < CALL_BUFFERS; i++) {
         if (self->buffers[i])
-            buffer_drop(self->buffers[i]);
+            buffer_drop_later(self->buffers[i]);
     }
 }
 

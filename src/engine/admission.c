@@ -1,5 +1,7 @@
 #include "engine/admission.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 
 /* Transfers that hold queues at one time. More would not be faster: the copy engines are few. */
@@ -58,7 +60,7 @@ static ferry_status take_queues(transfer *t)
         if (each->set_up)
             TRY(each->set_up(t, each));
     }
-    return FERRY_OK;
+    return check_set_up(t);
 }
 
 void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t slot_count)
@@ -79,6 +81,8 @@ ferry_status transfer_admit(transfer *t)
         TRY(take_rings(t, &taken));
     if (!taken)
         return FERRY_OK;
+    if (t->needs_pinning && t->rings[0]->pageable)
+        return fail(FERRY_NO_MEMORY, "no pinned memory is left for its kernels");
     t->admitted = !t->keeps_queues;
     t->engine->admitted += t->admitted;
     TRY(take_queues(t));
@@ -114,6 +118,7 @@ static void leave_admitted_count(transfer *t)
 void transfer_abandon(transfer *t)
 {
     bool clean = t->status == FERRY_OK;
+    check_release(t);
     if (!t->keeps_queues)
         give_back_queues(t, clean);
     transfer_give_back_rings(t);
@@ -125,6 +130,21 @@ void transfer_abandon(transfer *t)
         t->deps[each] = (stream_dep){0};
     }
     leave_admitted_count(t);
+}
+
+void transfer_restart(transfer *t, const plan *chosen)
+{
+    check_release(t);
+    if (!t->keeps_queues)
+        give_back_queues(t, true);
+    transfer_give_back_rings(t);
+    leave_admitted_count(t);
+    memset(&t->needs_pinning, 0, offsetof(transfer, lock) - offsetof(transfer, needs_pinning));
+    t->chosen = *chosen;
+    t->keeps_queues = false;
+    t->max_slots = MAX_SLOTS;
+    t->attempts++;
+    t->state = TRANSFER_WAITING;
 }
 
 void transfer_write_off(transfer *t)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "engine/endpoints.h"
 
 void buffer_hold(ferry_buffer *buffer)
@@ -9,10 +10,8 @@ void buffer_hold(ferry_buffer *buffer)
     buffer->refcount++;
 }
 
-void buffer_drop(ferry_buffer *buffer)
+static void buffer_destroy(ferry_buffer *buffer)
 {
-    if (--buffer->refcount > 0)
-        return;
     ferry_context *context = buffer->header.context;
     endpoint *at = buffer->memory.view.endpoint;
     if (buffer->holds_memory)
@@ -22,6 +21,65 @@ void buffer_drop(ferry_buffer *buffer)
         buffer->on_release(buffer->on_release_argument);
     free(buffer);
     context_drop(context);
+}
+
+void buffer_drop(ferry_buffer *buffer)
+{
+    if (--buffer->refcount == 0)
+        buffer_destroy(buffer);
+}
+
+static bool freeing_may_wait(const ferry_buffer *buffer)
+{
+    const endpoint *at = buffer->memory.pinned.endpoint ? buffer->memory.pinned.endpoint
+                                                        : buffer->memory.view.endpoint;
+    return (buffer->holds_memory || at->life != ENDPOINT_DEFAULT) &&
+           !endpoint_can(at, CAN_FREE_WITHOUT_WAITING);
+}
+
+/* Frees the context's list of unused buffers, and ends when that is empty. */
+static void *free_unused(void *argument)
+{
+    ferry_context *context = argument;
+    for (;;) {
+        pthread_mutex_lock(&context->lock);
+        ferry_buffer *next = context->unused;
+        context->unused = next ? next->next_unused : NULL;
+        context->freeing = next != NULL;
+        pthread_mutex_unlock(&context->lock);
+        if (!next)
+            break;
+        buffer_destroy(next);
+    }
+    context_end_call(context);
+    context_drop(context);
+    return NULL;
+}
+
+void buffer_drop_later(ferry_buffer *buffer)
+{
+    ferry_context *context = buffer->header.context;
+    if (--buffer->refcount > 0)
+        return;
+    if (!freeing_may_wait(buffer) || context->closed) {
+        buffer_destroy(buffer);
+        return;
+    }
+    pthread_mutex_lock(&context->lock);
+    buffer->next_unused = context->unused;
+    context->unused = buffer;
+    bool starts = !context->freeing;
+    context->freeing = true;
+    if (starts) {
+        context_hold(context);
+        context->calls++;
+    }
+    pthread_mutex_unlock(&context->lock);
+    pthread_t thread;
+    if (starts && thread_start("ferry-free", free_unused, context, &thread) == FERRY_OK)
+        pthread_detach(thread);
+    else if (starts)
+        free_unused(context);
 }
 
 ferry_status buffer_create(ferry_context *context, owned_memory *memory, bool holds_memory,
@@ -76,6 +134,6 @@ void copy_desc_hold(const copy_desc *desc)
 void copy_desc_drop(copy_desc *desc)
 {
     copy_desc_free(desc);
-    buffer_drop(buffer_of(desc->dst));
-    buffer_drop(buffer_of(desc->src));
+    buffer_drop_later(buffer_of(desc->dst));
+    buffer_drop_later(buffer_of(desc->src));
 }

@@ -18,6 +18,7 @@ struct ferry_buffer {
     atomic_size_t refcount;
     void (*on_release)(void *argument);
     void *on_release_argument;
+    ferry_buffer *next_unused;
 };
 
 /* Takes over the memory and its hold on the endpoint, also when it fails. */
@@ -28,6 +29,11 @@ ferry_status buffer_allocate_on(ferry_context *context, endpoint *at, size_t siz
 
 void buffer_hold(ferry_buffer *buffer);
 void buffer_drop(ferry_buffer *buffer);
+/*
+ * For the end of a copy. A GPU's free waits for all its other work, which must not hold up whoever
+ * waits for that copy, so another thread frees the buffer.
+ */
+void buffer_drop_later(ferry_buffer *buffer);
 /* The owner's drop, after which the handle is no longer valid. NULL is accepted. */
 void buffer_release(ferry_buffer *buffer);
 

@@ -24,6 +24,8 @@ struct ferry_context {
     pthread_mutex_t lock;
     uint64_t id; /* random, and made for its first communicator */
     ferry_device *devices[API_COUNT];
+    ferry_buffer *unused; /* see buffer_drop_later() */
+    bool freeing;         /* a thread is at work on those */
 };
 
 void context_hold(ferry_context *context);

@@ -27,9 +27,25 @@ static bool advance_all(transfer *set, size_t count)
     return moved;
 }
 
+/* Admission may pin or free memory, which takes long, so a timed wait leaves it to the progress
+ * thread. */
+static bool awaits_admission(const transfer *set, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (set[i].state == TRANSFER_WAITING && set[i].on_forgotten)
+            return true;
+    }
+    return false;
+}
+
 ferry_status transfers_wait(transfer *set, size_t count, int64_t deadline)
 {
     bool may_block = count == 1 && deadline == NO_DEADLINE;
+    for (backoff pause = {0}; deadline != NO_DEADLINE && awaits_admission(set, count);
+         backoff_pause(&pause)) {
+        if (clock_ns() >= deadline)
+            return fail(FERRY_TIMEOUT, "the copy has not ended yet, and goes on");
+    }
     for (size_t i = 0; i < count; i++)
         set[i].waiters++;
     for (backoff pause = {0}; !all_ended(set, count);) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/numa.h"
 #include "engine/endpoints.h"
 #include "engine/pool.h"
@@ -60,6 +61,9 @@ void engine_destroy(engine *e)
     pool_destroy(e->staging);
     for (size_t api = 0; api < API_COUNT; api++)
         free(e->apis[api].devices);
+    for (size_t i = 0; i < e->hidden_count; i++)
+        free(e->hidden[i]);
+    free(e->hidden);
     pthread_mutex_destroy(&e->device_lock);
     pthread_mutex_destroy(&e->endpoint_lock);
     free(e);
@@ -142,4 +146,48 @@ ferry_status engine_device_native(engine *e, ferry_api api, void *native, const 
     }
     return fail(FERRY_NOT_FOUND, "the handle is none of the %zu %s devices", count,
                 backend_of(api)->prefix);
+}
+
+/* With the device lock held. NULL if there is no memory. */
+static const device *find_or_add_hidden(engine *e, const device *like, const char *uuid)
+{
+    for (size_t i = 0; i < e->hidden_count; i++) {
+        if (e->hidden[i]->backend == like->backend && strcmp(e->hidden[i]->uuid, uuid) == 0)
+            return e->hidden[i];
+    }
+    device *added =
+        array_reserve(&e->hidden, &e->hidden_capacity, e->hidden_count + 1, sizeof *e->hidden)
+            ? malloc(sizeof *added)
+            : NULL;
+    if (!added)
+        return NULL;
+    *added = *like;
+    added->hidden = true;
+    added->context_group = added;
+    snprintf(added->uuid, sizeof added->uuid, "%s", uuid);
+    snprintf(added->name, sizeof added->name, "%s:GPU-%.8s", like->backend->prefix, uuid);
+    e->hidden[e->hidden_count++] = added;
+    return added;
+}
+
+ferry_status engine_device_by_uuid(engine *e, const device *like, const char *uuid,
+                                   const device **out)
+{
+    enum { UUID_LENGTH = 36 };
+    const device *devices;
+    size_t count;
+    TRY(engine_devices(e, like->backend->api, &devices, &count));
+    for (size_t i = 0; *uuid && i < count; i++) {
+        if (strcmp(devices[i].uuid, uuid) == 0) {
+            *out = &devices[i];
+            return FERRY_OK;
+        }
+    }
+    if (!like->backend->expose || strspn(uuid, "0123456789abcdef-") != UUID_LENGTH ||
+        uuid[UUID_LENGTH])
+        return fail(FERRY_UNSUPPORTED, "this process does not see the other rank's device");
+    pthread_mutex_lock(&e->device_lock);
+    *out = find_or_add_hidden(e, like, uuid);
+    pthread_mutex_unlock(&e->device_lock);
+    return *out ? FERRY_OK : fail(FERRY_NO_MEMORY, "no memory for another rank's device");
 }

@@ -21,6 +21,8 @@ typedef struct engine {
     settings config;
     pthread_mutex_t device_lock;
     device_list apis[API_COUNT];
+    device **hidden; /* other ranks' devices */
+    size_t hidden_count, hidden_capacity;
     pthread_mutex_t endpoint_lock;
     struct endpoint_use *endpoints; /* most recently opened first */
     endpoint *host;
@@ -43,6 +45,13 @@ void engine_destroy(engine *e);
 ferry_status engine_devices(engine *e, ferry_api api, const device **devices, size_t *count);
 ferry_status engine_device_named(engine *e, const char *name, const device **out);
 ferry_status engine_device_native(engine *e, ferry_api api, void *native, const device **out);
+
+/*
+ * The device of `like`'s API with this UUID. One that this process cannot see is added as a hidden
+ * device, if the back end can show it to a helper.
+ */
+ferry_status engine_device_by_uuid(engine *e, const device *like, const char *uuid,
+                                   const device **out);
 
 /* NULL for a number that names no API. */
 const backend *backend_of(ferry_api api);

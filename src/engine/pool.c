@@ -4,12 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/numa.h"
 #include "base/text.h"
 
 /* Few sizes, so that a pair holds little more than its largest ring whatever it copies. */
 static const size_t ring_sizes[] = {256 * KIB, 4 * MIB, DEFAULT_MAX_RING, 64 * MIB};
+
+/* A pageable ring is reused for this long, and then pinning is tried again. */
+#define PINNING_RETRY_NS NS_PER_S
 
 struct pool {
     pthread_mutex_t lock;
@@ -67,6 +71,8 @@ static void unpin_all(ring *list)
         }
         if (gone->shared.data)
             *ring_retired(gone) = true;
+        else if (gone->pageable)
+            free(gone->data);
         segment_detach(&gone->shared);
         free(gone);
     }
@@ -103,6 +109,10 @@ static bool is_pinned_for(const ring *r, const endpoint *user)
 
 static bool suits(const ring *r, const ring_need *need)
 {
+    if ((r->shared.data != NULL) != (need->use == RING_SHARED))
+        return false;
+    if (r->pageable)
+        return clock_ns() - r->made_at < PINNING_RETRY_NS;
     for (size_t i = 0; i < COUNT_OF(r->pins); i++) {
         const endpoint *user = need->users[i];
         const endpoint *pinner = r->pins[i].endpoint;
@@ -116,8 +126,6 @@ static bool suits(const ring *r, const ring_need *need)
         if (user && user->pin_domain && !is_pinned_for(r, user))
             return false;
     }
-    if ((r->shared.data != NULL) != (need->use == RING_SHARED))
-        return false;
     /* A ring pinned twice is trusted only by the pairs for which that was proven. */
     return r->numa_node == numa_node_for(need) &&
            (r->pins[1].endpoint != NULL) == (pinners(need).users[1] != NULL);
@@ -141,8 +149,9 @@ static ferry_status pin_shared(ring *r, endpoint *user)
     if (!user->pin_domain)
         return FERRY_OK;
     pinning adopted = {.endpoint = user, .data = r->data, .size = r->shared.size};
-    TRY(user->backend->pin_adopt(&adopted));
-    r->pins[0] = adopted;
+    r->pageable = user->backend->pin_adopt(&adopted) != FERRY_OK;
+    if (!r->pageable)
+        r->pins[0] = adopted;
     return FERRY_OK;
 }
 
@@ -163,16 +172,29 @@ static ferry_status pin(ring *r, const ring_need *need)
     return FERRY_OK;
 }
 
-static ferry_status ring_create(const ring_need *need, size_t size, ring **out)
+static ferry_status allocate_pageable(ring *r)
+{
+    r->data = calloc(1, footprint(r->size));
+    if (!r->data)
+        return fail(FERRY_NO_MEMORY, "the host has no memory left");
+    r->control = r->data + r->size;
+    r->pageable = true;
+    return FERRY_OK;
+}
+
+static ferry_status ring_create(const ring_need *need, size_t size, bool pageable, ring **out)
 {
     ring *r = calloc(1, sizeof *r);
     if (!r)
         return fail(FERRY_NO_MEMORY, "no memory for a staging ring");
     r->size = size;
+    r->made_at = clock_ns();
     r->numa_node = numa_node_for(need);
     numa_scope scope;
     numa_enter(r->numa_node, &scope);
-    ferry_status status = need->use == RING_SHARED ? pin_shared(r, need->users[0]) : pin(r, need);
+    ferry_status status = need->use == RING_SHARED ? pin_shared(r, need->users[0])
+                          : pageable               ? allocate_pageable(r)
+                                                   : pin(r, need);
     numa_leave(&scope);
     if (status != FERRY_OK) {
         char cause[ERROR_TEXT_SIZE];
@@ -222,7 +244,8 @@ static ring *evict_until_room(pool *p, size_t bytes)
 }
 
 /* Leaves `*out` NULL if there is no room for a ring of this size now. */
-static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size_t most, ring **out)
+static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size_t most,
+                               bool pageable, ring **out)
 {
     size_t bytes = footprint(size);
     pthread_mutex_lock(&p->lock);
@@ -243,7 +266,7 @@ static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size
     unpin_all(evicted);
     if (evicting)
         pthread_mutex_unlock(&p->unpin_lock);
-    ferry_status status = ring_create(need, size, out);
+    ferry_status status = ring_create(need, size, pageable, out);
 
     pthread_mutex_lock(&p->lock);
     if (status == FERRY_OK) {
@@ -256,16 +279,21 @@ static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size
     return status;
 }
 
+/* Tries ever smaller pinned rings, and then ever smaller pageable ones. */
 static ferry_status take_one(pool *p, const ring_need *need, size_t wanted, size_t most, ring **out)
 {
-    size_t step = 0;
-    while (step + 1 < COUNT_OF(ring_sizes) && ring_sizes[step] < min_size(wanted, most))
-        step++;
-    for (;; step--) {
-        ferry_status status = take_sized(p, need, min_size(ring_sizes[step], most), most, out);
-        if (*out || step == 0 || (status != FERRY_OK && status != FERRY_NO_MEMORY))
-            return status;
+    size_t first = 0;
+    while (first + 1 < COUNT_OF(ring_sizes) && ring_sizes[first] < min_size(wanted, most))
+        first++;
+    ferry_status status = FERRY_NO_MEMORY;
+    for (int pageable = 0; pageable < 2 && status == FERRY_NO_MEMORY; pageable++) {
+        for (size_t step = first + 1; step-- > 0;) {
+            status = take_sized(p, need, min_size(ring_sizes[step], most), most, pageable, out);
+            if (*out || (status != FERRY_OK && status != FERRY_NO_MEMORY))
+                return status;
+        }
     }
+    return status;
 }
 
 static ferry_status check_worth_waiting(const pool *p, size_t least_bytes)

@@ -34,6 +34,8 @@ typedef struct ring {
     uint64_t flag_base; /* no flag in `control` has ever been higher */
     pinning pins[2];    /* the first made the memory, and the second, if any, adopted it */
     int numa_node;
+    bool pageable; /* no memory could be pinned, so kernels cannot touch it */
+    int64_t made_at;
     bool written_off;
     bool inbound;
     bool spoiled; /* another process may still read it: it is freed, not reused */
@@ -58,8 +60,9 @@ ferry_status pool_create(size_t limit, _Atomic uint64_t *allocation_count, pool 
 void pool_destroy(pool *p);
 
 /*
- * Takes a ring for each need, of `size` bytes if it can and otherwise smaller. If others hold too
- * much for now, it succeeds with `out[0]` NULL; if rings that are written off do, it fails.
+ * Takes a ring for each need, of `size` bytes if it can and otherwise smaller, and pageable if
+ * nothing can be pinned. If others hold too much for now, it succeeds with `out[0]` NULL; if rings
+ * that are written off do, it fails.
  */
 ferry_status pool_take(pool *p, const ring_need *needs, size_t count, size_t size, ring **out);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "engine/endpoints.h"
 
@@ -17,6 +18,10 @@ static void pooled_queue_destroy(pooled_queue *gone)
         if (gone->scratch[slot].base)
             ops->release(&gone->scratch[slot]);
     }
+    if (gone->check_area.endpoint)
+        ops->unpin(&gone->check_area);
+    if (gone->check_scratch.base)
+        ops->release(&gone->check_scratch);
     if (gone->table.base)
         ops->release(&gone->table);
     if (gone->stream_event)
@@ -166,6 +171,52 @@ ferry_status pooled_queue_upload_table(engine *e, pooled_queue *taken, uint64_t 
     return FERRY_OK;
 }
 
+ferry_status pooled_queue_upload_blocks(engine *e, pooled_queue *taken, const copy_layout *layout,
+                                        place *blocks)
+{
+    *blocks = place_on_host(layout->block_count ? layout->blocks : NULL);
+    if (!layout->block_count || endpoint_can(taken->endpoint, CAN_BE_DEREFERENCED))
+        return FERRY_OK;
+    TRY(pooled_queue_upload_table(e, taken, layout->id, layout->blocks,
+                                  (layout->block_count + 1) * sizeof *layout->blocks));
+    *blocks = place_in(&taken->table, 0);
+    return FERRY_OK;
+}
+
+void *pooled_queue_check_area(engine *e, pooled_queue *taken)
+{
+    endpoint *at = taken->endpoint;
+    queue_pool *cache = endpoint_queues(at);
+    if (taken->check_area.endpoint)
+        return taken->check_area.data;
+    pthread_mutex_lock(&cache->lock);
+    if (cache->check_area_count > 0)
+        taken->check_area = cache->check_areas[--cache->check_area_count];
+    pthread_mutex_unlock(&cache->lock);
+    pinning fresh = {.endpoint = at, .size = CHECK_AREA_SIZE};
+    if (!taken->check_area.endpoint && at->backend->pin_new(&fresh) == FERRY_OK) {
+        taken->check_area = fresh;
+        e->driver_allocations++;
+    }
+    return taken->check_area.data;
+}
+
+ferry_status pooled_queue_reserve_check_scratch(engine *e, pooled_queue *taken, size_t size)
+{
+    return reserve(e, taken->endpoint, &endpoint_queues(taken->endpoint)->scratch[QUEUE_CHECK],
+                   &taken->check_scratch, size);
+}
+
+/* Areas outlive their queues, since unpinning waits for every device. */
+static void keep_check_area(queue_pool *cache, pinning *area)
+{
+    if (!area->endpoint || !array_reserve(&cache->check_areas, &cache->check_area_capacity,
+                                          cache->check_area_count + 1, sizeof *area))
+        return;
+    cache->check_areas[cache->check_area_count++] = *area;
+    *area = (pinning){0};
+}
+
 void queue_pool_give_back(pooled_queue *taken, bool reusable)
 {
     if (!reusable) {
@@ -181,6 +232,8 @@ void queue_pool_give_back(pooled_queue *taken, bool reusable)
         scratch_cache_keep(&cache->tables[taken->role], &taken->table);
         taken->table_id = 0;
     }
+    keep_check_area(cache, &taken->check_area);
+    scratch_cache_keep(&cache->scratch[QUEUE_CHECK], &taken->check_scratch);
     taken->stale = false;
     taken->next = cache->idle[taken->role];
     cache->idle[taken->role] = taken;
@@ -196,5 +249,12 @@ void queue_pool_empty(queue_pool *cache)
         scratch_cache_free(&cache->scratch[role]);
         scratch_cache_free(&cache->tables[role]);
     }
+    while (cache->check_area_count > 0) {
+        pinning *area = &cache->check_areas[--cache->check_area_count];
+        area->endpoint->backend->unpin(area);
+    }
+    free(cache->check_areas);
+    cache->check_areas = NULL;
+    cache->check_area_capacity = 0;
     pthread_mutex_unlock(&cache->lock);
 }

@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "engine/scratch_cache.h"
+#include "layout/layout.h"
 
 /* The most chunks of one transfer in flight. */
 enum { MAX_SLOTS = 8 };
@@ -16,6 +17,7 @@ typedef enum queue_role {
     QUEUE_SCATTER,
     QUEUE_ENCODE,
     QUEUE_DECODE,
+    QUEUE_CHECK,
     QUEUE_STREAM_EVENT, /* no queue: fences for a caller's stream */
     QUEUE_ROLES
 } queue_role;
@@ -30,7 +32,9 @@ typedef struct pooled_queue {
     allocation scratch[MAX_SLOTS];
     allocation table; /* what its kernels look things up in */
     uint64_t table_id;
-    bool stale; /* idle since the last sweep */
+    pinning check_area;       /* where the digests of a check arrive on the host */
+    allocation check_scratch; /* where the device collects them, if it cannot write there */
+    bool stale;               /* idle since the last sweep */
     struct pooled_queue *next;
 } pooled_queue;
 
@@ -39,6 +43,8 @@ typedef struct queue_pool {
     pthread_mutex_t lock;
     pooled_queue *idle[QUEUE_ROLES]; /* most recently used first */
     scratch_cache scratch[QUEUE_ROLES], tables[QUEUE_ROLES];
+    pinning *check_areas;
+    size_t check_area_count, check_area_capacity;
     uint64_t takes;
     int64_t swept_at;
 } queue_pool;
@@ -60,6 +66,15 @@ ferry_status pooled_queue_reserve_scratch(engine *e, pooled_queue *taken, size_t
 /* Enqueues a copy of `data` to the queue's table, unless that holds the table `id` already. */
 ferry_status pooled_queue_upload_table(engine *e, pooled_queue *taken, uint64_t id,
                                        const void *data, size_t size);
+
+/* Has the list's blocks where the queue's kernels can read them, and gives that place. */
+ferry_status pooled_queue_upload_blocks(engine *e, pooled_queue *taken, const copy_layout *layout,
+                                        place *blocks);
+
+enum { CHECK_AREA_SIZE = 16384 };
+/* CHECK_AREA_SIZE pinned bytes, or NULL if none can be had. */
+void *pooled_queue_check_area(engine *e, pooled_queue *taken);
+ferry_status pooled_queue_reserve_check_scratch(engine *e, pooled_queue *taken, size_t size);
 
 /*
  * The queue must be idle. Its scratch and table go to the next queue of its role that needs them.

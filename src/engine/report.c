@@ -16,6 +16,8 @@ void report_at_end(ferry_context *context, const transfer *t, int64_t started_at
     report->seconds = (double)(clock_ns() - started_at) / NS_PER_S;
     report->wire_bytes = t->desc.size - t->saved_bytes;
     report->chunk_size = t->chunk_size;
+    report->route = protocol_route(t->chosen.protocol);
+    report->compressed = plan_traits(&t->chosen)->compresses;
     if (t->status != FERRY_OK)
         log_line(context->engine->config.log, LOG_SUMMARY, "%s", t->message);
     else if (context->summary && t->desc.size > 0)

@@ -111,9 +111,5 @@ ferry_status request_test(ferry_request *request, bool *done)
 
 ferry_report request_report(ferry_request *request)
 {
-    if (transfer_ended(&request->transfer))
-        return request->report;
-    return (ferry_report){.bytes = request->report.bytes,
-                          .route = request->report.route,
-                          .compressed = request->report.compressed};
+    return transfer_ended(&request->transfer) ? request->report : request->planned;
 }

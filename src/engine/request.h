@@ -9,9 +9,9 @@ struct ferry_request {
     handle header;
     atomic_size_t refcount; /* the caller and the progress thread */
     int64_t started_at;
-    ferry_report report;
-    ferry_report *report_to; /* the caller's, for a blocking copy */
-    bool tries_codec;        /* by the planner's choice, not the caller's */
+    ferry_report planned, report; /* the second is written as the transfer ends */
+    ferry_report *report_to;      /* the caller's, for a blocking copy */
+    bool tries_codec;             /* by the planner's choice, not the caller's */
     transfer transfer;
 };
 

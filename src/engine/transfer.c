@@ -27,6 +27,14 @@ stage *transfer_add_stage(transfer *t, endpoint *at, queue_role role, stage_star
     return added;
 }
 
+ferry_status stage_pass(transfer *t, stage *self, const chunk *piece)
+{
+    (void)t;
+    (void)self;
+    (void)piece;
+    return FERRY_OK;
+}
+
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user)
 {
     t->ring_needs[t->ring_count++] = (ring_need){.users = {user, other_user}};
@@ -132,11 +140,19 @@ void transfer_begin(transfer *t)
     }
 }
 
+/* A driver reads and writes pageable memory during the call, whatever the queue waits for. */
+static bool has_pageable_ring(const transfer *t)
+{
+    return t->ring_count > 0 && t->rings[0] &&
+           (t->rings[0]->pageable || t->rings[t->ring_count - 1]->pageable);
+}
+
 /* Orders the stage's next command after a fence of `from`, or tells whether it has been reached. */
-static ferry_status await(stage *self, const endpoint *from, fence *f, bool *ready)
+static ferry_status await(const transfer *t, stage *self, const endpoint *from, fence *f,
+                          bool *ready)
 {
     *ready = true;
-    if (endpoints_link(self->endpoint, from) && !self->needs_result)
+    if (endpoints_link(self->endpoint, from) && !self->needs_result && !has_pageable_ring(t))
         return self->endpoint->backend->queue_wait(self->pooled->queue, f);
     return from->backend->fence_poll(f, ready);
 }
@@ -151,7 +167,7 @@ static ferry_status await_streams(transfer *t, stage *self, bool *ready)
     for (side each = SIDE_SRC; each <= SIDE_DST && *ready; each++) {
         const stream_dep *dep = &t->deps[each];
         if (waits[each] && dep->pooled && !self->passed[each]) {
-            TRY(await(self, dep->endpoint, dep->pooled->stream_event, ready));
+            TRY(await(t, self, dep->endpoint, dep->pooled->stream_event, ready));
             self->passed[each] = *ready;
         }
     }
@@ -188,7 +204,7 @@ static ferry_status await_chunk(transfer *t, stage *self, bool *ready)
     if (from->poll)
         return poll_remote_stage(t, from, index + 1, ready);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an admitted transfer has a slot. */
-    return await(self, from->endpoint, from->pooled->fences[index % t->slot_count], ready);
+    return await(t, self, from->endpoint, from->pooled->fences[index % t->slot_count], ready);
 }
 
 /* An event that nobody waits for would add a microsecond or two to a small copy. */
@@ -216,7 +232,8 @@ static ferry_status start_next_chunk(transfer *t, stage *self, bool *moved)
     if (is_awaited(t, self, piece.index))
         TRY(self->endpoint->backend->queue_signal(self->pooled->queue,
                                                   self->pooled->fences[piece.slot]));
-    self->started++;
+    if (++self->started == t->chunk_count && t->check.kind != CHECK_NONE)
+        TRY(check_enqueue(t, self));
     *moved = true;
     return FERRY_OK;
 }
@@ -251,6 +268,11 @@ static ferry_status poll_streams(const transfer *t, bool *reached)
     return FERRY_OK;
 }
 
+static ferry_status recover(transfer *t, ferry_status cause)
+{
+    return t->recover && t->recover(t, cause) ? FERRY_OK : cause;
+}
+
 /*
  * Polls every queue, in order, since the last can run to its end after an earlier one has failed.
  */
@@ -273,8 +295,11 @@ static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
             return FERRY_OK;
     }
     TRY(poll_streams(t, moved));
-    if (*moved)
-        conclude(t, TRANSFER_DRAINED);
+    if (!*moved)
+        return FERRY_OK;
+    if (t->check.kind != CHECK_NONE && check_finish(t) != FERRY_OK)
+        return recover(t, FERRY_BROKEN_ROUTE);
+    conclude(t, TRANSFER_DRAINED);
     return FERRY_OK;
 }
 
@@ -314,10 +339,17 @@ static ferry_status check_for_errors(transfer *t)
     return FERRY_OK;
 }
 
+static ferry_status admit(transfer *t)
+{
+    ferry_status status = transfer_admit(t);
+    bool lacks_pinning = status == FERRY_NO_MEMORY && t->needs_pinning && has_pageable_ring(t);
+    return lacks_pinning ? recover(t, status) : status;
+}
+
 static ferry_status step(transfer *t, bool may_block, bool *moved)
 {
     if (t->state == TRANSFER_WAITING)
-        TRY(transfer_admit(t));
+        TRY(admit(t));
     switch (atomic_load(&t->state)) {
     case TRANSFER_RUNNING:
         TRY(enqueue(t, moved));
@@ -369,12 +401,23 @@ static stage *stage_on(transfer *t, side which)
     return t->last_reader ? t->last_reader : t->stages;
 }
 
-static ferry_status order_stream(transfer *t, side which)
+static ferry_status make_stream_wait(const stream_dep *dep, const stage *awaited)
 {
-    const stream_dep *dep = &t->deps[which];
-    pooled_queue *from = stage_on(t, which)->pooled;
+    pooled_queue *from = awaited->pooled;
     TRY(from->endpoint->backend->queue_signal(from->queue, from->stream_event));
     return dep->endpoint->backend->stream_wait(dep->endpoint, dep->stream, from->stream_event);
+}
+
+static ferry_status order_stream(transfer *t, side which)
+{
+    const stage *last_user = stage_on(t, which);
+    const stage *digest = which == SIDE_SRC ? t->checked[SIDE_SRC].on : NULL;
+    t->released = true;
+    /* The source's digest is taken beside the later stages, and must also see the bytes unchanged.
+     */
+    if (digest && digest != last_user)
+        TRY(make_stream_wait(&t->deps[which], digest));
+    return make_stream_wait(&t->deps[which], last_user);
 }
 
 bool transfer_try_ordering(transfer *t)
@@ -387,6 +430,10 @@ bool transfer_try_ordering(transfer *t)
             (t->state != TRANSFER_ENQUEUED || !endpoints_link(at, stage_on(t, each)->endpoint)))
             return false;
     }
+    const endpoint *src_stream = t->deps[SIDE_SRC].endpoint;
+    const stage *digest = t->checked[SIDE_SRC].on;
+    if (src_stream && digest && !endpoints_link(src_stream, digest->endpoint))
+        return false;
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
         ferry_status status = has_stream_event(&t->deps[each]) ? order_stream(t, each) : FERRY_OK;
         if (status != FERRY_OK) {

@@ -6,6 +6,7 @@
 #ifndef FERRY_ENGINE_TRANSFER_H
 #define FERRY_ENGINE_TRANSFER_H
 
+#include "engine/check.h"
 #include "engine/endpoints.h"
 #include "engine/pool.h"
 #include "layout/copy_desc.h"
@@ -24,8 +25,6 @@ typedef struct chunk {
     size_t offset, size; /* within the payload */
 } chunk;
 
-typedef struct transfer transfer;
-typedef struct stage stage;
 typedef ferry_status stage_start(transfer *t, stage *self, const chunk *piece);
 
 /*
@@ -56,6 +55,7 @@ struct stage {
     bool follows_flags;
 
     pooled_queue *pooled;
+    place blocks;   /* where its kernels find the blocks of a list */
     size_t started; /* chunks */
     bool idle;
     bool passed[2]; /* by side: it has waited for that side's stream */
@@ -78,6 +78,7 @@ typedef struct stream_dep {
  *                            |                                                         |
  *                            +--DRAIN_GRACE_NS--> STUCK --------------queues idle------+
  *
+ * A failed check at the end of ENQUEUED leads back to WAITING, if the owner can recover.
  * The owner learns the result at STUCK or DRAINED, but gets its memory back only at DRAINED.
  */
 typedef enum transfer_state {
@@ -112,7 +113,19 @@ struct transfer {
     /* Optional. Lowered by one as the very last step of ending. */
     atomic_size_t *in_flight;
 
-    /* Set by the route. */
+    /*
+     * Optional. Called when the transfer cannot get pinned memory that it needs (FERRY_NO_MEMORY)
+     * or its check has failed (FERRY_BROKEN_ROUTE), with no work in flight. It gives true after
+     * transfer_restart() and adding new stages, or else false with a sentence.
+     */
+    bool (*recover)(transfer *t, ferry_status cause);
+    ferry_context *context; /* for recover() */
+    unsigned attempts;      /* before this one */
+
+    /* Set by the route. transfer_restart() clears from here to `lock`. */
+    bool needs_pinning; /* kernels touch its ring */
+    check_spec check;
+    side_check checked[2];
     stage stages[MAX_STAGES];
     size_t stage_count;
     ring_need ring_needs[MAX_RINGS];
@@ -142,6 +155,7 @@ struct transfer {
     size_t max_slots;
     bool keeps_queues;
     bool admitted, ordered;
+    bool released; /* a caller's stream has been told to go on once the enqueued work is done */
     unsigned idle_passes;
     int64_t failed_at;
     ferry_status status;
@@ -175,10 +189,15 @@ void transfer_unreserve(transfer *t, bool reusable);
 void transfer_destroy(transfer *t);
 
 stage *transfer_add_stage(transfer *t, endpoint *at, queue_role role, stage_start *start);
+/* The `start` of a stage that only takes part in the order of the chunks. */
+stage_start stage_pass;
 void transfer_add_ring(transfer *t, endpoint *user, endpoint *other_user);
 
 /* For a receiver, whose sender chose the chunking. `shared` stays its owner's, and may be NULL. */
 void transfer_fix_chunking(transfer *t, ring *shared, size_t chunk_size, size_t slot_count);
+
+/* For recover(): gives back the rings and queues, and leaves it with this plan and no stages. */
+void transfer_restart(transfer *t, const plan *chosen);
 
 /* Fails it from outside, with this thread's last error, unless it has failed or ended. */
 void transfer_fail(transfer *t, ferry_status status);

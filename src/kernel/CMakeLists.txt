@@ -1,4 +1,4 @@
-set(modules zero_copy pack codec reduce reduce_fp64)
+set(modules zero_copy pack checksum codec reduce reduce_fp64)
 set(shared_headers abi.h dialect.h move.h)
 list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
@@ -7,10 +7,18 @@ target_link_libraries(ferry_kernels PUBLIC ferry_base)
 # Every kernel has the same parameters, and views its bytes through wider types.
 target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-aliasing)
 
+# Each module's own headers, in the order in which OpenCL C needs them. The default is MODULE.h.
+set(checksum_headers pack.h checksum.h)
+set(reduce_fp64_headers reduce.h)
+
 foreach(module IN LISTS modules)
-  set(stem ${CMAKE_CURRENT_SOURCE_DIR}/${module})
-  string(REGEX REPLACE "_fp64$" "" header ${stem})
-  target_sources(ferry_kernels PRIVATE ${stem}.c)
-  ferry_embed_ptx(ferry_kernels ${module}_ptx ${stem}.c ${header}.h ${shared_headers})
-  ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${header}.h ${stem}.c)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${module}.c)
+  set(headers ${${module}_headers})
+  if(NOT headers)
+    set(headers ${module}.h)
+  endif()
+  list(TRANSFORM headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  target_sources(ferry_kernels PRIVATE ${source})
+  ferry_embed_ptx(ferry_kernels ${module}_ptx ${source} ${headers} ${shared_headers})
+  ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${headers} ${source})
 endforeach()

@@ -9,13 +9,15 @@
 /* A module is one source file, loaded on a device as a whole. X(ID, file stem) */
 #define KERNEL_MODULES(X)   \
     X(ZERO_COPY, zero_copy) \
-    X(PACK, pack) X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64)
+    X(PACK, pack)           \
+    X(CHECKSUM, checksum) X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64)
 
 /* X(ID, entry point, module ID) */
 #define KERNELS(X)                                       \
     X(ZERO_COPY_WRITE, ferry_zero_copy_write, ZERO_COPY) \
     X(ZERO_COPY_READ, ferry_zero_copy_read, ZERO_COPY)   \
     X(PACK, ferry_pack, PACK)                            \
+    X(CHECKSUM, ferry_checksum, CHECKSUM)                \
     X(ENCODE, ferry_encode, CODEC)                       \
     X(DECODE, ferry_decode, CODEC)                       \
     X(REDUCE, ferry_reduce_any, REDUCE)                  \

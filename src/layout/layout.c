@@ -21,3 +21,24 @@ pack_run layout_run_at(const copy_layout *layout, size_t position)
     layout_describe(layout, &args);
     return pack_row_run(&args, position);
 }
+
+#define HOST_TILE (64 * KIB)
+enum { WARP = 32, WARP_TILE = 4096, MAX_GROUPS = 1 << 22 };
+
+/* Subgroups as wide as a run, so that neighbouring work-items touch neighbouring bytes. */
+void layout_divide_work(const copy_layout *layout, const endpoint *at, launch *call)
+{
+    size_t subgroup = 1;
+    size_t tile = HOST_TILE;
+    size_t subgroups_per_group = 1;
+    if (!endpoint_can(at, CAN_BE_DEREFERENCED)) {
+        while (subgroup < WARP && subgroup * sizeof(u32) < layout->mean_run)
+            subgroup *= 2;
+        tile = layout->mean_run < WARP_TILE / 4 ? layout->mean_run : WARP_TILE;
+        subgroups_per_group = KERNEL_GROUP_SIZE / subgroup;
+    }
+    call->args.word[PACK_SUBGROUP] = subgroup;
+    call->args.word[PACK_TILE] = tile;
+    call->groups =
+        (uint32_t)min_size(divide_up(call->args.size, tile * subgroups_per_group), MAX_GROUPS);
+}

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backend/backend.h"
 #include "kernel/dialect.h"
 
 #include "kernel/pack.h"
@@ -42,6 +43,9 @@ typedef struct copy_layout {
 
 /* Fills in the words of ferry_pack that describe the layout. */
 void layout_describe(const copy_layout *layout, kernel_args *args);
+
+/* Sets the groups, tile and subgroup of a launch on `at`, whose size is set. */
+void layout_divide_work(const copy_layout *layout, const endpoint *at, launch *call);
 
 pack_run layout_run_at(const copy_layout *layout, size_t position);
 

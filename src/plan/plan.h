@@ -66,7 +66,9 @@ typedef struct plan {
     tuning tuned;
     ferry_type type;
     packing packing[2];
-    double seconds; /* predicted; 0 without timings */
+    double seconds;    /* predicted; 0 without timings */
+    struct pair *pair; /* whose timings chose it; NULL for an unbeatable protocol */
+    bool forced;       /* the caller accepts no other route */
 } plan;
 
 static inline const protocol_traits *plan_traits(const plan *chosen)

@@ -12,8 +12,11 @@
 /* Without timings, earlier ones win. */
 typedef enum protocol_id {
     PROTOCOL_LOCAL,
-    PROTOCOL_PEER,
-    PROTOCOL_STAGED,           /* one ring that both sides use */
+    PROTOCOL_PEER,        /* the source's copy engine pushes */
+    PROTOCOL_PEER_STORES, /* a kernel on the source stores into the destination */
+    PROTOCOL_PEER_LOADS,  /* a kernel on the destination loads from the source */
+    PROTOCOL_IPC,         /* the destination's copy engine pulls from another process's memory */
+    PROTOCOL_STAGED,      /* one ring that both sides use */
     PROTOCOL_STAGED_TWO_RINGS, /* a ring for each side, and a host copy between them */
     PROTOCOL_COMPRESSED,       /* one ring, with the codec before and after it */
     PROTOCOL_ZERO_COPY,
@@ -30,14 +33,21 @@ typedef enum pack_target {
     PACK_TO_OTHER_SIDE,  /* straight from the source to the destination, where that is possible */
     PACK_TO_RING,        /* the ring, by the copy engines or by way of scratch */
     PACK_TO_MAPPED_RING, /* the ring, by kernels */
+    PACK_TO_PEER,        /* the other GPU's buffer, by one kernel */
 } pack_target;
+
+/* Which transfers have it as a candidate. Others do not start its proof. */
+typedef enum protocol_use { USE_FOR_ANY_COPY, USE_FOR_LAYOUTS, USE_BETWEEN_RANKS } protocol_use;
 
 typedef struct protocol_traits {
     const char *name; /* in proof files and messages */
     ferry_route route;
     pack_target packs_to;
-    bool single_copy; /* one driver copy moves it all: no ring, and no chunks to tune */
+    bool single_copy; /* one driver copy or kernel moves it all: no ring, and no chunks to tune */
     bool unbeatable;  /* taken wherever it is possible, without a look at proofs or timings */
+    protocol_use use;
+    bool direct;  /* the bytes go from device to device, and the driver is trusted with that */
+    bool imports; /* its source is memory of another process */
     bool uses_kernels;
     bool uses_tiles; /* its kernels hand over tiles by flags in the ring */
     bool compresses;

@@ -91,6 +91,8 @@ static ferry_status add_transfer(capture *into, const prepared_copy *copy,
     TRY(transfer_resolve_streams(t, streams[SIDE_SRC], streams[SIDE_DST]));
     TRY(check_capturable(t));
     TRY(transfer_reserve(t));
+    if (t->ring_count > 0 && t->rings[0]->pageable)
+        return fail(FERRY_NO_MEMORY, "no pinned memory is left for its staging");
     transfer_give_back_rings(t); /* to the capture's own pool, from which the run takes them */
     return FERRY_OK;
 }

@@ -8,8 +8,8 @@
 #include "engine/report.h"
 #include "engine/streams.h"
 #include "layout/overlap.h"
-#include "route/route.h"
 #include "select/select.h"
+#include "select/verify.h"
 
 static void destroy_transfers(prepared_run *run)
 {
@@ -68,7 +68,7 @@ static ferry_status reserve_copy(ferry_context *context, prepared_copy *copy)
     if (!reserved)
         return fail(FERRY_NO_MEMORY, "no memory to prepare it");
     transfer_init(reserved, context->engine, &copy->desc, &copy->chosen);
-    route_build(reserved);
+    verify_build_for_reserve(context, reserved);
     copy->report = report_at_start(reserved);
     return transfer_reserve(reserved);
 }
@@ -118,15 +118,19 @@ const ferry_stream *prepared_stream(const prepared_copy *copy, side which,
     return which == SIDE_SRC ? &copy->options.src_stream : &copy->options.dst_stream;
 }
 
+/* Takes the run's transfers off the progress thread's list now: its next pass may be far off. */
+static void await_forgotten(prepared_run *run)
+{
+    for (backoff pause = {0}; run->listed > 0; backoff_pause(&pause))
+        progress_forget_drained(run->set->header.context->engine->background, run);
+}
+
 /* Also finds a stream that is being captured, if there is one. */
 static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
                               const ferry_stream **capturing)
 {
     ferry_prepared *set = run->set;
-    /* Take this run's last transfers off the progress thread's list here: waiting for its next pass
-     * would slow short runs down. */
-    for (backoff pause = {0}; run->listed > 0; backoff_pause(&pause))
-        progress_forget_drained(set->header.context->engine->background, run);
+    await_forgotten(run);
     destroy_transfers(run);
     run->used = true;
     ferry_status status = FERRY_OK;
@@ -134,7 +138,7 @@ static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
         prepared_copy *copy = &set->copies[i];
         transfer *t = &run->transfers[i];
         transfer_init(t, set->header.context->engine, &copy->desc, &copy->chosen);
-        route_build(t);
+        verify_build(set->header.context, t);
         transfer_share_queues(t, copy->reserved);
         t->owner = run;
         t->on_end = note_end;
@@ -172,20 +176,53 @@ ferry_status prepared_wait(ferry_prepared *set, int64_t deadline)
     return set->latest ? transfers_wait(set->latest->transfers, set->count, deadline) : FERRY_OK;
 }
 
-ferry_status prepared_start(ferry_prepared *set, const ferry_stream *stream)
+static bool has_retired_plan(const ferry_prepared *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (plan_is_retired(&set->copies[i].chosen))
+            return true;
+    }
+    return false;
+}
+
+/* Plans the whole set again, after a check has retired one of its routes. */
+static ferry_status replan(ferry_prepared *set)
+{
+    TRY(prepared_wait(set, NO_DEADLINE));
+    for (size_t i = 0; i < COUNT_OF(set->runs); i++)
+        await_forgotten(&set->runs[i]);
+    set->latest = NULL;
+    unreserve_all(set);
+    return prepared_commit(set);
+}
+
+static ferry_status start_once(ferry_prepared *set, const ferry_stream *stream, bool *started)
 {
     const ferry_stream *capturing = NULL;
     prepared_run *run = &set->runs[set->latest == &set->runs[0]];
     ferry_status status = build_run(run, stream, &capturing);
     if (status == FERRY_OK && !capturing)
         status = prepared_wait(set, NO_DEADLINE);
-    if (status == FERRY_OK && !capturing) {
+    /* The run that has just ended may have retired a route. */
+    *started = status != FERRY_OK || !has_retired_plan(set);
+    if (status == FERRY_OK && *started && !capturing) {
         launch_run(run);
         return FERRY_OK;
     }
     for (size_t i = 0; i < set->count; i++)
         transfer_abandon(&run->transfers[i]);
-    return status == FERRY_OK ? prepared_capture(set, stream, capturing) : status;
+    return status == FERRY_OK && *started ? prepared_capture(set, stream, capturing) : status;
+}
+
+ferry_status prepared_start(ferry_prepared *set, const ferry_stream *stream)
+{
+    for (;;) {
+        bool started;
+        TRY(start_once(set, stream, &started));
+        if (started)
+            return FERRY_OK;
+        TRY(replan(set));
+    }
 }
 
 ferry_status prepared_add(ferry_prepared *set, const copy_desc *desc,

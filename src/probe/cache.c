@@ -3,16 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 
-enum { CACHE_FORMAT = 1, PAIR_LOCK_WAIT_MS = 60000, FILE_LOCK_WAIT_MS = 5000 };
+enum { CACHE_FORMAT = 2, FILE_LOCK_WAIT_MS = 5000 };
 #define MAX_FILE (64 * MIB)
 
 typedef struct machine_stamp {
@@ -51,7 +53,8 @@ static bool text_is(const json_t *object, const char *member, const char *expect
     return text && strcmp(text, expected) == 0;
 }
 
-/* NULL unless it is of this format, host and boot. Without a boot id nothing could expire. */
+/* NULL unless it is of this format and boot. The boot id also tells the machine, and unlike the
+ * host name it is the same in a container. Without one, nothing could expire. */
 static json_t *read_file(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -69,19 +72,57 @@ static json_t *read_file(const char *path)
 
     machine_stamp now = stamp_now();
     if (json_integer_value(json_object_get(root, "format")) == CACHE_FORMAT && *now.boot &&
-        text_is(root, "host", now.host) && text_is(root, "boot", now.boot) &&
-        json_is_array(json_object_get(root, "pairs")))
+        text_is(root, "boot", now.boot) && json_is_array(json_object_get(root, "pairs")))
         return root;
     json_decref(root);
     return NULL;
 }
 
+/* A file as it was last parsed. Every change makes a new inode or a new time. */
+typedef struct parsed_file {
+    struct stat about;
+    json_t *root;
+} parsed_file;
+
+static pthread_mutex_t parsed_lock = PTHREAD_MUTEX_INITIALIZER;
+static parsed_file parsed_cache, parsed_site_file;
+
+static void lock_parsed(void)
+{
+    pthread_mutex_lock(&parsed_lock);
+}
+
+static void unlock_parsed(void)
+{
+    pthread_mutex_unlock(&parsed_lock);
+}
+
+__attribute__((constructor)) static void guard_against_forks(void)
+{
+    pthread_atfork(lock_parsed, unlock_parsed, unlock_parsed);
+}
+
+/* With `parsed_lock` held. */
+static json_t *current_root(const char *path, parsed_file *known)
+{
+    struct stat about = {0};
+    const struct stat *was = &known->about;
+    if (stat(path, &about) != 0 || about.st_dev != was->st_dev || about.st_ino != was->st_ino ||
+        about.st_size != was->st_size || about.st_ctim.tv_sec != was->st_ctim.tv_sec ||
+        about.st_ctim.tv_nsec != was->st_ctim.tv_nsec) {
+        json_decref(known->root);
+        *known = (parsed_file){about, read_file(path)};
+    }
+    return known->root;
+}
+
 static json_t *key_to_json(const pair_key *key)
 {
     static const char *const kinds[] = {"default", "pinned", "pool", "virtual", "managed"};
-    return json_pack("{ss ss ss ss sb}", "src", identity_of(key->src).text, "src_memory",
+    return json_pack("{ss ss ss ss sb sb sb}", "src", identity_of(key->src).text, "src_memory",
                      kinds[key->src_kind], "dst", identity_of(key->dst).text, "dst_memory",
-                     kinds[key->dst_kind], "separate_contexts", key->apart);
+                     kinds[key->dst_kind], "separate_contexts", key->apart, "src_single_device",
+                     key->src_single_device, "dst_single_device", key->dst_single_device);
 }
 
 /* The pair's object of routes, or NULL. */
@@ -97,9 +138,8 @@ static json_t *find_routes(const json_t *root, const json_t *key)
     return NULL;
 }
 
-static void load_from(const char *path, const json_t *key, pair_record *into)
+static void load_from(const json_t *root, const json_t *key, pair_record *into)
 {
-    json_t *root = read_file(path);
     const json_t *routes = find_routes(root, key);
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
         proof_result found;
@@ -108,17 +148,18 @@ static void load_from(const char *path, const json_t *key, pair_record *into)
             !verdict_is_fault(into->protocols[protocol].result))
             into->protocols[protocol] = found;
     }
-    json_decref(root);
 }
 
 void cache_load(const settings *config, const pair_key *key, pair_record *into)
 {
     char path[PATH_MAX];
     json_t *wanted = key_to_json(key);
+    lock_parsed();
     if (*config->site_proofs)
-        load_from(config->site_proofs, wanted, into);
+        load_from(current_root(config->site_proofs, &parsed_site_file), wanted, into);
     if (cache_path(config, ".json", path))
-        load_from(path, wanted, into);
+        load_from(current_root(path, &parsed_cache), wanted, into);
+    unlock_parsed();
     json_decref(wanted);
 }
 
@@ -133,21 +174,22 @@ static void make_directories(const char *directory)
     }
 }
 
-/* The holder may be a stopped process, so the wait is bounded, and then goes on without the lock.
- */
-static int lock_file(const settings *config, const char *suffix, int64_t wait_ms,
-                     const atomic_bool *stop)
+/* Where there can be no lock file, it succeeds with a token of -1. */
+static bool lock_file(const settings *config, const char *path, int64_t wait_ms,
+                      const atomic_bool *stop, int *token)
 {
-    char path[PATH_MAX];
-    if (!cache_path(config, suffix, path))
-        return -1;
     make_directories(config->cache_directory);
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
-    int64_t deadline = clock_deadline(wait_ms);
-    while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           clock_ns() < deadline && !(stop && *stop))
+    *token = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    countdown limit = countdown_start(wait_ms);
+    while (*token >= 0 && flock(*token, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (wait_ms == 0 || countdown_expired(&limit) || (stop && *stop)) {
+            close(*token);
+            *token = -1;
+            return false;
+        }
         clock_sleep(5 * NS_PER_MS);
-    return fd;
+    }
+    return true;
 }
 
 void cache_unlock(int token)
@@ -158,59 +200,103 @@ void cache_unlock(int token)
     close(token);
 }
 
+/* A card has one hash under every API and in every container. Other devices go by their host. */
 static uint32_t hash_of(const device *which)
 {
-    device_identity id = identity_of(which);
+    char text[sizeof(device_identity) + sizeof(machine_stamp)];
+    bool is_card = *which->uuid && which->kind != FERRY_DEVICE_CPU;
+    snprintf(text, sizeof text, "%s%s", is_card ? which->uuid : identity_of(which).text,
+             is_card ? "" : stamp_now().host);
     uint32_t hash = 2166136261U; /* FNV-1a */
-    for (const char *c = id.text; *c; c++)
+    for (const char *c = text; *c; c++)
         hash = (hash ^ (unsigned char)*c) * 16777619U;
     return hash;
 }
 
-int cache_lock_pair(const settings *config, const pair_key *key, const atomic_bool *stop)
+bool cache_lock_device(const settings *config, const device *on, int64_t wait_ms,
+                       const atomic_bool *stop, int *token)
 {
-    /* The same for both directions, whose timings would disturb each other. */
-    char suffix[32];
-    snprintf(suffix, sizeof suffix, ".%08x.lock", hash_of(key->src) + hash_of(key->dst));
-    return lock_file(config, suffix, PAIR_LOCK_WAIT_MS, stop);
+    char path[PATH_MAX];
+    *token = -1;
+    return !*config->cache_directory ||
+           snprintf(path, sizeof path, "%s/device-%08x.lock", config->cache_directory,
+                    hash_of(on)) >= PATH_MAX ||
+           lock_file(config, path, wait_ms, stop, token);
 }
 
 /* Readers see the old file or the new one, never a part. */
-static void replace_file(const char *path, const json_t *root)
+static bool replace_file(const char *path, const json_t *root)
 {
     char temporary[PATH_MAX + 8];
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
     char *text = json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(5));
     int fd = text ? mkostemp(temporary, O_CLOEXEC) : -1;
+    bool replaced = false;
     if (fd >= 0) {
         size_t length = strlen(text);
         bool whole = write(fd, text, length) == (ssize_t)length && fchmod(fd, 0644) == 0;
-        if (close(fd) != 0 || !whole || rename(temporary, path) != 0)
+        replaced = close(fd) == 0 && whole && rename(temporary, path) == 0;
+        if (!replaced)
             unlink(temporary);
     }
     free(text);
+    return replaced;
+}
+
+/* A helper that runs out of address space, threads or files dies just as one in a faulty driver. */
+static bool job_has_limits(void)
+{
+    static const struct {
+        int resource;
+        rlim_t ample;
+    } limits[] = {{RLIMIT_AS, RLIM_INFINITY},  {RLIMIT_DATA, RLIM_INFINITY},
+                  {RLIMIT_CPU, RLIM_INFINITY}, {RLIMIT_FSIZE, RLIM_INFINITY},
+                  {RLIMIT_STACK, 2 * MIB},     {RLIMIT_NPROC, 4096},
+                  {RLIMIT_NOFILE, 1024}};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct rlimit limit;
+        if (getrlimit(limits[i].resource, &limit) == 0 && limit.rlim_cur < limits[i].ample)
+            return true;
+    }
+    return false;
+}
+
+/* With the file locked, and `parsed_lock` held. */
+static void add_to_file(const char *path, const json_t *key, protocol_id protocol,
+                        const proof_result *found)
+{
+    machine_stamp now = stamp_now();
+    json_t *root = current_root(path, &parsed_cache);
+    if (!root)
+        root = parsed_cache.root = json_pack("{si ss ss s[]}", "format", CACHE_FORMAT, "host",
+                                             now.host, "boot", now.boot, "pairs");
+    if (!find_routes(root, key))
+        json_array_append_new(json_object_get(root, "pairs"),
+                              json_pack("{sO s{}}", "key", key, "routes"));
+    bool added = json_object_set_new(find_routes(root, key), protocol_name(protocol),
+                                     result_to_json(found)) == 0;
+    if (!added || !replace_file(path, root) || stat(path, &parsed_cache.about) != 0)
+        parsed_cache.about = (struct stat){0};
 }
 
 void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
                  const proof_result *found)
 {
     char path[PATH_MAX];
-    if (!cache_path(config, ".json", path))
+    char lock_path[PATH_MAX];
+    int token;
+    if (!cache_path(config, ".json", path) || !cache_path(config, ".lock", lock_path) ||
+        (found->result >= FERRY_VERDICT_HANG && job_has_limits()))
         return;
-    int token = lock_file(config, ".lock", FILE_LOCK_WAIT_MS, NULL);
-    machine_stamp now = stamp_now();
-    json_t *root = read_file(path);
+    proof_result kept = *found;
+    if (kept.disturbed)
+        kept.timings.count = 0;
+    /* The holder may be a stopped process, so after the wait this goes on without the lock. */
+    lock_file(config, lock_path, FILE_LOCK_WAIT_MS, NULL, &token);
     json_t *wanted = key_to_json(key);
-    if (!root)
-        root = json_pack("{si ss ss s[]}", "format", CACHE_FORMAT, "host", now.host, "boot",
-                         now.boot, "pairs");
-    if (!find_routes(root, wanted))
-        json_array_append_new(json_object_get(root, "pairs"),
-                              json_pack("{sO s{}}", "key", wanted, "routes"));
-    if (json_object_set_new(find_routes(root, wanted), protocol_name(protocol),
-                            result_to_json(found)) == 0)
-        replace_file(path, root);
+    lock_parsed();
+    add_to_file(path, wanted, protocol, &kept);
+    unlock_parsed();
     json_decref(wanted);
-    json_decref(root);
     cache_unlock(token);
 }

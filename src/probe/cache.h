@@ -1,6 +1,6 @@
 /*
- * Proofs kept on disk, for this host and this boot. Nothing here can fail: a file that is missing,
- * damaged, stale or read-only only costs a new proof.
+ * Proofs kept on disk, for this boot of this machine. Nothing here can fail: a file that is
+ * missing, damaged, stale or read-only only costs a new proof.
  */
 #ifndef FERRY_PROBE_CACHE_H
 #define FERRY_PROBE_CACHE_H
@@ -9,17 +9,22 @@
 
 #include "probe/record.h"
 
-/* Adds what the user's cache and the administrator's file know. A fault in either one stands. */
+/*
+ * Adds what the user's cache and the administrator's file know. A fault in either one stands. A
+ * file is parsed again only when it has changed.
+ */
 void cache_load(const settings *config, const pair_key *key, pair_record *into);
 
+/* Keeps neither disturbed timings, nor a crash or hang that this job's limits may have caused. */
 void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
                  const proof_result *found);
 
 /*
- * Waits, within bounds and until `*stop`, to be the only process that tries these two devices.
- * Gives a token for cache_unlock().
+ * Takes the lock that one process holds while its helper uses the device, and gives a token for
+ * cache_unlock(). False if it is not free within `wait_ms`, or before `*stop`.
  */
-int cache_lock_pair(const settings *config, const pair_key *key, const atomic_bool *stop);
+bool cache_lock_device(const settings *config, const device *on, int64_t wait_ms,
+                       const atomic_bool *stop, int *token);
 void cache_unlock(int token);
 
 #endif

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,14 +61,14 @@ static char **child_environment(void)
     return variables;
 }
 
-static int spawn(const char *path, char *const arguments[], int pipe_end, int answer_fd, pid_t *pid)
+static int spawn(const char *path, char *const arguments[], int socket_end, pid_t *pid)
 {
     char **variables = child_environment();
     if (!variables)
         return ENOMEM;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, pipe_end, answer_fd);
+    posix_spawn_file_actions_adddup2(&actions, socket_end, CHILD_FD);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
 
@@ -89,15 +91,16 @@ static int spawn(const char *path, char *const arguments[], int pipe_end, int an
     return error;
 }
 
-ferry_status child_start(char *const arguments[], int answer_fd, child *out)
+ferry_status child_start(const char *name, const char *argument, child *out)
 {
     char path[PATH_MAX];
     int ends[2];
     pid_t pid = 0;
-    TRY(locate(arguments[0], path));
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail(FERRY_SYSTEM_ERROR, "no pipe for %s: %s", arguments[0], strerror(errno));
-    int error = spawn(path, arguments, ends[1], answer_fd, &pid);
+    TRY(locate(name, path));
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail(FERRY_SYSTEM_ERROR, "no socket for %s: %s", name, strerror(errno));
+    /* With its whole path as its name, the child can in turn find programs beside itself. */
+    int error = spawn(path, (char *[]){path, (char *)argument, NULL}, ends[1], &pid);
     close(ends[1]);
     if (error) {
         close(ends[0]);
@@ -107,8 +110,20 @@ ferry_status child_start(char *const arguments[], int answer_fd, child *out)
     return FERRY_OK;
 }
 
-const char *child_read_line(child *from, int64_t deadline, const atomic_bool *stop)
+bool child_send(child *to, json_t *message)
 {
+    char line[sizeof to->buffer];
+    size_t length = message ? json_dumpb(message, line, sizeof line - 1, JSON_COMPACT) : 0;
+    json_decref(message);
+    if (length == 0 || length >= sizeof line)
+        return false;
+    line[length++] = '\n';
+    return send(to->fd, line, length, MSG_NOSIGNAL) == (ssize_t)length;
+}
+
+json_t *child_receive(child *from, int64_t limit_ms, const atomic_bool *stop)
+{
+    countdown limit = countdown_start(limit_ms);
     from->filled -= from->consumed;
     memmove(from->buffer, from->buffer + from->consumed, from->filled);
     from->consumed = 0;
@@ -117,14 +132,14 @@ const char *child_read_line(child *from, int64_t deadline, const atomic_bool *st
         if (end) {
             *end = '\0';
             from->consumed = (size_t)(end - from->buffer) + 1;
-            return from->buffer;
+            json_t *message = json_loads(from->buffer, 0, NULL);
+            return message ? message : json_null();
         }
-        if (from->closed || *stop || from->filled == sizeof from->buffer)
+        if (from->closed || (stop && *stop) || from->filled == sizeof from->buffer)
             return NULL;
-        /* Looking comes before the deadline: this process may have been stopped meanwhile. */
         struct pollfd readable = {.fd = from->fd, .events = POLLIN};
         if (poll(&readable, 1, STOP_CHECK_MS) <= 0) {
-            if (clock_ns() > deadline)
+            if (countdown_expired(&limit))
                 return NULL;
             continue;
         }
@@ -139,7 +154,7 @@ const char *child_read_line(child *from, int64_t deadline, const atomic_bool *st
 
 int child_finish(child *ended)
 {
-    /* After the pipe has closed, the application may have reaped it and its id be another's. */
+    /* After the socket has closed, the application may have reaped it and its id be another's. */
     if (!ended->closed)
         kill(ended->pid, SIGKILL);
     close(ended->fd);
@@ -148,5 +163,6 @@ int child_finish(child *ended)
     int64_t deadline = clock_deadline(REAP_WAIT_MS);
     while (waitpid(ended->pid, &status, WNOHANG) == 0 && clock_ns() < deadline)
         clock_sleep(NS_PER_MS);
+    ended->pid = 0;
     return ended->closed && WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

@@ -1,4 +1,5 @@
-/* A child process that lies beside the library and answers in lines on a pipe. */
+/* A child process that lies beside the library, and exchanges JSON objects with it, one to a line.
+ */
 #ifndef FERRY_PROBE_CHILD_H
 #define FERRY_PROBE_CHILD_H
 
@@ -7,21 +8,33 @@
 
 #include <gpuferry.h>
 
+struct json_t;
+
+/* The child's end of the socket. */
+enum { CHILD_FD = 3 };
+
+/* Either end of the conversation. */
 typedef struct child {
-    pid_t pid;
+    pid_t pid; /* 0 if there is none, and in the child */
     int fd;
     bool closed;
     size_t filled, consumed;
     char buffer[8192];
 } child;
 
-/* Starts the program `arguments[0]` with the pipe as `answer_fd`, and no other input or output. */
-ferry_status child_start(char *const arguments[], int answer_fd, child *out);
+/* Starts the program with one argument, the socket as CHILD_FD, and no other input or output. */
+ferry_status child_start(const char *name, const char *argument, child *out);
 
-/* The next line, valid until the next call. NULL at the end, at `deadline`, or once `*stop`. */
-const char *child_read_line(child *from, int64_t deadline, const atomic_bool *stop);
+/* Takes over `message`. False if the other end has gone. */
+bool child_send(child *to, struct json_t *message);
 
-/* Kills it unless it has closed the pipe. Gives the signal that ended it by itself, or 0. */
+/*
+ * The next line, for json_decref(); json_null() if it is no JSON. NULL at the end, after
+ * `limit_ms`, or once `*stop`, unless that is NULL.
+ */
+struct json_t *child_receive(child *from, int64_t limit_ms, const atomic_bool *stop);
+
+/* Kills it unless it has closed the socket. Gives the signal that ended it by itself, or 0. */
 int child_finish(child *ended);
 
 #endif

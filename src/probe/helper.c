@@ -3,45 +3,41 @@
 #include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "probe/child.h"
-#include "probe/trial.h"
+#include "base/text.h"
+#include "probe/pattern.h"
 
 /* The helper notices most hangs itself, and should get to say so. */
 enum { GRACE_MS = 500 };
+/* What a context takes of a GPU's memory, at most. */
+#define CONTEXT_BYTES (640 * MIB)
 
 typedef struct helper_run {
-    uint32_t *protocols;
+    proof_request *request;
     result_sink *sink;
     void *argument;
-    bool version_checked;
     protocol_id trying; /* PROTOCOL_COUNT between two */
     int64_t limit_ms;
+    bool faulted; /* the helper is ending, since its driver is in no state to go on */
 } helper_run;
 
 static void conclude(helper_run *run, const proof_result *found)
 {
-    *run->protocols &= ~PROTOCOL_BIT(run->trying);
+    run->request->protocols &= ~PROTOCOL_BIT(run->trying);
     run->sink(run->argument, run->trying, found);
     run->trying = PROTOCOL_COUNT;
     run->limit_ms = SETUP_LIMIT_MS;
+    run->faulted = verdict_is_fault(found->result);
 }
 
 static ferry_status on_answer(helper_run *run, const json_t *message)
 {
-    const char *version = json_string_value(json_object_get(message, "version"));
     const char *refusal = json_string_value(json_object_get(message, "refusal"));
     const char *trying = json_string_value(json_object_get(message, "trying"));
     json_int_t limit_ms = json_integer_value(json_object_get(message, "limit_ms"));
     proof_result found;
-    if (!run->version_checked && (!version || strcmp(version, HELPER_VERSION) != 0))
-        return fail(FERRY_UNSUPPORTED, HELPER_NAME " is of another version than the library (%s)",
-                    HELPER_VERSION);
-    run->version_checked = true;
     if (refusal)
         return fail(FERRY_UNSUPPORTED, "%s", refusal);
     if (limit_ms > 0)
@@ -49,7 +45,7 @@ static ferry_status on_answer(helper_run *run, const json_t *message)
     else if (run->trying != PROTOCOL_COUNT &&
              result_from_json(json_object_get(message, "result"), &found))
         conclude(run, &found);
-    else if (!version && !(trying && protocol_from_name(trying, &run->trying)))
+    else if (!trying || !protocol_from_name(trying, &run->trying))
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " gave an answer that makes no sense");
     return FERRY_OK;
 }
@@ -57,10 +53,11 @@ static ferry_status on_answer(helper_run *run, const json_t *message)
 /* The helper has ended, or been ended, in the middle of a protocol. */
 static ferry_status blame_route(helper_run *run, bool closed, int signal)
 {
-    if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+    if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+        signal == SIGXCPU || signal == SIGXFSZ)
         return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " was killed from outside");
     proof_result found = {.result = FERRY_VERDICT_CRASH};
-    if (!closed || signal == SIGALRM) {
+    if (!closed) {
         found.result = FERRY_VERDICT_HANG;
         snprintf(found.detail, sizeof found.detail, "a test copy did not finish within %.3g s",
                  (double)run->limit_ms / 1000);
@@ -72,66 +69,104 @@ static ferry_status blame_route(helper_run *run, bool closed, int signal)
     return FERRY_OK;
 }
 
-static ferry_status read_answers(child *helper, helper_run *run, const atomic_bool *stop)
+static ferry_status read_answers(child *process, helper_run *run, const atomic_bool *stop)
 {
-    uint32_t before = *run->protocols;
     ferry_status status = FERRY_OK;
-    while (status == FERRY_OK && *run->protocols) {
-        const char *line = child_read_line(helper, clock_deadline(run->limit_ms + GRACE_MS), stop);
-        if (!line)
-            break;
-        json_t *message = json_loads(line, 0, NULL);
+    json_t *message = NULL;
+    while (status == FERRY_OK && run->request->protocols && !run->faulted &&
+           (message = child_receive(process, run->limit_ms + GRACE_MS, stop))) {
         status = on_answer(run, message);
         json_decref(message);
     }
-    int signal = child_finish(helper);
+    if (status == FERRY_OK && message && !run->faulted)
+        return FERRY_OK;
+    int signal = child_finish(process);
     TRY(status);
     if (*stop)
         return fail(FERRY_INVALID, "the context was closed");
     if (run->trying != PROTOCOL_COUNT)
-        return blame_route(run, helper->closed, signal);
-    if (*run->protocols == before)
-        return fail(FERRY_SYSTEM_ERROR, HELPER_NAME " %s before it could try a route",
-                    helper->closed ? "ended" : "hung");
-    return FERRY_OK;
+        return blame_route(run, process->closed, signal);
+    return run->faulted ? FERRY_OK
+                        : fail(FERRY_SYSTEM_ERROR, HELPER_NAME " %s before it could try a route",
+                               process->closed ? "ended" : "hung");
 }
 
-static json_t *side_to_json(const device *on, ferry_memory kind)
+ferry_status helper_process_start(child *process, const atomic_bool *stop)
 {
-    return json_pack("{si ss ss* si}", "api", (int)on->backend->api, "identity",
-                     identity_of(on).text, "library", on->library, "memory", (int)kind);
-}
-
-static ferry_status start(const settings *config, const pair_key *key, uint32_t protocols,
-                          child *out)
-{
-    json_t *request =
-        json_pack("{so so sb si si}", "src", side_to_json(key->src, key->src_kind), "dst",
-                  side_to_json(key->dst, key->dst_kind), "apart", key->apart, "methods",
-                  (int)protocols, "timeout_ms", (int)config->proof_timeout_ms);
-    char *text = json_dumps(request, JSON_COMPACT);
-    json_decref(request);
-    if (!text)
-        return fail(FERRY_NO_MEMORY, "no memory to start " HELPER_NAME);
-    char name[] = HELPER_NAME;
-    char version[] = HELPER_VERSION;
-    ferry_status status = child_start((char *[]){name, version, text, NULL}, HELPER_FD, out);
-    free(text);
+    TRY(child_start(HELPER_NAME, HELPER_VERSION, process));
+    json_t *answer = child_receive(process, SETUP_LIMIT_MS, stop);
+    const char *version = json_string_value(json_object_get(answer, "version"));
+    ferry_status status = FERRY_OK;
+    if (!answer)
+        status = fail(FERRY_SYSTEM_ERROR, HELPER_NAME " %s before it could try a route",
+                      process->closed ? "ended" : "hung");
+    else if (!version || strcmp(version, HELPER_VERSION) != 0)
+        status = fail(FERRY_UNSUPPORTED, HELPER_NAME " is of another version than the library (%s)",
+                      HELPER_VERSION);
+    json_decref(answer);
+    if (status != FERRY_OK)
+        child_finish(process);
     return status;
 }
 
-ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *protocols,
+void helper_stop(helper *self)
+{
+    if (self->process.pid)
+        child_finish(&self->process);
+}
+
+json_t *helper_side_to_json(const device *on, ferry_memory kind, bool single_device)
+{
+    return json_pack("{si ss ss ss* si sb}", "api", (int)on->backend->api, "identity",
+                     identity_of(on).text, "uuid", on->uuid, "library", on->library, "memory",
+                     (int)kind, "single_device", single_device);
+}
+
+/* A context on a GPU that is nearly full could fail the application's next allocation. */
+static ferry_status check_device(const device *on)
+{
+    size_t available;
+    size_t needed =
+        PROOF_ROOM_FACTOR * pattern_size_for(on) + min_size(CONTEXT_BYTES, on->memory_bytes / 16);
+    if (on->exclusive)
+        return fail(FERRY_UNSUPPORTED, "%s is in exclusive mode, so no helper process can open it",
+                    on->name);
+    if (on->backend->free_bytes_of_device && on->backend->free_bytes_of_device(on, &available) &&
+        available < needed)
+        return fail(FERRY_NO_MEMORY, "%s has only %s of memory free", on->name,
+                    text_of_size(available).text);
+    return FERRY_OK;
+}
+
+/* A driver settles which devices a process sees when it starts. */
+static ferry_status make_ready(helper *self, const pair_key *key, const atomic_bool *stop)
+{
+    bool exposes = key->src->hidden || key->dst->hidden;
+    const device *exposed[2] = {exposes ? key->src : NULL, exposes ? key->dst : NULL};
+    if (memcmp(exposed, self->exposed, sizeof exposed) != 0)
+        helper_stop(self);
+    memcpy(self->exposed, exposed, sizeof exposed);
+    TRY(check_device(key->src));
+    TRY(check_device(key->dst));
+    return self->process.pid ? FERRY_OK : helper_process_start(&self->process, stop);
+}
+
+ferry_status helper_try(helper *self, const settings *config, proof_request *request,
                         const atomic_bool *stop, result_sink *sink, void *argument)
 {
-    if (key->src->exclusive || key->dst->exclusive)
-        return fail(FERRY_UNSUPPORTED, "%s is in exclusive mode, so no helper process can open it",
-                    (key->src->exclusive ? key->src : key->dst)->name);
-    while (*protocols) {
-        child helper;
-        helper_run run = {NULL, sink, argument, false, PROTOCOL_COUNT, SETUP_LIMIT_MS};
-        run.protocols = protocols;
-        TRY(start(config, key, *protocols, &helper));
-        TRY(read_answers(&helper, &run, stop));
+    const pair_key *key = &request->key;
+    while (request->protocols) {
+        helper_run run = {request, sink, argument, PROTOCOL_COUNT, SETUP_LIMIT_MS, false};
+        TRY(make_ready(self, key, stop));
+        child_send(&self->process,
+                   json_pack("{so so sb sb sb si si}", "src",
+                             helper_side_to_json(key->src, key->src_kind, key->src_single_device),
+                             "dst",
+                             helper_side_to_json(key->dst, key->dst_kind, key->dst_single_device),
+                             "apart", key->apart, "expose", self->exposed[0] != NULL, "far_end",
+                             request->far_end, "protocols", (int)request->protocols, "timeout_ms",
+                             (int)config->proof_timeout_ms));
+        TRY(read_answers(&self->process, &run, stop));
     }
     return FERRY_OK;
 }

@@ -1,28 +1,39 @@
 /*
- * Running a trial in the helper process, gpuferry-probe, where a crash or a hang harms nobody.
+ * Running trials in the helper process, gpuferry-probe, where a crash or a hang harms nobody. One
+ * helper serves many pairs, and ends when its socket closes.
  *
- * Its arguments are HELPER_VERSION and a JSON request. It answers on HELPER_FD, one JSON object a
- * line: {"version"} first; {"trying"} with a protocol's name; {"limit_ms"} before each step;
- * {"result"} for the protocol being tried; or {"refusal"} with the reason why it cannot run.
+ * Its argument is HELPER_VERSION, and it first answers {"version"}. A request has "src", "dst" and
+ * "protocols". For each protocol it answers {"trying"} with the name, {"limit_ms"} before each
+ * step, and {"result"}; after a fault it ends. Or it answers {"refusal"} with the reason why it
+ * cannot run. A request with "src" and "export" makes it an exporter (exporter.h).
  */
 #ifndef FERRY_PROBE_HELPER_H
 #define FERRY_PROBE_HELPER_H
 
-#include <stdatomic.h>
-
 #include "base/version.h"
+#include "probe/child.h"
 #include "probe/record.h"
 
 #define HELPER_NAME "gpuferry-probe"
-#define HELPER_VERSION VERSION_TEXT " protocol 2"
-enum { HELPER_FD = 3 };
+#define HELPER_VERSION VERSION_TEXT " protocol 3"
+
+/* Zeroed at first. */
+typedef struct helper {
+    child process;
+    const device *exposed[2]; /* if it was started for a hidden device: all that it sees */
+} helper;
 
 /*
- * Gives `sink` a result for each PROTOCOL_BIT in `*protocols`, and clears the bit. After a crash or
- * a hang it starts a new helper for the rest. It fails, with bits left, where no helper can run,
- * and soon after `*stop` is set.
+ * Gives `sink` a result for each of the request's protocols. It starts a helper if none is running,
+ * also after a crash or a hang. It fails, with protocols left, where no helper can run, and soon
+ * after `*stop` is set.
  */
-ferry_status helper_try(const settings *config, const pair_key *key, uint32_t *protocols,
+ferry_status helper_try(helper *self, const settings *config, proof_request *request,
                         const atomic_bool *stop, result_sink *sink, void *argument);
+void helper_stop(helper *self);
+
+/* Starts the program, and checks its version. `stop` may be NULL. */
+ferry_status helper_process_start(child *process, const atomic_bool *stop);
+struct json_t *helper_side_to_json(const device *on, ferry_memory kind, bool single_device);
 
 #endif

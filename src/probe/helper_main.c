@@ -1,30 +1,47 @@
-/* gpuferry-probe: tries one pair's routes for the library. helper.h has the protocol. */
+/* gpuferry-probe: proves and times routes for the library. helper.h has the protocol. */
 #include <jansson.h>
-#include <signal.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "probe/helper.h"
 #include "probe/trial.h"
 
+static child library = {.fd = CHILD_FD};
+
+/* A driver's exit handlers may wait for a copy that hangs, so every end is by _exit(). */
 static void send_answer(json_t *message)
 {
-    char *text = json_dumps(message, JSON_COMPACT);
-    if (!text || dprintf(HELPER_FD, "%s\n", text) < 0)
+    if (!child_send(&library, message))
         _exit(1);
-    free(text);
-    json_decref(message);
 }
 
-/* The alarm ends a hung helper whose parent has gone. */
 static void announce_step(int64_t limit_ms)
 {
-    alarm((unsigned)(limit_ms / 1000 + 3));
     send_answer(json_pack("{sI}", "limit_ms", (json_int_t)limit_ms));
+}
+
+/* Ends a helper that hangs in a driver after its parent has gone. */
+static void *watch_parent(void *unused)
+{
+    struct pollfd socket = {.fd = CHILD_FD, .events = POLLRDHUP};
+    while (poll(&socket, 1, -1) <= 0) {
+    }
+    _exit(1);
+    return unused;
+}
+
+/* A rank is often bound to one core, and spins there. The kernel keeps to the job's cpuset. */
+static void leave_parents_cores(void)
+{
+    cpu_set_t all;
+    memset(&all, 0xFF, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
 }
 
 static ferry_status read_side(engine *e, json_t *request, const device **on, ferry_memory *kind)
@@ -48,67 +65,108 @@ static ferry_status read_side(engine *e, json_t *request, const device **on, fer
     return fail(FERRY_NOT_FOUND, "a new process does not see the device %s", identity);
 }
 
-static void expect_driver(const json_t *side)
+static void prepare_driver(const json_t *request, const char *own, const char *other)
 {
-    const backend *ops = backend_of((ferry_api)json_integer_value(json_object_get(side, "api")));
-    const char *library = json_string_value(json_object_get(side, "library"));
-    if (ops && ops->expect_driver && library)
-        ops->expect_driver(library);
+    const json_t *end = json_object_get(request, own);
+    const backend *ops = backend_of((ferry_api)json_integer_value(json_object_get(end, "api")));
+    const char *file = json_string_value(json_object_get(end, "library"));
+    const char *uuid = json_string_value(json_object_get(end, "uuid"));
+    const char *other_uuid =
+        json_string_value(json_object_get(json_object_get(request, other), "uuid"));
+    if (ops && ops->expect_driver && file)
+        ops->expect_driver(file);
+    if (ops && ops->expose && uuid && other_uuid &&
+        json_is_true(json_object_get(request, "expose")))
+        ops->expose(uuid, other_uuid);
 }
 
-static ferry_status open_trial(json_t *request, trial *out)
+static bool flag_of(const json_t *object, const char *name)
 {
-    settings config;
-    engine *e;
-    pair_key key = {.apart = json_is_true(json_object_get(request, "apart"))};
-    /* Timings are shared with other programs, so this one's settings must not colour them. */
-    TRY(settings_load(&(ferry_options){.staging_limit = 256 * MIB}, &config));
-    config.proof_timeout_ms = (uint32_t)json_integer_value(json_object_get(request, "timeout_ms"));
-    expect_driver(json_object_get(request, "src"));
-    expect_driver(json_object_get(request, "dst"));
-    TRY(engine_create(&config, &e));
-    TRY(read_side(e, json_object_get(request, "src"), &key.src, &key.src_kind));
-    TRY(read_side(e, json_object_get(request, "dst"), &key.dst, &key.dst_kind));
-    return trial_open(e, &key, true, out);
+    return json_is_true(json_object_get(object, name));
 }
 
-static void try_protocols(trial *t, uint32_t protocols)
+static ferry_status try_protocols(prober *p, const json_t *asked)
 {
-    t->on_step = announce_step;
+    json_t *src = json_object_get(asked, "src");
+    json_t *dst = json_object_get(asked, "dst");
+    proof_request request = {.key = {.apart = flag_of(asked, "apart"),
+                                     .dst_single_device = flag_of(dst, "single_device"),
+                                     .src_single_device = flag_of(src, "single_device")},
+                             .protocols =
+                                 (uint32_t)json_integer_value(json_object_get(asked, "protocols")),
+                             .far_end = flag_of(asked, "far_end")};
+    trial t;
+    p->engine->config.proof_timeout_ms =
+        (uint32_t)json_integer_value(json_object_get(asked, "timeout_ms"));
+    TRY(read_side(p->engine, src, &request.key.src, &request.key.src_kind));
+    TRY(read_side(p->engine, dst, &request.key.dst, &request.key.dst_kind));
+    TRY(trial_open(p, &request, &t));
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        if (!(protocols & PROTOCOL_BIT(protocol)))
+        if (!(request.protocols & PROTOCOL_BIT(protocol)))
             continue;
         proof_result found;
         send_answer(json_pack("{ss}", "trying", protocol_name(protocol)));
-        trial_run(t, protocol, &found);
+        trial_run(&t, protocol, &found);
         send_answer(json_pack("{so}", "result", result_to_json(&found)));
-        /* The driver is in no state to judge another route. */
-        if (verdict_is_fault(found.result))
-            return;
+        if (verdict_is_fault(found.result)) /* the driver is in no state to judge another route */
+            _exit(0);
     }
+    trial_close(&t);
+    return FERRY_OK;
+}
+
+static ferry_status serve(prober *p, const json_t *request)
+{
+    const json_t *export = json_object_get(request, "export");
+    prepare_driver(request, "src", "dst");
+    prepare_driver(request, "dst", "src");
+    if (!export)
+        return try_protocols(p, request);
+    const device *on;
+    ferry_memory kind;
+    json_t *answer;
+    TRY(read_side(p->engine, json_object_get(request, "src"), &on, &kind));
+    TRY(exporter_serve(p->engine, on, export, &answer));
+    send_answer(answer);
+    return FERRY_OK;
+}
+
+static ferry_status start(prober *p)
+{
+    settings config;
+    pthread_t watcher;
+    TRY(thread_start("ferry-watch", watch_parent, NULL, &watcher));
+    /* Timings are shared with other programs, so this one's settings must not colour them. */
+    TRY(settings_load(&(ferry_options){.staging_limit = 256 * MIB}, &config));
+    TRY(prober_open(&config, p));
+    p->on_step = announce_step;
+    return FERRY_OK;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 3) {
+    if (argc != 2) {
         fputs(HELPER_NAME " is started by libgpuferry. To try the routes, run: gpuferry doctor\n",
               stderr);
         return 2;
     }
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
 #ifdef SYS_close_range
-    syscall(SYS_close_range, HELPER_FD + 1, ~0U, 0); /* whatever the application left open */
+    syscall(SYS_close_range, CHILD_FD + 1, ~0U, 0); /* whatever the application left open */
 #endif
+    leave_parents_cores();
     send_answer(json_pack("{ss}", "version", HELPER_VERSION));
     if (strcmp(argv[1], HELPER_VERSION) != 0)
         return 2;
 
-    announce_step(SETUP_LIMIT_MS);
-    json_t *request = json_loads(argv[2], 0, NULL);
-    trial t;
-    if (open_trial(request, &t) == FERRY_OK)
-        try_protocols(&t, (uint32_t)json_integer_value(json_object_get(request, "methods")));
-    else
+    static prober p;
+    ferry_status status = start(&p);
+    for (json_t *request;
+         status == FERRY_OK && (request = child_receive(&library, INT32_MAX, NULL));) {
+        status = serve(&p, request);
+        json_decref(request);
+    }
+    if (status != FERRY_OK)
         send_answer(json_pack("{ss}", "refusal", error_text()));
-    _exit(0); /* a driver's exit handlers may wait for a copy that hangs */
+    _exit(0);
 }

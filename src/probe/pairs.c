@@ -7,10 +7,11 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "probe/cache.h"
-#include "probe/helper.h"
-#include "probe/trial.h"
+#include "probe/session.h"
 
 enum { BUCKETS = 256 };
+/* An idle helper is kept this long, for a caller that goes through many pairs. */
+#define HELPER_LINGER_NS (300 * NS_PER_MS)
 
 typedef struct snapshot {
     pair_record record;
@@ -22,7 +23,8 @@ struct pair {
     _Atomic(snapshot *) latest;
     _Atomic uint32_t settled; /* PROTOCOL_BITs that are known, pending, or were tried in vain */
     uint32_t queued, running;
-    bool again;
+    uint32_t flags; /* the FERRY_PROVE_* bits of what is queued */
+    atomic_uint small_copies;
     unsigned waiters;
     pair *next_in_bucket, *next_queued;
 };
@@ -90,6 +92,8 @@ pair_key pair_key_of(const allocation *dst, const allocation *src)
                       .src = from,
                       .dst_kind = dst->kind,
                       .src_kind = src->kind,
+                      .dst_single_device = dst->endpoint->single_device,
+                      .src_single_device = src->endpoint->single_device,
                       .apart = to->context_group == from->context_group &&
                                dst->endpoint->native != src->endpoint->native};
 }
@@ -98,7 +102,9 @@ static uint32_t known_protocols(const pair_record *record)
 {
     uint32_t known = 0;
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        if (record->protocols[protocol].result != FERRY_VERDICT_UNTRIED)
+        /* A proof that was cached without its disturbed timings is made again. */
+        const proof_result *each = &record->protocols[protocol];
+        if (each->result != FERRY_VERDICT_UNTRIED && !(each->disturbed && each->timings.count == 0))
             known |= PROTOCOL_BIT(protocol);
     }
     return known;
@@ -109,7 +115,9 @@ static pair *search(pair *first, const pair_key *key)
     for (pair *each = first; each; each = each->next_in_bucket) {
         const pair_key *k = &each->key;
         if (k->dst == key->dst && k->src == key->src && k->dst_kind == key->dst_kind &&
-            k->src_kind == key->src_kind && k->apart == key->apart)
+            k->src_kind == key->src_kind && k->apart == key->apart &&
+            k->dst_single_device == key->dst_single_device &&
+            k->src_single_device == key->src_single_device)
             return each;
     }
     return NULL;
@@ -162,6 +170,8 @@ const pair_record *pair_known(pair *which)
 typedef struct proof_task {
     pairs *all;
     pair *which;
+    bool clears_faults; /* the caller asked for a new proof */
+    bool shared;        /* another process's helper may be using the devices too */
 } proof_task;
 
 static void publish(const proof_task *task, protocol_id protocol, const proof_result *found)
@@ -171,7 +181,8 @@ static void publish(const proof_task *task, protocol_id protocol, const proof_re
     pthread_mutex_lock(&task->all->lock);
     if (newer) {
         *newer = (snapshot){*pair_known(which), which->latest};
-        newer->record.protocols[protocol] = *found;
+        if (task->clears_faults || !verdict_is_fault(newer->record.protocols[protocol].result))
+            newer->record.protocols[protocol] = *found;
         which->latest = newer;
     }
     which->running &= ~PROTOCOL_BIT(protocol);
@@ -185,47 +196,29 @@ static void publish(const proof_task *task, protocol_id protocol, const proof_re
 static void store_and_publish(void *argument, protocol_id protocol, const proof_result *found)
 {
     const proof_task *task = argument;
-    if (found->result != FERRY_VERDICT_UNTRIED)
-        cache_store(task->all->config, &task->which->key, protocol, found);
-    publish(task, protocol, found);
+    proof_result result = *found;
+    result.disturbed |= task->shared;
+    /* A check in service may have retired the protocol while it was being timed again. */
+    bool retired = !task->clears_faults &&
+                   verdict_is_fault(pair_known(task->which)->protocols[protocol].result);
+    if (result.result != FERRY_VERDICT_UNTRIED && !retired)
+        cache_store(task->all->config, &task->which->key, protocol, &result);
+    publish(task, protocol, &result);
 }
 
-/* An engine of its own keeps the trial out of the application's staging pool. */
-static ferry_status try_here(proof_task *task, uint32_t *protocols)
+void pair_retire(pairs *all, pair *which, protocol_id protocol, const char *detail)
 {
-    engine *e;
-    trial t = {0};
-    TRY(engine_create(task->all->config, &e));
-    ferry_status status = trial_open(e, &task->which->key, false, &t);
-    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT && status == FERRY_OK; protocol++) {
-        if (!(*protocols & PROTOCOL_BIT(protocol)))
-            continue;
-        proof_result found;
-        trial_run(&t, protocol, &found);
-        store_and_publish(task, protocol, &found);
-        *protocols &= ~PROTOCOL_BIT(protocol);
-        if (t.hung) /* the engine stays, since a device may still be using its memory */
-            return *protocols ? fail(FERRY_TIMEOUT, "an earlier test copy hangs") : FERRY_OK;
-        if (task->all->stopping)
-            status = fail(FERRY_INVALID, "the context was closed");
-    }
-    trial_close(&t);
-    engine_destroy(e);
-    return status;
+    proof_result found = {.result = FERRY_VERDICT_CORRUPT};
+    snprintf(found.detail, sizeof found.detail, "%s", detail);
+    which->settled |= PROTOCOL_BIT(protocol);
+    store_and_publish(&(proof_task){.all = all, .which = which}, protocol, &found);
+    log_line(all->config->log, LOG_SUMMARY, "%s -> %s: %s is retired: %s", which->key.src->name,
+             which->key.dst->name, protocol_name(protocol), detail);
 }
 
-static ferry_status try_somewhere(proof_task *task, uint32_t *protocols)
+unsigned pair_count_small_copy(pair *which)
 {
-    const settings *config = task->all->config;
-    if (config->proofs == PROOF_NEVER)
-        return fail(FERRY_UNSUPPORTED, "GPUFERRY_PROOF is set to never");
-    if (config->proofs == PROOF_IN_PROCESS)
-        return try_here(task, protocols);
-    ferry_status status = helper_try(config, &task->which->key, protocols, &task->all->stopping,
-                                     store_and_publish, task);
-    if (status != FERRY_OK && config->proofs == PROOF_FALLBACK && !task->all->stopping)
-        return try_here(task, protocols);
-    return status;
+    return atomic_fetch_add_explicit(&which->small_copies, 1, memory_order_relaxed);
 }
 
 /* Another process may have tried the pair while this one waited for the lock. */
@@ -241,22 +234,26 @@ static void adopt_from_cache(proof_task *task, uint32_t *protocols)
     *protocols &= ~adopted;
 }
 
-static void run_task(proof_task *task, uint32_t protocols, bool again)
+static void run_task(proof_task *task, proof_session *session, proof_request *request)
 {
-    int token = cache_lock_pair(task->all->config, &task->which->key, &task->all->stopping);
-    if (!again)
-        adopt_from_cache(task, &protocols);
-    ferry_status status = protocols ? try_somewhere(task, &protocols) : FERRY_OK;
-    cache_unlock(token);
+    task->shared = session->config->proofs != PROOF_NEVER && !session_lock(session, &request->key);
+    if (!task->clears_faults)
+        adopt_from_cache(task, &request->protocols);
+    ferry_status status =
+        request->protocols ? session_try(session, request, store_and_publish, task) : FERRY_OK;
     if (status == FERRY_OK || task->all->stopping)
         return;
+
     proof_result untried = {.result = FERRY_VERDICT_UNTRIED};
     snprintf(untried.detail, sizeof untried.detail, "%s", error_text());
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        /* A route that is known to be broken stays so until a new proof clears it. */
+        /* A fault stays until a new proof clears it, and so does a proof that only lacked timings.
+         */
         const proof_result *before = &pair_known(task->which)->protocols[protocol];
-        if (protocols & PROTOCOL_BIT(protocol))
-            publish(task, protocol, verdict_is_fault(before->result) ? before : &untried);
+        bool stays = verdict_is_fault(before->result) ||
+                     (before->result == FERRY_VERDICT_OK && !task->clears_faults);
+        if (request->protocols & PROTOCOL_BIT(protocol))
+            publish(task, protocol, stays ? before : &untried);
     }
 }
 
@@ -273,34 +270,56 @@ static pair *dequeue(pairs *all)
     return next;
 }
 
+/* With the lock held. Ends the session if no more work comes soon. */
+static void await_work(pairs *all, proof_session *session)
+{
+    if (!session->helper.process.pid && session->lock_count == 0) {
+        pthread_cond_wait(&all->changed, &all->lock);
+        return;
+    }
+    int64_t deadline = clock_ns() + (session->helper.process.pid ? HELPER_LINGER_NS : 0);
+    while (!all->queue && !all->stopping &&
+           condition_wait_until(&all->changed, &all->lock, deadline)) {
+    }
+    if (all->queue)
+        return;
+    pthread_mutex_unlock(&all->lock);
+    session_end(session);
+    pthread_mutex_lock(&all->lock);
+}
+
 static void *serve(void *argument)
 {
     pairs *all = argument;
+    proof_session session = {.config = all->config, .stop = &all->stopping};
     pthread_mutex_lock(&all->lock);
     while (!all->stopping) {
         if (!all->queue) {
-            pthread_cond_wait(&all->changed, &all->lock);
+            await_work(all, &session);
             continue;
         }
         pair *which = dequeue(all);
-        uint32_t protocols = which->running = which->queued;
-        bool again = which->again;
-        which->queued = 0;
-        which->again = false;
+        proof_request request = {which->key, which->queued, which->flags & FERRY_PROVE_FAR_END};
+        proof_task task = {all, which, .clears_faults = which->flags & FERRY_PROVE_AGAIN};
+        which->running = which->queued;
+        which->queued = which->flags = 0;
         pthread_mutex_unlock(&all->lock);
-        run_task(&(proof_task){all, which}, protocols, again);
+
+        run_task(&task, &session, &request);
+
         pthread_mutex_lock(&all->lock);
         which->running = 0;
         pthread_cond_broadcast(&all->changed);
     }
     pthread_mutex_unlock(&all->lock);
+    session_end(&session);
     return NULL;
 }
 
-static void enqueue(pairs *all, pair *which, uint32_t protocols, bool again)
+static void enqueue(pairs *all, pair *which, uint32_t protocols, uint32_t flags)
 {
     pthread_mutex_lock(&all->lock);
-    if (!again)
+    if (!(flags & FERRY_PROVE_AGAIN))
         protocols &= ~which->settled;
     if (!all->has_thread && !all->stopping)
         all->has_thread = thread_start("ferry-prover", serve, all, &all->thread) == FERRY_OK;
@@ -314,7 +333,7 @@ static void enqueue(pairs *all, pair *which, uint32_t protocols, bool again)
         }
         which->queued |= protocols;
         which->settled |= protocols;
-        which->again |= again;
+        which->flags |= flags;
         pthread_cond_broadcast(&all->changed);
     }
     pthread_mutex_unlock(&all->lock);
@@ -323,12 +342,12 @@ static void enqueue(pairs *all, pair *which, uint32_t protocols, bool again)
 void pair_request(pairs *all, pair *which, uint32_t protocols)
 {
     if (protocols & ~which->settled)
-        enqueue(all, which, protocols, false);
+        enqueue(all, which, protocols, 0);
 }
 
-void pair_request_again(pairs *all, pair *which, uint32_t protocols)
+void pair_request_again(pairs *all, pair *which, uint32_t protocols, uint32_t flags)
 {
-    enqueue(all, which, protocols, true);
+    enqueue(all, which, protocols, flags | FERRY_PROVE_AGAIN);
 }
 
 void pair_await(pairs *all, pair *which, uint32_t protocols)

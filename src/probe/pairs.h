@@ -28,10 +28,16 @@ const pair_record *pair_known(pair *which);
 /* Has these PROTOCOL_BITs tried in the background, unless they are known or were tried in vain. */
 void pair_request(pairs *all, pair *which, uint32_t protocols);
 
-/* Has them tried whatever is known. */
-void pair_request_again(pairs *all, pair *which, uint32_t protocols);
+/* Has them tried whatever is known. `flags` may hold FERRY_PROVE_FAR_END. */
+void pair_request_again(pairs *all, pair *which, uint32_t protocols, uint32_t flags);
 
 /* Returns when none of them is pending any more. */
 void pair_await(pairs *all, pair *which, uint32_t protocols);
+
+/* Records that the protocol delivered wrong bytes in service, also in the cache. */
+void pair_retire(pairs *all, pair *which, protocol_id protocol, const char *detail);
+
+/* How often it has been called for this pair before. */
+unsigned pair_count_small_copy(pair *which);
 
 #endif

@@ -47,8 +47,8 @@ json_t *result_to_json(const proof_result *found)
     char detail[DETAIL_SIZE];
     memcpy(detail, found->detail, sizeof detail);
     keep_printable(detail);
-    return json_pack("{ss ss so}", "status", verdict_name(found->result), "detail", detail,
-                     "samples", samples);
+    return json_pack("{ss ss so sb}", "status", verdict_name(found->result), "detail", detail,
+                     "samples", samples, "disturbed", found->disturbed);
 }
 
 /* Kernels move a tile in aligned words, so a file must not choose just any size. */
@@ -79,7 +79,8 @@ bool result_from_json(const json_t *object, proof_result *out)
     if (!status || !detail || !json_is_array(samples) || json_array_size(samples) > MAX_SAMPLES)
         return false;
 
-    proof_result found = {.timings.count = json_array_size(samples)};
+    proof_result found = {.timings.count = json_array_size(samples),
+                          .disturbed = json_is_true(json_object_get(object, "disturbed"))};
     while (strcmp(status, verdict_names[found.result]) != 0) {
         if (++found.result == COUNT_OF(verdict_names))
             return false;

@@ -13,6 +13,7 @@ typedef struct pair_key {
     ferry_memory dst_kind, src_kind;
     /* The buffers are in two contexts, though the devices' default contexts are one. */
     bool apart;
+    bool dst_single_device, src_single_device; /* as in struct endpoint */
 } pair_key;
 
 enum { DETAIL_SIZE = 256 };
@@ -21,6 +22,9 @@ typedef struct proof_result {
     ferry_verdict result;
     char detail[DETAIL_SIZE]; /* a clause that says why, unless the result is ok */
     curve timings;
+    /* Other work took the processor from the timings. They serve this process, but are not cached.
+     */
+    bool disturbed;
 } proof_result;
 
 typedef struct pair_record {
@@ -31,6 +35,12 @@ static inline bool verdict_is_fault(ferry_verdict result)
 {
     return result >= FERRY_VERDICT_CORRUPT;
 }
+
+typedef struct proof_request {
+    pair_key key;
+    uint32_t protocols; /* PROTOCOL_BITs; each is cleared when it has its result */
+    bool far_end;       /* also try direct protocols at the end of a large allocation */
+} proof_request;
 
 /* Receives each result as soon as it is known. */
 typedef void result_sink(void *argument, protocol_id protocol, const proof_result *found);

@@ -1,9 +1,16 @@
 /* Timing a proven route at each size, and finding the tuning that suits this machine. */
+#include <math.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+
 #include "base/clock.h"
 #include "base/stats.h"
 #include "probe/trial.h"
 
 enum { MAX_VARIANTS = 5, MAX_REPEATS = 15, MIN_REPEATS = 3 };
+/* With tunings from an earlier pair there is nothing to choose, so fewer runs do. */
+enum { KNOWN_TUNING_REPEATS = 5 };
 #define BRIEF_COPY_SECONDS 0.0005
 #define SIZE_BUDGET_NS (60 * NS_PER_MS)
 /* A route this slow at one size is not timed at larger ones: its rate is known by then. */
@@ -55,7 +62,7 @@ static ferry_status time_once(trial *t, protocol_id protocol, size_t bytes, tuni
     /* Each copy moves on through the buffers, since a program's data is seldom in a GPU's cache. */
     size_t offset = t->timed_copies++ % max_size(t->size / max_size(bytes, 1), 1) * bytes;
     int64_t start = clock_ns();
-    TRY(trial_copy(t, &(plan){.protocol = protocol, .tuned = tuned}, offset, offset, bytes));
+    TRY(trial_copy(t, &(plan){.protocol = protocol, .tuned = tuned}, offset, bytes));
     *seconds = (double)(clock_ns() - start) / NS_PER_S;
     return FERRY_OK;
 }
@@ -79,50 +86,131 @@ static sample best_of(variant *variants, size_t count, size_t repeats, protocol_
     return best;
 }
 
+typedef struct processor_use {
+    int64_t wall_ns, process_ns;
+    long preemptions; /* of this thread */
+} processor_use;
+
+static processor_use processor_use_now(void)
+{
+    struct timespec used;
+    struct rusage usage;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    getrusage(RUSAGE_THREAD, &usage);
+    return (processor_use){clock_ns(), used.tv_sec * NS_PER_S + used.tv_nsec, usage.ru_nivcsw};
+}
+
+/*
+ * Whether another process took the processor. That looks like a slow link: a poll that yields to a
+ * spinning rank gets the processor back milliseconds later.
+ */
+static bool was_preempted(const processor_use *before)
+{
+    processor_use now = processor_use_now();
+    int64_t idle_ns = now.wall_ns - before->wall_ns - (now.process_ns - before->process_ns);
+    return now.preemptions > before->preemptions && idle_ns > (now.wall_ns - before->wall_ns) / 2 &&
+           idle_ns > NS_PER_MS / 2;
+}
+
+/* What one size is timed with. */
+typedef struct size_run {
+    protocol_id protocol;
+    size_t bytes;
+    const tuning *known; /* NULL: try the variants */
+    bool disturbed;      /* out: no round was free of other work */
+} size_run;
+
 /* The variants take turns, so that a drift in the machine's speed favours none. */
-static ferry_status time_size(trial *t, protocol_id protocol, size_t bytes, sample *best)
+static ferry_status time_size(trial *t, size_run *run, sample *best)
 {
     variant variants[MAX_VARIANTS];
-    size_t count = list_variants(protocol, bytes, variants);
-    size_t repeats = 0;
-    double warm_up;
+    size_t count = run->known ? 1 : list_variants(run->protocol, run->bytes, variants);
+    size_t max_rounds = run->known ? KNOWN_TUNING_REPEATS : MAX_REPEATS;
+    size_t clean = 0;
+    double first;
+    if (run->known)
+        variants[0].tuned = *run->known;
     trial_announce_copies(t);
-    TRY(time_once(t, protocol, bytes, variants[count - 1].tuned, &warm_up));
-
-    int64_t until = clock_ns() + SIZE_BUDGET_NS;
-    for (; repeats < MIN_REPEATS || (repeats < MAX_REPEATS && clock_ns() < until); repeats++) {
-        if (warm_up > SLOW_COPY_SECONDS)
+    TRY(time_once(t, run->protocol, run->bytes, variants[count - 1].tuned, &first));
+    size_t min_clean = run->known && first > SLOW_COPY_SECONDS / 2 ? 1 : MIN_REPEATS;
+    int64_t until = clock_ns() + SIZE_BUDGET_NS / (run->known ? 2 * MAX_VARIANTS : 1);
+    for (size_t round = 0; round < max_rounds; round++) {
+        if (clock_ns() > until && (clean >= min_clean || round >= 2 * MIN_REPEATS))
+            break;
+        if (first > SLOW_COPY_SECONDS)
             trial_announce_copies(t);
+        processor_use before = processor_use_now();
         for (size_t i = 0; i < count; i++)
-            TRY(time_once(t, protocol, bytes, variants[i].tuned, &variants[i].seconds[repeats]));
+            TRY(time_once(t, run->protocol, run->bytes, variants[i].tuned,
+                          &variants[i].seconds[clean]));
+        clean += !was_preempted(&before); /* or else the next round overwrites this one */
     }
-    *best = best_of(variants, count, repeats, protocol, bytes);
+    run->disturbed = clean == 0;
+    *best = best_of(variants, count, max_size(clean, 1), run->protocol, run->bytes);
     return FERRY_OK;
 }
 
-static ferry_status time_all_sizes(trial *t, protocol_id protocol, curve *out)
+/* With `known`, only its sizes and its tunings are timed. */
+static ferry_status time_all_sizes(trial *t, protocol_id protocol, const curve *known,
+                                   proof_result *out)
 {
-    out->count = 0;
+    curve *timings = &out->timings;
+    timings->count = 0;
+    out->disturbed = false;
     for (size_t bytes = 4 * KIB;; bytes = min_size(4 * bytes, t->size)) {
-        sample *next = &out->samples[out->count];
-        TRY(time_size(t, protocol, bytes, next));
-        out->count++;
+        sample *next = &timings->samples[timings->count];
+        size_run run = {protocol, bytes, known ? &known->samples[timings->count].tuned : NULL,
+                        false};
+        TRY(time_size(t, &run, next));
+        timings->count++;
+        out->disturbed |= run.disturbed;
         /* One slow size may only have met a busy moment. */
-        if (bytes == t->size || (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS &&
-                                 next[-1].seconds > SLOW_COPY_SECONDS / 4))
+        if (bytes == t->size || (known && timings->count == known->count) ||
+            (bytes >= MIB && next->seconds > SLOW_COPY_SECONDS &&
+             next[-1].seconds > SLOW_COPY_SECONDS / 4))
             return FERRY_OK;
     }
 }
 
 /* All the runs of a small size fit within one disturbance, so those are timed again, later. */
-ferry_status trial_time(trial *t, protocol_id protocol, curve *out)
+static ferry_status search_tunings(trial *t, protocol_id protocol, proof_result *out)
 {
-    TRY(time_all_sizes(t, protocol, out));
-    for (size_t i = 0; i < out->count && out->samples[i].seconds < BRIEF_COPY_SECONDS; i++) {
+    TRY(time_all_sizes(t, protocol, NULL, out));
+    sample *samples = out->timings.samples;
+    for (size_t i = 0; i < out->timings.count && samples[i].seconds < BRIEF_COPY_SECONDS; i++) {
         sample again;
-        TRY(time_size(t, protocol, out->samples[i].bytes, &again));
-        if (again.seconds < out->samples[i].seconds)
-            out->samples[i] = again;
+        TRY(time_size(t, &(size_run){.protocol = protocol, .bytes = samples[i].bytes}, &again));
+        if (again.seconds < samples[i].seconds)
+            samples[i] = again;
+    }
+    return FERRY_OK;
+}
+
+static bool is_same_model(const device *a, const device *b)
+{
+    return a && a->backend == b->backend && a->memory_bytes == b->memory_bytes &&
+           strcmp(a->model, b->model) == 0;
+}
+
+/* A pair of the same models has the same best tunings, unless its link turns out to differ. */
+ferry_status trial_time(trial *t, protocol_id protocol, proof_result *out)
+{
+    const pair_key *key = &t->request.key;
+    timed_pair *latest = &t->prober->latest[protocol];
+    if (is_same_model(latest->dst, key->dst) && is_same_model(latest->src, key->src) &&
+        (latest->dst == latest->src) == (key->dst == key->src)) {
+        TRY(time_all_sizes(t, protocol, &latest->timings, out));
+        size_t largest = out->timings.samples[out->timings.count - 1].bytes;
+        double ratio =
+            curve_seconds(&out->timings, largest) / curve_seconds(&latest->timings, largest);
+        if (fabs(log2(ratio)) < 1 || (protocol_table[protocol].single_copy && ratio > 1))
+            return FERRY_OK;
+    }
+    TRY(search_tunings(t, protocol, out));
+    if (!out->disturbed) {
+        latest->dst = key->dst;
+        latest->src = key->src;
+        latest->timings = out->timings;
     }
     return FERRY_OK;
 }

@@ -1,76 +1,103 @@
 #include "probe/trial.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "route/route.h"
 
-/* Peer writes have been seen to fail only beyond the first tens of MiB. */
-#define GPU_TRIAL_SIZE (128 * MIB)
-#define CPU_TRIAL_SIZE (8 * MIB)
 /* Enough to go round the largest ring. */
 #define RING_PROOF_SIZE (40 * MIB)
+/*
+ * The source starts with SMALL_SIZE bytes that are filled anew for each small copy. The rest is
+ * filled once: each large copy starts a SHIFT further on, so that it expects bytes that no earlier
+ * one has left in the destination.
+ */
+#define SMALL_SIZE MIB
+#define SHIFT (4 * KIB)
+enum { MAX_SHIFTS = 64 };
+
+static size_t source_size(const trial *t)
+{
+    return SMALL_SIZE + t->size + MAX_SHIFTS * SHIFT;
+}
+
+ferry_status prober_open(const settings *config, prober *out)
+{
+    *out = (prober){.seed = (uint64_t)clock_ns()};
+    return engine_create(config, &out->engine);
+}
+
+void prober_close(prober *p)
+{
+    exporter_stop(&p->source);
+    if (p->hung)
+        return;
+    memory_free(&p->host);
+    engine_destroy(p->engine);
+}
 
 static void announce(const trial *t, int64_t limit_ms)
 {
-    if (t->on_step)
-        t->on_step(limit_ms);
+    if (t->prober->on_step)
+        t->prober->on_step(limit_ms);
 }
 
 void trial_announce_copies(const trial *t)
 {
-    announce(t, t->engine->config.proof_timeout_ms);
+    announce(t, t->prober->engine->config.proof_timeout_ms);
 }
 
-static size_t trial_size(const device *on)
-{
-    if (on->kind == FERRY_DEVICE_CPU && on->backend != &host_backend)
-        return CPU_TRIAL_SIZE;
-    return min_size(GPU_TRIAL_SIZE, max_size(on->memory_bytes / 8 / MIB, 1) * MIB);
-}
-
-static ferry_status check_room(endpoint *at, size_t size)
+static size_t free_bytes_of(endpoint *at)
 {
     size_t available;
-    if (!at->backend->free_bytes)
-        return FERRY_OK;
-    TRY(at->backend->free_bytes(at, &available));
-    if (available < 4 * size)
+    return at->backend->free_bytes && at->backend->free_bytes(at, &available) == FERRY_OK
+               ? available
+               : SIZE_MAX;
+}
+
+static ferry_status allocate_side(const trial *t, endpoint *at, ferry_memory kind, endpoint *other,
+                                  size_t size, owned_memory *out)
+{
+    size_t available = t->prober->in_application ? SIZE_MAX : free_bytes_of(at);
+    if (available < PROOF_ROOM_FACTOR * t->size)
         return fail(FERRY_NO_MEMORY, "%s has only %s of memory free", at->device->name,
                     text_of_size(available).text);
-    return FERRY_OK;
+    return memory_allocate(at, kind, kind == FERRY_MEMORY_PINNED ? other : NULL, size, out);
 }
 
-static ferry_status allocate_side(trial *t, endpoint *at, ferry_memory kind, endpoint *other,
-                                  owned_memory *out)
+static ferry_status allocate_buffers(trial *t)
 {
-    return memory_allocate(at, kind, kind == FERRY_MEMORY_PINNED ? other : NULL, t->size, out);
-}
-
-static ferry_status allocate_buffers(trial *t, const pair_key *key, bool spare_memory)
-{
-    TRY(endpoint_acquire(t->engine, key->src, NULL, &t->src_endpoint));
-    TRY(endpoint_acquire(t->engine, key->dst, key->apart ? PRIVATE_CONTEXT : NULL,
-                         &t->dst_endpoint));
-    if (spare_memory) {
-        TRY(check_room(t->src_endpoint, t->size));
-        TRY(check_room(t->dst_endpoint, t->size));
+    prober *p = t->prober;
+    const pair_key *key = &t->request.key;
+    bool dst_private = key->dst_single_device || (key->apart && !key->src_single_device);
+    TRY(endpoint_acquire(p->engine, key->src, key->src_single_device ? PRIVATE_CONTEXT : NULL,
+                         &t->src_endpoint));
+    if (key->dst == key->src && !key->apart) {
+        endpoint_hold(t->src_endpoint);
+        t->dst_endpoint = t->src_endpoint;
+    } else {
+        TRY(endpoint_acquire(p->engine, key->dst, dst_private ? PRIVATE_CONTEXT : NULL,
+                             &t->dst_endpoint));
     }
-    TRY(allocate_side(t, t->src_endpoint, key->src_kind, t->dst_endpoint, &t->src));
-    TRY(allocate_side(t, t->dst_endpoint, key->dst_kind, t->src_endpoint, &t->dst));
-    TRY(memory_allocate(t->engine->host, FERRY_MEMORY_DEFAULT, NULL, t->size, &t->host));
-    return FERRY_OK;
+    TRY(allocate_side(t, t->src_endpoint, key->src_kind, t->dst_endpoint, source_size(t), &t->src));
+    TRY(allocate_side(t, t->dst_endpoint, key->dst_kind, t->src_endpoint, t->size, &t->dst));
+    if (p->host.view.size >= source_size(t))
+        return FERRY_OK;
+    memory_free(&p->host);
+    return memory_allocate(p->engine->host, FERRY_MEMORY_DEFAULT, NULL, source_size(t), &p->host);
 }
 
-ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial *out)
+ferry_status trial_open(prober *p, const proof_request *request, trial *out)
 {
-    trial t = {.engine = e,
-               .size = min_size(trial_size(key->src), trial_size(key->dst)),
-               .seed = (uint64_t)clock_ns()};
-    ferry_status status = allocate_buffers(&t, key, spare_memory);
+    const pair_key *key = &request->key;
+    if (key->src->hidden || key->dst->hidden)
+        return fail(FERRY_UNSUPPORTED, "this process does not see the other rank's GPU");
+    trial t = {.prober = p,
+               .request = *request,
+               .size = min_size(pattern_size_for(key->src), pattern_size_for(key->dst))};
+    ferry_status status = allocate_buffers(&t);
     if (status != FERRY_OK) {
         trial_close(&t);
         return status;
@@ -81,122 +108,109 @@ ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial
 
 void trial_close(trial *t)
 {
-    if (t->hung) /* a device may still write to the buffers, and freeing them would wait for it */
+    if (t->prober->hung) /* a device may still write to the buffers, and a free would wait for it */
         return;
-    memory_free(&t->host);
     memory_free(&t->dst);
     memory_free(&t->src);
     if (t->dst_endpoint)
-        endpoint_release(t->engine, t->dst_endpoint);
+        endpoint_release(t->prober->engine, t->dst_endpoint);
     if (t->src_endpoint)
-        endpoint_release(t->engine, t->src_endpoint);
+        endpoint_release(t->prober->engine, t->src_endpoint);
 }
 
-static ferry_status run_copy(trial *t, const copy_desc *desc, const plan *chosen, int64_t limit_ms)
+static const allocation *source_of(const trial *t)
 {
-    transfer copy;
-    transfer_init(&copy, t->engine, desc, chosen);
-    copy.chosen.type = t->type;
-    route_build(&copy);
-    ferry_status status = transfer_wait(&copy, clock_deadline(limit_ms));
-    t->hung = copy.state != TRANSFER_DRAINED;
-    return status;
+    return t->imported.base ? &t->imported : &t->src.view;
 }
 
-ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
-                        size_t size)
+static ferry_status run_copy(trial *t, const copy_desc *desc, plan chosen)
 {
-    return run_copy(
-        t, &(copy_desc){&t->dst.view, &t->src.view, dst_offset, src_offset, size, NULL}, chosen,
-        plan_traits(chosen)->compresses ? SETUP_LIMIT_MS : t->engine->config.proof_timeout_ms);
+    engine *e = t->prober->engine;
+    chosen.type = t->type;
+    /* Some drivers compile the codec's kernels at their first launch. */
+    int64_t limit_ms =
+        plan_traits(&chosen)->compresses ? SETUP_LIMIT_MS : e->config.proof_timeout_ms;
+    return run_test_copy(e, desc, &chosen, limit_ms, &t->prober->hung);
 }
 
-/* The driver's own copy to or from plain host memory, which shares nothing with a tried route. */
-static ferry_status reference_copy(trial *t, const owned_memory *dst, const owned_memory *src,
-                                   size_t size)
+ferry_status trial_copy(trial *t, const plan *chosen, size_t offset, size_t size)
 {
-    plan direct = plan_single_copy(size);
-    return run_copy(t, &(copy_desc){&dst->view, &src->view, 0, 0, size, NULL}, &direct,
-                    SETUP_LIMIT_MS);
+    return run_copy(t, &(copy_desc){&t->dst.view, source_of(t), offset, offset, size, NULL},
+                    *chosen);
 }
 
-/* No word repeats within a pattern, and each seed changes every word. */
-static uint64_t pattern_word(const trial *t, uint64_t seed, size_t index)
+static pattern new_pattern(trial *t)
 {
-    const uint64_t halves = UINT64_C(0x0001000100010001);
-    uint64_t word = (seed + index) * UINT64_C(0x9E3779B97F4A7C15);
-    if (t->type == FERRY_TYPE_BYTES || index % 256 == 0)
-        return word;
-    /* For the codec: six exponents, which code to as many bits as those of trained weights. */
-    uint64_t dice = word >> 7;
-    uint64_t exponents = (dice & halves) + (dice >> 1 & halves) + (dice >> 2 & halves) +
-                         (dice >> 3 & halves) + (dice >> 4 & halves);
-    return (word & halves * 0x807F) | (halves * 120 + exponents) << 7;
+    t->prober->seed += source_size(t);
+    return (pattern){t->prober->seed, t->type != FERRY_TYPE_BYTES};
 }
 
-static ferry_status fill(trial *t, const owned_memory *memory, size_t size, uint64_t seed)
+static pattern_range range_of(const trial *t, const allocation *memory, size_t offset, size_t size)
 {
-    uint64_t *words = t->host.view.base;
-    for (size_t i = 0; i < size / sizeof *words; i++)
-        words[i] = pattern_word(t, seed, i);
-    return reference_copy(t, memory, &t->host, size);
+    return (pattern_range){t->prober->engine, memory, offset, size, t->prober->host.view.base};
 }
 
 typedef struct proof_round {
-    size_t span;   /* bytes filled and checked; a multiple of 8 */
-    size_t margin; /* bytes at each end of the span that the copy leaves out; below 8 */
+    size_t size;
+    size_t margin; /* bytes at each end that the copy leaves out; below 8 */
     tuning tuned;
 } proof_round;
 
-/* What the word should hold: the source's bytes within the copy, and the old ones outside it. */
-static uint64_t expected_word(const proof_round *r, size_t index, uint64_t copied, uint64_t old)
+/* The ranges hold their side's pattern. The destination's matters only where there is a margin. */
+static ferry_status copy_and_check(trial *t, const plan *chosen, const pattern_range *dst,
+                                   const pattern_range *src, size_t margin,
+                                   const pattern patterns[2])
 {
-    if (index == 0)
-        memcpy(&copied, &old, r->margin);
-    if (index == r->span / sizeof old - 1)
-        memcpy((char *)(&copied + 1) - r->margin, (char *)(&old + 1) - r->margin, r->margin);
-    return copied;
+    copy_desc desc = {dst->memory,
+                      src->memory,
+                      dst->offset + margin,
+                      src->offset + margin,
+                      dst->size - 2 * margin,
+                      NULL};
+    if (!plan_traits(chosen)->compresses)
+        trial_announce_copies(t);
+    TRY(run_copy(t, &desc, *chosen));
+    announce(t, SETUP_LIMIT_MS);
+    return pattern_check(dst, patterns[SIDE_SRC], patterns[SIDE_DST], margin);
 }
 
-static ferry_status compare(const trial *t, const proof_round *r, uint64_t src_seed,
-                            uint64_t dst_seed)
+static ferry_status prove_with_new_bytes(trial *t, const plan *chosen, const pattern_range *dst,
+                                         const pattern_range *src, size_t margin)
 {
-    const uint64_t *words = t->host.view.base;
-    size_t count = r->span / sizeof *words;
-    size_t wrong = 0;
-    size_t unwritten = 0;
-    size_t first = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t expected = pattern_word(t, src_seed, i);
-        if (i == 0 || i == count - 1)
-            expected = expected_word(r, i, expected, pattern_word(t, dst_seed, i));
-        if (words[i] == expected)
-            continue;
-        if (wrong++ == 0)
-            first = i * sizeof *words;
-        unwritten += words[i] == pattern_word(t, dst_seed, i);
-    }
-    if (wrong == 0)
+    pattern patterns[2] = {new_pattern(t), new_pattern(t)};
+    TRY(pattern_write(src, patterns[SIDE_SRC]));
+    TRY(pattern_write(dst, patterns[SIDE_DST]));
+    return copy_and_check(t, chosen, dst, src, margin, patterns);
+}
+
+static ferry_status fill_source(trial *t)
+{
+    bool like_weights = t->type != FERRY_TYPE_BYTES;
+    if (t->imported.base || (t->src_filled && t->src_pattern.like_weights == like_weights))
         return FERRY_OK;
-    return fail(FERRY_BROKEN_ROUTE, "%s of a %s test copy %s, from offset %s on",
-                text_of_size(wrong * sizeof *words).text, text_of_size(r->span).text,
-                unwritten == wrong ? "never arrived" : "arrived wrong", text_of_size(first).text);
+    pattern_range all = range_of(t, &t->src.view, 0, source_size(t));
+    t->src_pattern = new_pattern(t);
+    TRY(pattern_write(&all, t->src_pattern));
+    t->src_filled = true;
+    return FERRY_OK;
 }
 
 static ferry_status prove_round(trial *t, protocol_id protocol, const proof_round *r)
 {
-    uint64_t src_seed = t->seed += t->size;
-    uint64_t dst_seed = t->seed += t->size;
-    TRY(fill(t, &t->src, r->span, src_seed));
-    TRY(fill(t, &t->dst, r->span, dst_seed));
     plan chosen = {.protocol = protocol, .tuned = r->tuned};
-    if (!protocol_table[protocol]
-             .compresses) /* some drivers compile a kernel at its first launch */
-        trial_announce_copies(t);
-    TRY(trial_copy(t, &chosen, r->margin, r->margin, r->span - 2 * r->margin));
-    announce(t, SETUP_LIMIT_MS);
-    TRY(reference_copy(t, &t->host, &t->dst, r->span));
-    return compare(t, r, src_seed, dst_seed);
+    pattern_range dst = range_of(t, &t->dst.view, 0, r->size);
+    pattern_range src = range_of(t, source_of(t), 0, r->size);
+    if (r->size <= SMALL_SIZE && !t->imported.base)
+        return prove_with_new_bytes(t, &chosen, &dst, &src, r->margin);
+
+    TRY(fill_source(t));
+    src.offset = SMALL_SIZE + t->large_copies++ % MAX_SHIFTS * SHIFT;
+    pattern whole = t->imported.base ? t->prober->source.contents : t->src_pattern;
+    pattern patterns[2] = {pattern_from(whole, src.offset), new_pattern(t)};
+    /* The exporter's pattern outlives this trial, so an earlier one may have left it here. */
+    if (t->imported.base)
+        TRY(pattern_write(&dst, patterns[SIDE_DST]));
+    return copy_and_check(t, &chosen, &dst, &src, r->margin, patterns);
 }
 
 /* The later rounds send new bytes through the same slots, which shows up a stale cache. */
@@ -205,9 +219,9 @@ static ferry_status prove(trial *t, protocol_id protocol)
     size_t large =
         protocol_table[protocol].single_copy ? t->size : min_size(t->size, RING_PROOF_SIZE);
     const proof_round rounds[] = {
+        {SMALL_SIZE, 3, {.chunk = 64 * KIB, .tile = 4 * KIB}},
         {large, 0, plan_tuning(protocol, NULL, large)},
-        {MIB, 3, {.chunk = 64 * KIB, .tile = 4 * KIB}},
-        {MIB, 0, {.chunk = 64 * KIB}},
+        {SMALL_SIZE, 0, {.chunk = 64 * KIB}},
         {4 * KIB, 1, plan_tuning(protocol, NULL, 4 * KIB)},
     };
     for (size_t i = 0; i < COUNT_OF(rounds); i++)
@@ -216,15 +230,44 @@ static ferry_status prove(trial *t, protocol_id protocol)
 }
 
 /* Ends with the source full of bf16, for the timings. */
-static ferry_status prove_codec(trial *t)
+static ferry_status prove_codec(trial *t, protocol_id protocol)
 {
     static const ferry_type types[] = {FERRY_TYPE_FP32, FERRY_TYPE_FP16, FERRY_TYPE_BF16};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         t->type = types[i];
-        TRY(prove_round(t, PROTOCOL_COMPRESSED, &(proof_round){MIB, 4, {.chunk = 64 * KIB}}));
+        TRY(prove_round(t, protocol, &(proof_round){SMALL_SIZE, 4, {.chunk = 64 * KIB}}));
     }
-    return prove_round(t, PROTOCOL_COMPRESSED,
-                       &(proof_round){t->size, 0, plan_tuning(PROTOCOL_COMPRESSED, NULL, t->size)});
+    size_t large = min_size(t->size, RING_PROOF_SIZE);
+    return prove_round(t, protocol, &(proof_round){large, 0, plan_tuning(protocol, NULL, large)});
+}
+
+/* Most of what is free, or nothing. */
+static void allocate_far(endpoint *at, owned_memory *out)
+{
+    size_t available = free_bytes_of(at);
+    if (available == SIZE_MAX)
+        available = at->device->memory_bytes / 4; /* OpenCL's least limit for one buffer */
+    if (available >= 2 * SMALL_SIZE)
+        memory_allocate(at, FERRY_MEMORY_DEFAULT, NULL, available / 4 * 3 / MIB * MIB, out);
+}
+
+/* A small BAR or a wrong mapping can spoil only the addresses that a large allocation reaches. */
+static ferry_status prove_far_end(trial *t, protocol_id protocol)
+{
+    owned_memory far[2] = {0};
+    allocate_far(t->src_endpoint, &far[SIDE_SRC]);
+    allocate_far(t->dst_endpoint, &far[SIDE_DST]);
+    ferry_status status = FERRY_OK;
+    if (far[SIDE_SRC].view.size > t->size && far[SIDE_DST].view.size > t->size) {
+        pattern_range ends[2];
+        for (side each = SIDE_SRC; each <= SIDE_DST; each++)
+            ends[each] = range_of(t, &far[each].view, far[each].view.size - SMALL_SIZE, SMALL_SIZE);
+        plan chosen = {.protocol = protocol, .tuned.chunk = SMALL_SIZE};
+        status = prove_with_new_bytes(t, &chosen, &ends[SIDE_DST], &ends[SIDE_SRC], 0);
+    }
+    for (side each = SIDE_SRC; each <= SIDE_DST && !t->prober->hung; each++)
+        memory_free(&far[each]);
+    return status;
 }
 
 static ferry_verdict verdict_of(ferry_status status)
@@ -245,22 +288,47 @@ static ferry_verdict verdict_of(ferry_status status)
     }
 }
 
+static ferry_status import_source(trial *t)
+{
+    exporter *source = &t->prober->source;
+    allocation imported = {.endpoint = t->dst_endpoint};
+    TRY(exporter_start(source, t->request.key.src, source_size(t), new_pattern(t)));
+    if (t->dst_endpoint->backend->ipc_open(&source->handle, &imported) != FERRY_OK)
+        return fail(FERRY_UNSUPPORTED, "a process cannot open another's memory: %s", error_text());
+    t->imported = imported;
+    return FERRY_OK;
+}
+
+static ferry_status open_protocol(trial *t, protocol_id protocol)
+{
+    const char *obstacle = route_of(protocol)->obstacle(&t->dst.view, &t->src.view);
+    if (obstacle)
+        return fail(FERRY_UNSUPPORTED, "%s", obstacle);
+    ferry_status status = protocol_table[protocol].imports
+                              ? import_source(t)
+                              : route_open(protocol, &t->dst.view, &t->src.view);
+    return status == FERRY_OK || status == FERRY_NO_MEMORY ? status : FERRY_UNSUPPORTED;
+}
+
+static ferry_status prove_and_time(trial *t, protocol_id protocol, proof_result *out)
+{
+    const protocol_traits *traits = &protocol_table[protocol];
+    const pair_key *key = &t->request.key;
+    t->type = FERRY_TYPE_BYTES;
+    TRY(traits->compresses ? prove_codec(t, protocol) : prove(t, protocol));
+    if (t->request.far_end && traits->direct && traits->single_copy && !traits->imports &&
+        key->dst_kind == FERRY_MEMORY_DEFAULT && key->src_kind == FERRY_MEMORY_DEFAULT)
+        TRY(prove_far_end(t, protocol));
+    return trial_time(t, protocol, out);
+}
+
 void trial_run(trial *t, protocol_id protocol, proof_result *out)
 {
-    const allocation *dst = &t->dst.view;
-    const allocation *src = &t->src.view;
-    const route *tried = route_of(protocol);
-    const char *obstacle = tried->obstacle(dst, src);
-    *out = (proof_result){.result = FERRY_VERDICT_UNAVAILABLE};
-    if (obstacle || route_open(protocol, dst, src) != FERRY_OK) {
-        snprintf(out->detail, sizeof out->detail, "%s", obstacle ? obstacle : error_text());
-        return;
-    }
-
-    t->type = FERRY_TYPE_BYTES;
-    ferry_status status = protocol_table[protocol].compresses ? prove_codec(t) : prove(t, protocol);
-    if (status == FERRY_OK)
-        status = trial_time(t, protocol, &out->timings);
+    *out = (proof_result){0};
+    ferry_status status = open_protocol(t, protocol);
+    bool opened = status == FERRY_OK;
+    if (opened)
+        status = prove_and_time(t, protocol, out);
     out->result = verdict_of(status);
     if (status != FERRY_OK) {
         snprintf(out->detail, sizeof out->detail, "%s",
@@ -268,7 +336,15 @@ void trial_run(trial *t, protocol_id protocol, proof_result *out)
         out->timings.count = 0;
     }
     announce(t, SETUP_LIMIT_MS);
-    /* Also after success: a pair that is only tried must not use up one of a device's few peers. */
-    if (tried->abandon && !t->hung)
-        tried->abandon(dst, src);
+    if (!opened || t->prober->hung)
+        return;
+    if (t->imported.base)
+        t->dst_endpoint->backend->ipc_close(&t->imported);
+    t->imported = (allocation){0};
+    /*
+     * A helper must not use up a device's few peers with pairs that it has only tried. The
+     * application may have come to rely on the access, and loses it only if it is broken.
+     */
+    if (route_of(protocol)->abandon && (!t->prober->in_application || status != FERRY_OK))
+        route_of(protocol)->abandon(&t->dst.view, &t->src.view);
 }

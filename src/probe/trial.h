@@ -1,28 +1,50 @@
-/* Proving and timing one pair's routes, in this process, on buffers of the trial's own. */
+/* Proving and timing one pair's protocols, in this process, on buffers of the trial's own. */
 #ifndef FERRY_PROBE_TRIAL_H
 #define FERRY_PROBE_TRIAL_H
 
 #include "engine/memory.h"
+#include "probe/exporter.h"
 #include "probe/record.h"
 
-/* For a step that tries no route, such as starting a driver or filling a buffer. */
-enum { SETUP_LIMIT_MS = 60000 };
+typedef struct timed_pair {
+    const device *dst, *src;
+    curve timings;
+} timed_pair;
 
-typedef struct trial {
+/* What one process keeps from trial to trial. */
+typedef struct prober {
     engine *engine;
-    endpoint *dst_endpoint, *src_endpoint;
-    owned_memory dst, src, host;
-    size_t size;
-    bool hung; /* a copy never drained, so the trial can run no more */
+    bool in_application; /* and not in a helper */
+    bool hung;           /* a copy never drained, so no more trials can run */
     uint64_t seed;
-    ferry_type type; /* of the test copies, when they are compressed */
-    size_t timed_copies;
+    owned_memory host; /* for patterns */
+    exporter source;   /* of IPC proofs */
+    /* The latest timings of each protocol, whose tunings the next pair of those models tries first.
+     */
+    timed_pair latest[PROTOCOL_COUNT];
     /* Optional: told before each step how long it may take at most. */
     void (*on_step)(int64_t limit_ms);
+} prober;
+
+ferry_status prober_open(const settings *config, prober *out);
+/* After a hang it frees nothing, since a device may still be using the memory. */
+void prober_close(prober *p);
+
+typedef struct trial {
+    prober *prober;
+    proof_request request;
+    endpoint *dst_endpoint, *src_endpoint;
+    owned_memory dst, src;
+    size_t size;
+    allocation imported; /* in place of `src`, while an IPC proof runs */
+    bool src_filled;
+    pattern src_pattern; /* beyond the part that small copies use */
+    size_t large_copies, timed_copies;
+    ferry_type type; /* of the test copies, when they are compressed */
 } trial;
 
-/* With `spare_memory`, it also fails where the buffers would crowd the application's memory. */
-ferry_status trial_open(engine *e, const pair_key *key, bool spare_memory, trial *out);
+/* In a helper it also fails where the buffers would crowd the application's memory. */
+ferry_status trial_open(prober *p, const proof_request *request, trial *out);
 void trial_close(trial *t);
 
 /* Proves the protocol and, if it holds, times it. */
@@ -30,8 +52,7 @@ void trial_run(trial *t, protocol_id protocol, proof_result *out);
 
 /* Between trial.c and timing.c. A copy is waited for under the proof deadline. */
 void trial_announce_copies(const trial *t);
-ferry_status trial_copy(trial *t, const plan *chosen, size_t dst_offset, size_t src_offset,
-                        size_t size);
-ferry_status trial_time(trial *t, protocol_id protocol, curve *out);
+ferry_status trial_copy(trial *t, const plan *chosen, size_t offset, size_t size);
+ferry_status trial_time(trial *t, protocol_id protocol, proof_result *out);
 
 #endif

@@ -74,7 +74,7 @@ static ferry_status encode(transfer *t, stage *self, const chunk *piece)
     TRY(launch_codec(t, self, piece, &call));
     if (encodes_on_host(self))
         return FERRY_OK;
-    if (!endpoint_can(self->endpoint, CAN_REACH_HOST_MEMORY))
+    if (!endpoint_can(self->endpoint, CAN_REACH_HOST_MEMORY) || t->rings[0]->pageable)
         return stage_copy(self, coded_size_place(t, piece), call.dst, sizeof(uint32_t));
     /* A copy this small would cost the copy engine a tenth of its time. */
     launch tell = {

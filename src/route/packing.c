@@ -12,9 +12,7 @@
 
 /* Bytes a second that a kernel moves across PCIe one at a time. */
 #define MAPPED_BYTEWISE_RATE 1.5e9
-
-#define HOST_TILE (64 * KIB)
-enum { WARP = 32, WARP_TILE = 4096, MAX_GROUPS = 1 << 22 };
+enum { PEER_TRANSACTION = 128 };
 
 static bool takes_rectangles(const copy_layout *layout)
 {
@@ -63,16 +61,22 @@ static packing preferred_packing(protocol_id protocol, const copy_desc *desc, si
     case PACK_TO_RING:
         return host ? PACKING_KERNEL : driver_wins(desc) ? PACKING_DRIVER : PACKING_SCRATCH;
     case PACK_TO_MAPPED_RING:
+    case PACK_TO_PEER:
         return PACKING_KERNEL;
     default:
         return PACKING_SCRATCH;
     }
 }
 
-double packing_seconds(protocol_id protocol, const copy_desc *desc)
+double packing_seconds(protocol_id protocol, const copy_desc *desc, double seconds)
 {
-    if (protocol_table[protocol].packs_to == PACK_TO_MAPPED_RING && !desc->layout->in_words)
+    pack_target target = protocol_table[protocol].packs_to;
+    if ((target == PACK_TO_MAPPED_RING || target == PACK_TO_PEER) && !desc->layout->in_words)
         return (double)desc->size / MAPPED_BYTEWISE_RATE;
+    /* A short store to a peer costs the link a whole transaction. */
+    size_t run = desc->layout->mean_run;
+    if (target == PACK_TO_PEER && desc->layout->scattered[SIDE_DST] && run < PEER_TRANSACTION)
+        return seconds * ((double)PEER_TRANSACTION / (double)run - 1);
     return SCRATCH_PASS_SECONDS *
            ((preferred_packing(protocol, desc, SIDE_SRC) == PACKING_SCRATCH) +
             (preferred_packing(protocol, desc, SIDE_DST) == PACKING_SCRATCH));
@@ -118,7 +122,10 @@ ferry_status packing_open(const copy_desc *desc, plan *chosen)
 static bool runs_kernel(const transfer *t, const stage *self)
 {
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (t->chosen.packing[each] == PACKING_KERNEL ||
+        /* A host side's kernel runs on the host, and a device's stage then needs no table. */
+        bool here = on_host(copy_desc_memory(&t->desc, each)) ==
+                    endpoint_can(self->endpoint, CAN_BE_DEREFERENCED);
+        if ((t->chosen.packing[each] == PACKING_KERNEL && here) ||
             (t->chosen.packing[each] == PACKING_SCRATCH && self->uses_scratch))
             return true;
     }
@@ -127,35 +134,14 @@ static bool runs_kernel(const transfer *t, const stage *self)
 
 static ferry_status upload_blocks(transfer *t, stage *self)
 {
-    const copy_layout *layout = t->desc.layout;
-    if (!layout || !layout->block_count || !runs_kernel(t, self) ||
-        endpoint_can(self->endpoint, CAN_BE_DEREFERENCED))
+    if (!t->desc.layout || !runs_kernel(t, self))
         return FERRY_OK;
-    return pooled_queue_upload_table(t->engine, self->pooled, layout->id, layout->blocks,
-                                     (layout->block_count + 1) * sizeof *layout->blocks);
+    return pooled_queue_upload_blocks(t->engine, self->pooled, t->desc.layout, &self->blocks);
 }
 
 void packing_enable(stage *mover)
 {
     mover->set_up = upload_blocks;
-}
-
-/* Subgroups as wide as a run, so that neighbouring work-items touch neighbouring bytes. */
-static void divide_work(const copy_layout *layout, const endpoint *at, launch *call)
-{
-    size_t subgroup = 1;
-    size_t tile = HOST_TILE;
-    size_t subgroups_per_group = 1;
-    if (!endpoint_can(at, CAN_BE_DEREFERENCED)) {
-        while (subgroup < WARP && subgroup * sizeof(u32) < layout->mean_run)
-            subgroup *= 2;
-        tile = layout->mean_run < WARP_TILE / 4 ? layout->mean_run : WARP_TILE;
-        subgroups_per_group = KERNEL_GROUP_SIZE / subgroup;
-    }
-    call->args.word[PACK_SUBGROUP] = subgroup;
-    call->args.word[PACK_TILE] = tile;
-    call->groups =
-        (uint32_t)min_size(divide_up(call->args.size, tile * subgroups_per_group), MAX_GROUPS);
 }
 
 /* An end that is strided names the start of its whole layout, not of the chunk. */
@@ -168,14 +154,11 @@ static ferry_status move_by_kernel(transfer *t, stage *self, const chunk *piece,
 {
     const copy_layout *layout = t->desc.layout;
     launch call = {.kernel = KERNEL_PACK, .dst = m->dst, .src = m->src, .args.size = piece->size};
-    if (layout->block_count)
-        call.aux = endpoint_can(self->endpoint, CAN_BE_DEREFERENCED)
-                       ? place_on_host(layout->blocks)
-                       : place_in(&self->pooled->table, 0);
+    call.aux = self->blocks;
     layout_describe(layout, &call.args);
     call.args.word[PACK_BEGIN] = piece->offset;
     call.args.word[PACK_STRIDED] = m->strided;
-    divide_work(layout, self->endpoint, &call);
+    layout_divide_work(layout, self->endpoint, &call);
     return self->endpoint->backend->launch(self->pooled->queue, &call);
 }
 

@@ -7,8 +7,8 @@
 /* Why a protocol that the pair has cannot take this layout, or NULL. */
 const char *packing_obstacle(protocol_id protocol, const copy_desc *desc);
 
-/* The time that packing adds to the protocol's time for as many contiguous bytes. */
-double packing_seconds(protocol_id protocol, const copy_desc *desc);
+/* The time that packing adds to `seconds`, the protocol's time for as many contiguous bytes. */
+double packing_seconds(protocol_id protocol, const copy_desc *desc, double seconds);
 
 /* Sets the plan's packing, and loads the kernels. Where none load, the copy engines do the work. */
 ferry_status packing_open(const copy_desc *desc, plan *chosen);

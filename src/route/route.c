@@ -7,6 +7,9 @@ const route *route_of(protocol_id protocol)
     static const route *const routes[PROTOCOL_COUNT] = {
         [PROTOCOL_LOCAL] = &local_route,
         [PROTOCOL_PEER] = &peer_route,
+        [PROTOCOL_PEER_STORES] = &peer_stores_route,
+        [PROTOCOL_PEER_LOADS] = &peer_loads_route,
+        [PROTOCOL_IPC] = &ipc_route,
         [PROTOCOL_STAGED] = &staged_route,
         [PROTOCOL_STAGED_TWO_RINGS] = &two_rings_route,
         [PROTOCOL_COMPRESSED] = &compressed_route,

@@ -36,8 +36,8 @@ static void build_one_ring(transfer *t)
     endpoint *src = t->desc.src->endpoint;
     endpoint *dst = t->desc.dst->endpoint;
     transfer_add_ring(t, src, dst);
-    transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring);
-    transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring);
+    packing_enable(transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring));
+    packing_enable(transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring));
 }
 
 static const char *two_rings_obstacle(const allocation *dst, const allocation *src)
@@ -56,9 +56,9 @@ static void build_two_rings(transfer *t)
     endpoint *dst = t->desc.dst->endpoint;
     transfer_add_ring(t, src, NULL);
     transfer_add_ring(t, dst, NULL);
-    transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring);
+    packing_enable(transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring));
     transfer_add_stage(t, t->engine->host, QUEUE_OUT, copy_between_rings);
-    transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring);
+    packing_enable(transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring));
 }
 
 const route staged_route = {

@@ -76,6 +76,7 @@ static void build(transfer *t)
     /* Two contexts take turns on one card, and a spinning reader would waste its whole turn. */
     bool side_by_side = src == dst || src->device != dst->device;
     transfer_add_ring(t, src, dst);
+    t->needs_pinning = true;
     if (t->desc.layout) { /* a side that is one run is left to the copy engine */
         packing_enable(transfer_add_stage(t, src, QUEUE_OUT, copy_to_ring));
         packing_enable(transfer_add_stage(t, dst, QUEUE_IN, copy_from_ring));
@@ -83,7 +84,7 @@ static void build(transfer *t)
     }
     transfer_add_stage(t, src, QUEUE_OUT, write_tiles);
     transfer_add_stage(t, dst, QUEUE_IN, read_tiles)->follows_flags =
-        side_by_side && t->chosen.tuned.tile > 0;
+        side_by_side && endpoint_can(dst, CAN_SPIN) && t->chosen.tuned.tile > 0;
 }
 
 const route zero_copy_route = {.obstacle = obstacle, .open = load_kernels, .build = build};

@@ -68,12 +68,26 @@ static void add_why_uncompressed(const candidate_set *s, char *text, size_t room
              obstacle ? obstacle : "the codec timed too slow to gain");
 }
 
+static ferry_proof proof_of(const candidate_set *s, protocol_id protocol)
+{
+    const proof_result *found = &s->known->protocols[protocol];
+    const char *obstacle = machine_obstacle(s->context, protocol, &s->dst, &s->src);
+    ferry_proof proof = {.verdict = obstacle ? FERRY_VERDICT_UNAVAILABLE : found->result};
+    snprintf(proof.detail, sizeof proof.detail, "%s", obstacle ? obstacle : found->detail);
+    return proof;
+}
+
 void explain_route(const candidate_set *s, const ferry_copy_options *options, const plan *chosen,
                    ferry_explanation *out)
 {
     bool open;
     size_t size = s->desc->size;
     plan own = plan_within(s, out->route, size, &open);
+    if (out->route == FERRY_ROUTE_PEER) {
+        out->kernel_stores = proof_of(s, PROTOCOL_PEER_STORES);
+        out->kernel_loads = proof_of(s, PROTOCOL_PEER_LOADS);
+        out->ipc = proof_of(s, PROTOCOL_IPC);
+    }
     bool is_staged = out->route == FERRY_ROUTE_STAGED;
     if (is_staged && options->compression == FERRY_COMPRESS_ON)
         own.protocol = PROTOCOL_COMPRESSED;

@@ -3,11 +3,15 @@
 #include "base/route_name.h"
 #include "route/packing.h"
 #include "route/route.h"
+#include "select/verify.h"
 
-static const char *machine_obstacle(const ferry_context *context, protocol_id protocol,
-                                    const allocation *dst, const allocation *src)
+const char *machine_obstacle(const ferry_context *context, protocol_id protocol,
+                             const allocation *dst, const allocation *src)
 {
-    if (context->engine->config.disabled_routes & FERRY_ROUTE_BIT(protocol_route(protocol)))
+    bool on_one_card =
+        protocol_table[protocol].imports && dst->endpoint->device == src->endpoint->device;
+    if (context->engine->config.disabled_routes & FERRY_ROUTE_BIT(protocol_route(protocol)) &&
+        !on_one_card)
         return "it is disabled by a setting";
     return route_of(protocol)->obstacle(dst, src);
 }
@@ -48,6 +52,11 @@ static const char *callers_obstacle(protocol_id protocol, const copy_desc *desc,
 static const char *proof_obstacle(candidate_set *s, protocol_id protocol)
 {
     const proof_result *found = &s->known->protocols[protocol];
+    const proof_result *copies =
+        &s->known->protocols[protocol_of_route(protocol_route(protocol), false)];
+    /* Where a link's plain copies fail, its kernels are not trusted either. */
+    if (protocol_table[protocol].direct && verdict_is_fault(copies->result))
+        return copies->detail;
     if (found->result == FERRY_VERDICT_OK)
         return NULL;
     /*
@@ -61,6 +70,7 @@ static const char *proof_obstacle(candidate_set *s, protocol_id protocol)
     return *found->detail ? found->detail : "it is not proven yet";
 }
 
+/* A packed side is scratch memory to the route, whatever the kind of its buffer. */
 static allocation as_routed(const copy_desc *desc, side which)
 {
     allocation memory = *copy_desc_memory(desc, which);
@@ -77,23 +87,30 @@ static void add_candidate(candidate_set *s, protocol_id protocol, const ferry_co
         each->obstacle = compression_obstacle(s->desc, options);
         each->extra_bytes = plan_extra_coded_bytes(options->type);
     }
+    if (!each->obstacle && !(s->uses >> protocol_table[protocol].use & 1))
+        each->obstacle = "it does not suit this kind of copy";
     if (each->obstacle)
         return;
     s->possible |= PROTOCOL_BIT(protocol);
     each->obstacle = callers_obstacle(protocol, s->desc, options);
     if (!each->obstacle)
         each->obstacle = proof_obstacle(s, protocol);
-    if (s->known->protocols[protocol].timings.count > 0)
-        each->timings = &s->known->protocols[protocol].timings;
+    const proof_result *found = &s->known->protocols[protocol];
+    each->timings = found->timings.count > 0 ? &found->timings : NULL;
+    s->untimed |= found->disturbed && !each->timings;
+    each->extra_seconds = verify_seconds(s->context, protocol, s->desc);
     if (s->desc->layout)
-        each->extra_seconds = packing_seconds(protocol, s->desc);
+        each->extra_seconds += packing_seconds(
+            protocol, s->desc, each->timings ? curve_seconds(each->timings, s->desc->size) : 0);
 }
 
-ferry_status list_candidates(ferry_context *context, const copy_desc *desc,
-                             const ferry_copy_options *options, candidate_set *out)
+static ferry_status list_for_uses(ferry_context *context, const copy_desc *desc,
+                                  const ferry_copy_options *options, uint32_t uses,
+                                  candidate_set *out)
 {
     *out = (candidate_set){.context = context,
                            .desc = desc,
+                           .uses = uses,
                            .dst = as_routed(desc, SIDE_DST),
                            .src = as_routed(desc, SIDE_SRC)};
     pair_key key = pair_key_of(&out->dst, &out->src);
@@ -104,11 +121,24 @@ ferry_status list_candidates(ferry_context *context, const copy_desc *desc,
     return FERRY_OK;
 }
 
+ferry_status list_candidates(ferry_context *context, const copy_desc *desc,
+                             const ferry_copy_options *options, candidate_set *out)
+{
+    /* A kernel writes the destination's own memory, so that must be of the kind that was proven. */
+    bool by_kernel = desc->layout && (desc->dst->kind == FERRY_MEMORY_DEFAULT ||
+                                      !desc->layout->scattered[SIDE_DST]);
+    return list_for_uses(context, desc, options,
+                         1U << USE_FOR_ANY_COPY | (uint32_t)by_kernel << USE_FOR_LAYOUTS, out);
+}
+
 ferry_status plan_from_candidates(const candidate_set *found, const ferry_copy_options *options,
                                   plan *out)
 {
     if (plan_choose(found->candidates, found->desc->size, out)) {
         out->type = options->type;
+        out->pair = found->which;
+        out->forced = options->compression == FERRY_COMPRESS_ON ||
+                      (options->route != FERRY_ROUTE_AUTO && options->route != FERRY_ROUTE_STAGED);
         if (options->chunk_size)
             out->tuned.chunk = options->chunk_size;
         return FERRY_OK;
@@ -144,7 +174,7 @@ ferry_status choose_plan(ferry_context *context, const copy_desc *desc,
 
     candidate_set s;
     TRY(list_candidates(context, desc, options, &s));
-    if (s.unproven) {
+    if (s.unproven || s.untimed) {
         pair_request(context->pairs, s.which, s.possible);
         if (waiting == WAIT_FOR_PROOFS || is_forced(options)) {
             pair_await(context->pairs, s.which,
@@ -175,9 +205,10 @@ static ferry_status prove(ferry_context *context, const allocation *dst, const a
     ferry_copy_options options = {0};
     if (flags & FERRY_PROVE_COMPRESSION)
         options.compression = FERRY_COMPRESS_ON;
-    TRY(list_candidates(context, &desc, &options, &s));
-    if (flags & FERRY_PROVE_AGAIN)
-        pair_request_again(context->pairs, s.which, s.possible);
+    TRY(list_for_uses(context, &desc, &options,
+                      flags & FERRY_PROVE_PEER_ACCESS ? ~0U : 1U << USE_FOR_ANY_COPY, &s));
+    if (flags & (FERRY_PROVE_AGAIN | FERRY_PROVE_FAR_END))
+        pair_request_again(context->pairs, s.which, s.possible, flags & FERRY_PROVE_FAR_END);
     else
         pair_request(context->pairs, s.which, s.possible);
     pair_await(context->pairs, s.which, s.possible);

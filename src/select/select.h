@@ -17,10 +17,16 @@ typedef struct candidate_set {
     allocation dst, src;
     pair *which;
     const pair_record *known;
+    uint32_t uses;     /* a bit for each protocol_use that suits the copy */
+    bool untimed;      /* a proven protocol lacks its timings, which were disturbed */
     uint32_t possible; /* PROTOCOL_BITs that the pair has and the settings allow */
     uint32_t unproven; /* those of them that need a proof and have had none */
     candidate candidates[PROTOCOL_COUNT];
 } candidate_set;
+
+/* Why the settings or the two devices rule the protocol out, or NULL. */
+const char *machine_obstacle(const ferry_context *context, protocol_id protocol,
+                             const allocation *dst, const allocation *src);
 
 /* Lists the protocols with what is known of each now. Starts no proof. */
 ferry_status list_candidates(ferry_context *context, const copy_desc *desc,

@@ -65,7 +65,7 @@ static CUresult claim_device(CUdevice device)
     if (!folder || devices[device].locked || !fault_find(FAULT_EXCLUSIVE, device, device))
         return CUDA_SUCCESS;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/device-%d.lock", folder, device);
+    snprintf(path, sizeof path, "%s/device-%d.lock", folder, driver.physical[device]);
     int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     REQUIRE(file >= 0, ERROR_DEVICE_UNAVAILABLE);
     if (flock(file, LOCK_EX | LOCK_NB) != 0) {

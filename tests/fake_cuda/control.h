@@ -14,6 +14,7 @@ typedef struct fake_cuda_counters {
     uint64_t staged_copies; /* run between two devices that have no access to each other */
     uint64_t captured;      /* operations that went into a capture */
     uint64_t freed_while_imported; /* allocations that another process still had open */
+    uint64_t pool_grants;          /* calls of cuMemPoolSetAccess */
     /* Alive now. */
     uint64_t contexts;
     uint64_t objects; /* what `allocations` counts */

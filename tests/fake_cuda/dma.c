@@ -41,9 +41,11 @@ static link_state inspect_link(const region *dst, const region *src, CUcontext r
         CUcontext writer = context_of(src, running);
         CUcontext reader = context_of(dst, running);
         link.between_devices = true;
-        link.direct = region_reachable(dst, writer) || region_reachable(src, reader);
-        bool linked = link.direct || peer_enabled(writer, reader) || peer_enabled(reader, writer);
-        link.drops = linked && (dst->pool || src->pool) && fault_find(FAULT_DROP_POOL, from, to);
+        /* Copy engines also reach pool memory by the contexts' peer access, without a grant. */
+        bool pooled = dst->pool || src->pool;
+        link.direct = region_reachable(dst, writer) || region_reachable(src, reader) ||
+                      (pooled && (peer_enabled(writer, reader) || peer_enabled(reader, writer)));
+        link.drops = link.direct && pooled && fault_find(FAULT_DROP_POOL, from, to);
         if (!link.direct)
             return link;
     }

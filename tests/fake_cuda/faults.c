@@ -84,7 +84,7 @@ bool faults_update(const char *text)
 
 static bool end_matches(int pattern, int end)
 {
-    return pattern == end || (pattern == ANY_DEVICE && end != HOST);
+    return end == HOST ? pattern == HOST : pattern == ANY_DEVICE || pattern == driver.physical[end];
 }
 
 fault *fault_find(fault_kind kind, int src, int dst)

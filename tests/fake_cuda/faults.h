@@ -8,23 +8,26 @@
 #define FAULTS_VARIABLE "FAKE_CUDA_FAULTS"
 
 /* X(ID, name, default value) */
-#define FAULTS(X)                      \
-    X(DROP, "drop", 0)                 \
-    X(DROP_POOL, "drop-pool", 0)       \
-    X(CORRUPT, "corrupt", 0)           \
-    X(HANG, "hang", 0)                 \
-    X(CRASH, "crash", 0)               \
-    X(SLOW, "slow", 100)               \
-    X(NO_PEER, "no-peer", 0)           \
-    X(ALLOC, "alloc", 1)               \
-    X(PINNED, "pinned", 1)             \
-    X(PTX, "ptx", 0)                   \
-    X(DROP_KERNELS, "drop-kernels", 0) \
-    X(EXCLUSIVE, "exclusive", 0)       \
-    X(MEMORY, "memory", 0)             \
-    X(IPC_OPEN, "ipc-open", 1)         \
-    X(IPC_CORRUPT, "ipc-corrupt", 0)   \
-    X(COPY_CALL, "copy-call", 1)       \
+#define FAULTS(X)                              \
+    X(DROP, "drop", 0)                         \
+    X(DROP_POOL, "drop-pool", 0)               \
+    X(CORRUPT, "corrupt", 0)                   \
+    X(HANG, "hang", 0)                         \
+    X(CRASH, "crash", 0)                       \
+    X(SLOW, "slow", 100)                       \
+    X(NO_PEER, "no-peer", 0)                   \
+    X(ALLOC, "alloc", 1)                       \
+    X(PINNED, "pinned", 1)                     \
+    X(PTX, "ptx", 0)                           \
+    X(DROP_KERNELS, "drop-kernels", 0)         \
+    X(PEER_KERNEL_DROP, "peer-kernel-drop", 0) \
+    X(PEER_KERNEL_HANG, "peer-kernel-hang", 0) \
+    X(WATCHDOG, "watchdog", 2000)              \
+    X(EXCLUSIVE, "exclusive", 0)               \
+    X(MEMORY, "memory", 0)                     \
+    X(IPC_OPEN, "ipc-open", 1)                 \
+    X(IPC_CORRUPT, "ipc-corrupt", 0)           \
+    X(COPY_CALL, "copy-call", 1)               \
     X(COPY_STREAM, "copy-stream", 1)
 
 #define FAULT_ID(id, name, value) FAULT_##id,

@@ -40,7 +40,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
     made.size = memory->size;
     made.process = getpid();
     made.file = memory->file;
-    made.device = memory->device;
+    made.device = driver.physical[memory->device];
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &made, sizeof made);
     return CUDA_SUCCESS;
@@ -68,7 +68,8 @@ CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsi
     memcpy(&given, &handle, sizeof given);
     CHECK(context_current(&context));
     REQUIRE(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(given.inode && device_check(given.device) == CUDA_SUCCESS, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(given.inode, CUDA_ERROR_INVALID_HANDLE);
+    given.device = device_of_physical(given.device); /* it may be hidden from this process */
     REQUIRE(given.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     REQUIRE(given.device == context->device || peer_possible(context->device, given.device),
             CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);

@@ -79,6 +79,28 @@ static bool translate(CUdeviceptr address, CUcontext context, u8 **bytes)
     return !address || (memory && region_reachable(memory, context));
 }
 
+/* A kernel stores through its first pointer, and loads through its second. */
+static bool meets_peer_fault(const kernel_record *kernel, CUdevice own, fault_kind kind)
+{
+    const region *dst = region_at(kernel->pointers[0]);
+    const region *src = region_at(kernel->pointers[1]);
+    return (!region_on_host(dst) && dst->device != own && fault_find(kind, own, dst->device)) ||
+           (!region_on_host(src) && src->device != own && fault_find(kind, src->device, own));
+}
+
+/* Called when a kernel cannot go on yet. True if the display watchdog ends it. */
+static bool stall(operation *op)
+{
+    CUcontext context = op->stream->header.context;
+    const fault *watchdog = fault_find(FAULT_WATCHDOG, context->device, context->device);
+    int64_t now = clock_ns();
+    op->stalled_since = op->stalled_since ? op->stalled_since : now;
+    op->not_before = now + 100 * NS_PER_US;
+    if (watchdog && now - op->stalled_since > (int64_t)watchdog->value * NS_PER_MS)
+        context->sticky_error = ERROR_LAUNCH_TIMEOUT;
+    return context->sticky_error != CUDA_SUCCESS;
+}
+
 /* Runs some of the groups that have not ended, so that two kernels interleave. */
 static bool step_kernel(operation *op)
 {
@@ -91,8 +113,11 @@ static bool step_kernel(operation *op)
             return true;
         }
     }
-    if (fault_find(FAULT_DROP_KERNELS, context->device, context->device))
+    if (fault_find(FAULT_DROP_KERNELS, context->device, context->device) ||
+        meets_peer_fault(kernel, context->device, FAULT_PEER_KERNEL_DROP))
         return true;
+    if (meets_peer_fault(kernel, context->device, FAULT_PEER_KERNEL_HANG))
+        return stall(op);
     if (kernel->guest) {
         kernel->guest->run(bytes[0], bytes[1], &kernel->args, kernel->groups);
         return true;
@@ -114,7 +139,7 @@ static bool step_kernel(operation *op)
     }
     scheduler_relock();
     if (op->progress == before)
-        op->not_before = clock_ns() + 100 * NS_PER_US;
+        return stall(op);
     return op->progress == kernel->groups;
 }
 

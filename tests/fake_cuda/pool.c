@@ -29,6 +29,7 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool)
 CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *grants, size_t count)
 {
     ENTER();
+    driver.counters.pool_grants++;
     CHECK(object_check(pool));
     uint32_t access = pool->access;
     CHECK(access_update(&access, pool->device, grants, count));

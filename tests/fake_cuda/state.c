@@ -97,7 +97,8 @@ static CUresult initialize(void)
     long count = number_setting("FAKE_CUDA_DEVICES", 2);
     REQUIRE(count > 0, CUDA_ERROR_NO_DEVICE);
     REQUIRE(count <= MAX_DEVICES, CUDA_ERROR_INVALID_VALUE);
-    driver.device_count = (int)count;
+    devices_select((int)count, getenv("CUDA_VISIBLE_DEVICES"));
+    REQUIRE(driver.device_count > 0, CUDA_ERROR_NO_DEVICE);
     const char *memory = getenv("FAKE_CUDA_MEMORY");
     REQUIRE(text_to_size(memory ? memory : "16G", &driver.memory_size), CUDA_ERROR_INVALID_VALUE);
     CHECK(scheduler_start((uint64_t)number_setting("FAKE_CUDA_SEED", 1),
@@ -131,6 +132,7 @@ CUresult cuGetErrorName(CUresult error, const char **name)
         const char *name;
         CUresult value;
     } names[] = {{"CUDA_ERROR_DEVICE_UNAVAILABLE", ERROR_DEVICE_UNAVAILABLE},
+                 {"CUDA_ERROR_LAUNCH_TIMEOUT", ERROR_LAUNCH_TIMEOUT},
                  {"CUDA_ERROR_MAP_FAILED", ERROR_MAP_FAILED},
                  {"CUDA_ERROR_ALREADY_MAPPED", ERROR_ALREADY_MAPPED},
                  {"CUDA_ERROR_ILLEGAL_STATE", ERROR_ILLEGAL_STATE},

@@ -19,7 +19,8 @@ enum {
     ERROR_DEVICE_UNAVAILABLE = 46,
     ERROR_MAP_FAILED = 205,
     ERROR_ALREADY_MAPPED = 208,
-    ERROR_ILLEGAL_STATE = 401
+    ERROR_ILLEGAL_STATE = 401,
+    ERROR_LAUNCH_TIMEOUT = 702
 };
 
 /* The first member of every handle. It is never freed, so that use after destruction shows. */
@@ -42,7 +43,9 @@ struct CUctx_st {
 typedef struct driver_state {
     pthread_mutex_t lock;
     pthread_cond_t progress; /* an operation has ended */
-    int device_count;
+    int device_count;        /* those that CUDA_VISIBLE_DEVICES leaves */
+    /* Each ordinal's number in the machine. The hidden devices follow the visible ones. */
+    int physical[MAX_DEVICES];
     size_t memory_size; /* of each device */
     CUcontext contexts;
     fake_cuda_counters counters;
@@ -81,6 +84,8 @@ void object_destroy(object *handle);
 CUresult object_check(const void *handle);
 void objects_destroy_all(CUcontext context);
 
+void devices_select(int count, const char *visible);
+CUdevice device_of_physical(int physical);
 CUresult device_check(CUdevice device);
 size_t device_memory(CUdevice device);
 

@@ -49,7 +49,7 @@ struct operation {
     /* The state of one run. */
     operation *next;
     CUstream stream;
-    int64_t not_before;
+    int64_t not_before, stalled_since;
     size_t progress;
     bool faulty;   /* it gives its context a sticky error */
     void *scratch; /* freed with it */

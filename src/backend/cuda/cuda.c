@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "backend/cuda/internal.h"
 
@@ -69,6 +70,14 @@ static ferry_status describe(int index, device *out)
     out->kind = FERRY_DEVICE_GPU;
     out->exclusive = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT;
     return FERRY_OK;
+}
+
+static void expose(const char *uuid, const char *other_uuid)
+{
+    char list[128];
+    bool same = strcmp(uuid, other_uuid) == 0;
+    snprintf(list, sizeof list, "GPU-%s%s%s", uuid, same ? "" : ",GPU-", same ? "" : other_uuid);
+    setenv("CUDA_VISIBLE_DEVICES", list, 1);
 }
 
 static ferry_status discover(device **devices, size_t *count)
@@ -147,6 +156,8 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
                    .capabilities = CAN_HAND_OUT_POINTERS | CAN_PIN_ANY_MEMORY | CAN_SEE_ALL_ERRORS};
     if (attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY))
         at->base.capabilities |= CAN_REACH_HOST_MEMORY;
+    if (!attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT))
+        at->base.capabilities |= CAN_SPIN;
     at->sees_host_addresses = attribute(
         cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
     ferry_status status = acquire_context(at, native_context);
@@ -162,7 +173,7 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
 static void endpoint_close(endpoint *base)
 {
     cuda_endpoint *at = (cuda_endpoint *)base;
-    cuda_peer_disconnect(base, NULL);
+    cuda_peer_forget(base);
     cuda_scope scope;
     if (cuda_enter(base->native, &scope) == FERRY_OK) {
         for (size_t i = 0; i < MODULE_COUNT; i++) {
@@ -190,6 +201,8 @@ const backend cuda_backend = {
     .api = FERRY_API_CUDA,
     .prefix = "cuda",
     .discover = discover,
+    .expose = expose,
+    .free_bytes_of_device = cuda_free_bytes_of_device,
     .endpoint_open = endpoint_open,
     .endpoint_close = endpoint_close,
     .free_bytes = cuda_free_bytes,
@@ -218,6 +231,7 @@ const backend cuda_backend = {
     .peer_obstacle = cuda_peer_obstacle,
     .peer_connect = cuda_peer_connect,
     .peer_disconnect = cuda_peer_disconnect,
+    .peer_kernel_obstacle = cuda_peer_kernel_obstacle,
     .peer_copy = cuda_copy,
     .ipc_export = cuda_ipc_export,
     .ipc_open = cuda_ipc_open,

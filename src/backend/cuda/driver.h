@@ -38,6 +38,7 @@
     X(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, 905)                        \
     X(CUDA_ERROR_CAPTURED_EVENT, 907)                                  \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                    \
+    X(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)                     \
     X(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 19)                     \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 20)                            \
     X(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41)                      \

@@ -75,10 +75,17 @@ ferry_status cuda_inspect(allocation *out, void *native_queue, owner *whose);
 ferry_status cuda_pin_new(pinning *out);
 ferry_status cuda_pin_adopt(pinning *out);
 void cuda_unpin(pinning *pinned);
-/* Pool and cuMemCreate memory ignore peer access, and have grants of their own. */
+/*
+ * Kernels reach pool and cuMemCreate memory only by grants of its own. gpuferry grants access only
+ * to cuMemCreate memory that it allocated: a grant on a pool has been reported to make peer writes
+ * deliver zeros.
+ */
 bool cuda_access_granted(const allocation *memory, CUdevice to);
 ferry_status cuda_grant_access(const allocation *memory, CUdevice to);
 bool cuda_allocated_here(const allocation *memory);
+
+/* free_memory.c */
+bool cuda_free_bytes_of_device(const device *on, size_t *bytes);
 
 /* queue.c */
 ferry_status cuda_queue_create(endpoint *at, queue **out);
@@ -100,7 +107,9 @@ ferry_status cuda_copy(queue *handle, place dst, place src, size_t size);
 /* peer.c */
 const char *cuda_peer_obstacle(const endpoint *src, const allocation *dst);
 ferry_status cuda_peer_connect(endpoint *src, const allocation *dst);
-/* A NULL `dst` means every connection from or to `src`. */
+const char *cuda_peer_kernel_obstacle(const endpoint *own, const allocation *remote);
+/* Drops the records of an endpoint that is closing, and leaves the access on. */
+void cuda_peer_forget(const endpoint *closing);
 void cuda_peer_disconnect(endpoint *src, endpoint *dst);
 
 /* ipc.c */

@@ -12,7 +12,7 @@ ferry_status cuda_free_bytes(endpoint *at, size_t *bytes)
     RETURN_CUDA_CALL(at, MemGetInfo, bytes, &total);
 }
 
-/* A pool of our own, so that granting a peer access changes nothing of the application's. */
+/* A pool of our own, so that the application's pool keeps its size and its settings. */
 static ferry_status own_pool(cuda_endpoint *at, CUmemoryPool *pool)
 {
     if (!cu.MemPoolCreate)
@@ -209,11 +209,7 @@ ferry_status cuda_inspect(allocation *out, void *native_queue, owner *whose)
 
 bool cuda_allocated_here(const allocation *memory)
 {
-    cuda_endpoint *at = (cuda_endpoint *)memory->endpoint;
-    pthread_mutex_lock(&at->lock);
-    bool ours = memory->allocator && (memory->allocator == at || memory->allocator == at->pool);
-    pthread_mutex_unlock(&at->lock);
-    return ours;
+    return memory->allocator == memory->endpoint;
 }
 
 bool cuda_access_granted(const allocation *memory, CUdevice to)
@@ -233,8 +229,7 @@ bool cuda_access_granted(const allocation *memory, CUdevice to)
 ferry_status cuda_grant_access(const allocation *memory, CUdevice to)
 {
     CUmemAccessDesc access = {location_of(to), CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    if (memory->kind == FERRY_MEMORY_POOL)
-        RETURN_CUDA_CALL(memory->endpoint, MemPoolSetAccess, memory->allocator, &access, 1);
+
     RETURN_CUDA_CALL(memory->endpoint, MemSetAccess, memory->address, mapped_size(memory), &access,
                      1);
 }

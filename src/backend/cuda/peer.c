@@ -25,10 +25,17 @@ const char *cuda_peer_obstacle(const endpoint *src, const allocation *dst)
         return "the driver reports no peer access in this direction";
     if (dst->kind == FERRY_MEMORY_MANAGED)
         return "the driver moves managed memory by itself";
-    if (!cuda_access_granted(dst, cuda_ordinal(src)) && !cuda_allocated_here(dst))
-        return "the destination's allocator has not granted the source access "
-               "(cuMemPoolSetAccess or cuMemSetAccess)";
+    if (dst->kind == FERRY_MEMORY_VIRTUAL && !cuda_access_granted(dst, cuda_ordinal(src)) &&
+        !cuda_allocated_here(dst))
+        return "the destination's allocator has not granted the source access (cuMemSetAccess)";
     return NULL;
+}
+
+const char *cuda_peer_kernel_obstacle(const endpoint *own, const allocation *remote)
+{
+    if (remote->kind == FERRY_MEMORY_POOL)
+        return "kernels do not reach another GPU's pool memory";
+    return cuda_peer_obstacle(own, remote);
 }
 
 static ferry_status connect_contexts(endpoint *src, endpoint *dst)
@@ -57,7 +64,7 @@ static ferry_status connect_contexts(endpoint *src, endpoint *dst)
 
 ferry_status cuda_peer_connect(endpoint *src, const allocation *dst)
 {
-    if (dst->kind == FERRY_MEMORY_POOL || dst->kind == FERRY_MEMORY_VIRTUAL) {
+    if (dst->kind == FERRY_MEMORY_VIRTUAL) {
         if (cuda_access_granted(dst, cuda_ordinal(src)))
             return FERRY_OK;
         return cuda_grant_access(dst, cuda_ordinal(src));
@@ -86,15 +93,29 @@ static void turn_off(const connection *gone)
 void cuda_peer_disconnect(endpoint *src, endpoint *dst)
 {
     pthread_mutex_lock(&lock);
+    connection **at = &connections;
+    while (*at && ((*at)->src != src || (*at)->dst != dst))
+        at = &(*at)->next;
+    connection *link = *at;
+    if (link) {
+        *at = link->next;
+        if (link->turned_on_here)
+            turn_off(link);
+        free(link);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void cuda_peer_forget(const endpoint *closing)
+{
+    pthread_mutex_lock(&lock);
     for (connection **at = &connections; *at;) {
         connection *link = *at;
-        if (dst ? link->src != src || link->dst != dst : link->src != src && link->dst != src) {
+        if (link->src != closing && link->dst != closing) {
             at = &link->next;
             continue;
         }
         *at = link->next;
-        if (link->turned_on_here)
-            turn_off(link);
         free(link);
     }
     pthread_mutex_unlock(&lock);

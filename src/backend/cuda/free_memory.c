@@ -1,0 +1,66 @@
+/* A device's free memory, found without making a context, which would take hundreds of MiB. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backend/cuda/internal.h"
+
+/* The few calls of NVML that this needs. Each returns 0 on success. */
+typedef struct nvml_memory {
+    unsigned long long total, free, used;
+} nvml_memory;
+
+static struct {
+    int (*init)(void);
+    int (*find)(const char *uuid, void **device);
+    int (*memory)(void *device, nvml_memory *memory);
+    bool ready;
+} nvml;
+
+static bool resolve(void *library, const char *symbol, void *member)
+{
+    void *address = dlsym(library, symbol);
+    memcpy(member, &address, sizeof address);
+    return address != NULL;
+}
+
+static void load_nvml(void)
+{
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    nvml.ready = library && resolve(library, "nvmlInit_v2", &nvml.init) &&
+                 resolve(library, "nvmlDeviceGetHandleByUUID", &nvml.find) &&
+                 resolve(library, "nvmlDeviceGetMemoryInfo", &nvml.memory) && nvml.init() == 0;
+}
+
+static bool ask_nvml(const device *on, size_t *bytes)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_nvml);
+    char uuid[64];
+    void *found;
+    nvml_memory memory;
+    snprintf(uuid, sizeof uuid, "GPU-%s", on->uuid);
+    if (!nvml.ready || nvml.find(uuid, &found) != 0 || nvml.memory(found, &memory) != 0)
+        return false;
+    *bytes = memory.free;
+    return true;
+}
+
+static bool ask_active_context(CUdevice ordinal, size_t *bytes)
+{
+    unsigned flags;
+    int active = 0;
+    CUcontext primary;
+    if (cu.DevicePrimaryCtxGetState(ordinal, &flags, &active) != CUDA_SUCCESS || !active ||
+        cu.DevicePrimaryCtxRetain(&primary, ordinal) != CUDA_SUCCESS)
+        return false;
+    bool known = cuda_free_bytes(&(endpoint){.native = primary}, bytes) == FERRY_OK;
+    cu.DevicePrimaryCtxRelease(ordinal);
+    return known;
+}
+
+bool cuda_free_bytes_of_device(const device *on, size_t *bytes)
+{
+    return (!on->hidden && ask_active_context((CUdevice)(intptr_t)on->native, bytes)) ||
+           ask_nvml(on, bytes);
+}
