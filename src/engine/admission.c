@@ -81,8 +81,8 @@ ferry_status transfer_admit(transfer *t)
         TRY(take_rings(t, &taken));
     if (!taken)
         return FERRY_OK;
-    if (t->needs_pinning && t->rings[0]->pageable)
-        return fail(FERRY_NO_MEMORY, "no pinned memory is left for its kernels");
+    if (t->needs_pinning && (t->rings[0]->pageable || t->rings[t->ring_count - 1]->pageable))
+        return fail(FERRY_NO_MEMORY, "no pinned memory is left for its ring");
     t->admitted = !t->keeps_queues;
     t->engine->admitted += t->admitted;
     TRY(take_queues(t));

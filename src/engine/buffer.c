@@ -37,7 +37,8 @@ static bool freeing_may_wait(const ferry_buffer *buffer)
            !endpoint_can(at, CAN_FREE_WITHOUT_WAITING);
 }
 
-/* Frees the context's list of unused buffers, and ends when that is empty. */
+/* Frees the context's list of unused buffers. It counts as a call, so ferry_close() waits for it.
+ */
 static void *free_unused(void *argument)
 {
     ferry_context *context = argument;
@@ -52,7 +53,6 @@ static void *free_unused(void *argument)
         buffer_destroy(next);
     }
     context_end_call(context);
-    context_drop(context);
     return NULL;
 }
 
@@ -61,7 +61,14 @@ void buffer_drop_later(ferry_buffer *buffer)
     ferry_context *context = buffer->header.context;
     if (--buffer->refcount > 0)
         return;
-    if (!freeing_may_wait(buffer) || context->closed) {
+    if (!freeing_may_wait(buffer)) {
+        buffer_destroy(buffer);
+        return;
+    }
+    /* As context_begin_call(), which would overwrite the message of the copy that is ending. */
+    context->calls++;
+    if (context->closed) {
+        context_end_call(context);
         buffer_destroy(buffer);
         return;
     }
@@ -70,15 +77,13 @@ void buffer_drop_later(ferry_buffer *buffer)
     context->unused = buffer;
     bool starts = !context->freeing;
     context->freeing = true;
-    if (starts) {
-        context_hold(context);
-        context->calls++;
-    }
     pthread_mutex_unlock(&context->lock);
     pthread_t thread;
-    if (starts && thread_start("ferry-free", free_unused, context, &thread) == FERRY_OK)
+    if (!starts)
+        context_end_call(context);
+    else if (thread_start("ferry-free", free_unused, context, &thread) == FERRY_OK)
         pthread_detach(thread);
-    else if (starts)
+    else
         free_unused(context);
 }
 

@@ -28,8 +28,7 @@ check_spec check_spec_for(check_kind kind, const copy_desc *desc, size_t other_r
 {
     size_t size = desc->size;
     check_spec spec = {.seed = seed, .window = size, .count = 1, .kind = kind};
-    /* A window takes a driver call for each run that it touches, so short runs get short windows.
-     */
+    /* A window takes a driver call for each run that it touches, so short runs get short ones. */
     size_t run =
         min_size(desc->layout ? desc->layout->mean_run : size, other_run ? other_run : size);
     size_t count = run < size ? 2 : MAX_WINDOWS;
@@ -41,8 +40,12 @@ check_spec check_spec_for(check_kind kind, const copy_desc *desc, size_t other_r
     size_t last = size - window;
     size_t widest = min_size(last / (count - 1), MAX_PITCH);
     spec.pitch = max_size(widest - seed % (widest / count + 1), window);
-    if (desc->layout && desc->layout->block_count)
-        spec.pitch = min_size(size - end_of_furthest_block(desc->layout), last);
+    size_t after_furthest =
+        desc->layout && desc->layout->block_count ? size - end_of_furthest_block(desc->layout) : 0;
+    if (after_furthest > 0) {
+        count = 2;
+        spec.pitch = min_size(after_furthest, last);
+    }
     spec.first = last - (count - 1) * spec.pitch;
     spec.window = window;
     spec.count = (uint32_t)count;
@@ -85,7 +88,8 @@ void check_add(transfer *t, side which)
 static bool takes_kernel(const transfer *t, const allocation *memory)
 {
     endpoint *at = memory->endpoint;
-    return t->check.kind == CHECK_FULL && !memory->kernels_may_not_read &&
+    return t->check.kind == CHECK_FULL && t->attempts < LAST_ATTEMPT &&
+           !memory->kernels_may_not_read &&
            at->backend->module_load(at, MODULE_CHECKSUM) == FERRY_OK;
 }
 

@@ -12,6 +12,12 @@ typedef struct stage stage;
 
 typedef enum check_kind { CHECK_NONE, CHECK_SAMPLE, CHECK_FULL } check_kind;
 
+/*
+ * A copy is tried as planned, then through the host, and then once more without any kernel, in case
+ * the kernels that pack or sum its bytes are what is broken.
+ */
+enum { LAST_ATTEMPT = 2 };
+
 /* Which bytes are digested: `count` windows, `pitch` apart. It also travels between ranks. */
 typedef struct check_spec {
     uint64_t seed;

@@ -27,7 +27,7 @@ static bool advance_all(transfer *set, size_t count)
     return moved;
 }
 
-/* Admission may pin or free memory, which takes long, so a timed wait leaves it to the progress
+/* Admission may pin or free memory, which takes long. A timed wait leaves it to the progress
  * thread. */
 static bool awaits_admission(const transfer *set, size_t count)
 {
@@ -38,23 +38,27 @@ static bool awaits_admission(const transfer *set, size_t count)
     return false;
 }
 
+/* The progress thread skips a transfer that has waiters. */
+static void count_as_waiter(transfer *set, size_t count, bool *counted, bool wanted)
+{
+    for (size_t i = 0; i < count && *counted != wanted; i++)
+        set[i].waiters += wanted ? 1 : -1;
+    *counted = wanted;
+}
+
 ferry_status transfers_wait(transfer *set, size_t count, int64_t deadline)
 {
-    bool may_block = count == 1 && deadline == NO_DEADLINE;
-    for (backoff pause = {0}; deadline != NO_DEADLINE && awaits_admission(set, count);
-         backoff_pause(&pause)) {
-        if (clock_ns() >= deadline)
-            return fail(FERRY_TIMEOUT, "the copy has not ended yet, and goes on");
-    }
-    for (size_t i = 0; i < count; i++)
-        set[i].waiters++;
+    bool timed = deadline != NO_DEADLINE;
+    bool may_block = count == 1 && !timed;
+    bool drives = false;
     for (backoff pause = {0}; !all_ended(set, count);) {
-        pace(&pause, may_block ? transfer_advance_blocking(set) : advance_all(set, count));
-        if (deadline != NO_DEADLINE && clock_ns() >= deadline)
+        count_as_waiter(set, count, &drives, !timed || !awaits_admission(set, count));
+        pace(&pause,
+             drives && (may_block ? transfer_advance_blocking(set) : advance_all(set, count)));
+        if (timed && clock_ns() >= deadline)
             break;
     }
-    for (size_t i = 0; i < count; i++)
-        set[i].waiters--;
+    count_as_waiter(set, count, &drives, false);
     if (!all_ended(set, count))
         return fail(FERRY_TIMEOUT, "the copy has not ended yet, and goes on");
     for (size_t i = 0; i < count; i++)

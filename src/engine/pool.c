@@ -107,12 +107,17 @@ static bool is_pinned_for(const ring *r, const endpoint *user)
     return false;
 }
 
+static bool has_expired(const ring *r)
+{
+    return r->pageable && clock_ns() - r->made_at >= PINNING_RETRY_NS;
+}
+
 static bool suits(const ring *r, const ring_need *need)
 {
     if ((r->shared.data != NULL) != (need->use == RING_SHARED))
         return false;
     if (r->pageable)
-        return clock_ns() - r->made_at < PINNING_RETRY_NS;
+        return !has_expired(r);
     for (size_t i = 0; i < COUNT_OF(r->pins); i++) {
         const endpoint *user = need->users[i];
         const endpoint *pinner = r->pins[i].endpoint;
@@ -243,13 +248,33 @@ static ring *evict_until_room(pool *p, size_t bytes)
     return evicted;
 }
 
+/* Expired rings suit nobody, and would pile up until they pushed pinned ones out. */
+static void free_expired(pool *p)
+{
+    ring *expired = NULL;
+    pthread_mutex_lock(&p->lock);
+    for (ring **link = &p->idle; *link;) {
+        if (!has_expired(*link)) {
+            link = &(*link)->next;
+            continue;
+        }
+        ring *r = unlink_idle(p, link);
+        p->bytes -= footprint(r->size);
+        r->next = expired;
+        expired = r;
+    }
+    pthread_mutex_unlock(&p->lock);
+    unpin_all(expired);
+}
+
 /* Leaves `*out` NULL if there is no room for a ring of this size now. */
 static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size_t most,
                                bool pageable, ring **out)
 {
     size_t bytes = footprint(size);
     pthread_mutex_lock(&p->lock);
-    *out = take_idle(p, need, size, p->bytes + bytes > p->limit ? most : size);
+    *out =
+        take_idle(p, need, size, need->takes_larger || p->bytes + bytes > p->limit ? most : size);
     if (*out || p->bytes - p->idle_bytes + bytes > p->limit) {
         pthread_mutex_unlock(&p->lock);
         return FERRY_OK;
@@ -266,6 +291,7 @@ static ferry_status take_sized(pool *p, const ring_need *need, size_t size, size
     unpin_all(evicted);
     if (evicting)
         pthread_mutex_unlock(&p->unpin_lock);
+    free_expired(p);
     ferry_status status = ring_create(need, size, pageable, out);
 
     pthread_mutex_lock(&p->lock);

@@ -54,6 +54,7 @@ static inline atomic_bool *ring_retired(const ring *shared)
 typedef struct ring_need {
     endpoint *users[2];
     ring_use use;
+    bool takes_larger; /* rather than pin a new ring, it takes an idle one that is too large */
 } ring_need;
 
 ferry_status pool_create(size_t limit, _Atomic uint64_t *allocation_count, pool **out);

@@ -219,25 +219,25 @@ static void keep_check_area(queue_pool *cache, pinning *area)
 
 void queue_pool_give_back(pooled_queue *taken, bool reusable)
 {
-    if (!reusable) {
-        pooled_queue_destroy(taken);
-        return;
-    }
     queue_pool *cache = endpoint_queues(taken->endpoint);
     pthread_mutex_lock(&cache->lock);
     /* In reverse, so that a repeated transfer finds the same buffer in each slot. */
     for (size_t slot = MAX_SLOTS; slot-- > 0;)
         scratch_cache_keep(&cache->scratch[taken->role], &taken->scratch[slot]);
-    if (taken->table_id != ZEROED_TABLE) {
+    if (taken->table_id != ZEROED_TABLE || !reusable) {
         scratch_cache_keep(&cache->tables[taken->role], &taken->table);
         taken->table_id = 0;
     }
     keep_check_area(cache, &taken->check_area);
     scratch_cache_keep(&cache->scratch[QUEUE_CHECK], &taken->check_scratch);
-    taken->stale = false;
-    taken->next = cache->idle[taken->role];
-    cache->idle[taken->role] = taken;
+    if (reusable) {
+        taken->stale = false;
+        taken->next = cache->idle[taken->role];
+        cache->idle[taken->role] = taken;
+    }
     pthread_mutex_unlock(&cache->lock);
+    if (!reusable)
+        pooled_queue_destroy(taken);
 }
 
 void queue_pool_empty(queue_pool *cache)

@@ -78,7 +78,8 @@ ferry_status pooled_queue_reserve_check_scratch(engine *e, pooled_queue *taken, 
 
 /*
  * The queue must be idle. Its scratch and table go to the next queue of its role that needs them.
- * One that is not `reusable`, after a failure, is destroyed instead.
+ * One that is not `reusable`, after a failure, is destroyed, but its memory is kept too: a free
+ * would wait for the whole device.
  */
 void queue_pool_give_back(pooled_queue *taken, bool reusable);
 

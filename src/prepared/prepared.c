@@ -140,6 +140,9 @@ static ferry_status build_run(prepared_run *run, const ferry_stream *stream,
         transfer_init(t, set->header.context->engine, &copy->desc, &copy->chosen);
         verify_build(set->header.context, t);
         transfer_share_queues(t, copy->reserved);
+        /* A full pool may have given the commit a larger ring than the copy asks for. */
+        for (size_t k = 0; k < t->ring_count; k++)
+            t->ring_needs[k].takes_larger = true;
         t->owner = run;
         t->on_end = note_end;
         t->in_flight = &set->header.context->calls;

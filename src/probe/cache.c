@@ -53,8 +53,10 @@ static bool text_is(const json_t *object, const char *member, const char *expect
     return text && strcmp(text, expected) == 0;
 }
 
-/* NULL unless it is of this format and boot. The boot id also tells the machine, and unlike the
- * host name it is the same in a container. Without one, nothing could expire. */
+/*
+ * NULL unless it is of this format and boot. The boot id also tells the machine, and unlike the
+ * host name it is the same in a container. Without one, nothing could expire.
+ */
 static json_t *read_file(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -261,9 +263,24 @@ static bool job_has_limits(void)
     return false;
 }
 
+static bool store_result(json_t *routes, protocol_id protocol, proof_result found,
+                         bool clears_faults)
+{
+    proof_result before = {0};
+    result_from_json(json_object_get(routes, protocol_name(protocol)), &before);
+    /* Another process's check in service may have retired it while this proof ran. */
+    if (verdict_is_fault(before.result) && !clears_faults)
+        return true;
+    if (found.disturbed && found.result == FERRY_VERDICT_OK && before.result == FERRY_VERDICT_OK)
+        return true;
+    if (found.disturbed)
+        found.timings.count = 0;
+    return json_object_set_new(routes, protocol_name(protocol), result_to_json(&found)) == 0;
+}
+
 /* With the file locked, and `parsed_lock` held. */
-static void add_to_file(const char *path, const json_t *key, protocol_id protocol,
-                        const proof_result *found)
+static void add_to_file(const char *path, const json_t *key, uint32_t protocols,
+                        const pair_record *found, bool clears_faults)
 {
     machine_stamp now = stamp_now();
     json_t *root = current_root(path, &parsed_cache);
@@ -273,29 +290,34 @@ static void add_to_file(const char *path, const json_t *key, protocol_id protoco
     if (!find_routes(root, key))
         json_array_append_new(json_object_get(root, "pairs"),
                               json_pack("{sO s{}}", "key", key, "routes"));
-    bool added = json_object_set_new(find_routes(root, key), protocol_name(protocol),
-                                     result_to_json(found)) == 0;
+    json_t *routes = find_routes(root, key);
+    bool added = routes != NULL;
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT && added; protocol++) {
+        if (protocols & PROTOCOL_BIT(protocol))
+            added = store_result(routes, protocol, found->protocols[protocol], clears_faults);
+    }
     if (!added || !replace_file(path, root) || stat(path, &parsed_cache.about) != 0)
         parsed_cache.about = (struct stat){0};
 }
 
-void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
-                 const proof_result *found)
+void cache_store(const settings *config, const pair_key *key, uint32_t protocols,
+                 const pair_record *found, bool clears_faults)
 {
     char path[PATH_MAX];
     char lock_path[PATH_MAX];
     int token;
-    if (!cache_path(config, ".json", path) || !cache_path(config, ".lock", lock_path) ||
-        (found->result >= FERRY_VERDICT_HANG && job_has_limits()))
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        ferry_verdict result = found->protocols[protocol].result;
+        if (result == FERRY_VERDICT_UNTRIED || (result >= FERRY_VERDICT_HANG && job_has_limits()))
+            protocols &= ~PROTOCOL_BIT(protocol);
+    }
+    if (!protocols || !cache_path(config, ".json", path) || !cache_path(config, ".lock", lock_path))
         return;
-    proof_result kept = *found;
-    if (kept.disturbed)
-        kept.timings.count = 0;
     /* The holder may be a stopped process, so after the wait this goes on without the lock. */
     lock_file(config, lock_path, FILE_LOCK_WAIT_MS, NULL, &token);
     json_t *wanted = key_to_json(key);
     lock_parsed();
-    add_to_file(path, wanted, protocol, &kept);
+    add_to_file(path, wanted, protocols, found, clears_faults);
     unlock_parsed();
     json_decref(wanted);
     cache_unlock(token);

@@ -15,9 +15,12 @@
  */
 void cache_load(const settings *config, const pair_key *key, pair_record *into);
 
-/* Keeps neither disturbed timings, nor a crash or hang that this job's limits may have caused. */
-void cache_store(const settings *config, const pair_key *key, protocol_id protocol,
-                 const proof_result *found);
+/*
+ * Stores the results of these PROTOCOL_BITs. It keeps neither disturbed timings, nor a crash or
+ * hang that this job's limits may have caused. A fault in the file stays, unless `clears_faults`.
+ */
+void cache_store(const settings *config, const pair_key *key, uint32_t protocols,
+                 const pair_record *found, bool clears_faults);
 
 /*
  * Takes the lock that one process holds while its helper uses the device, and gives a token for

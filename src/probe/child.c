@@ -61,6 +61,16 @@ static char **child_environment(void)
     return variables;
 }
 
+uint64_t child_environment_hash(void)
+{
+    uint64_t hash = 0;
+    for (char **variable = environ; variable && *variable; variable++) {
+        for (const char *c = *variable; *c; c++)
+            hash = hash * 1099511628211U + (unsigned char)*c;
+    }
+    return hash;
+}
+
 static int spawn(const char *path, char *const arguments[], int socket_end, pid_t *pid)
 {
     char **variables = child_environment();

@@ -1,5 +1,4 @@
-/* A child process that lies beside the library, and exchanges JSON objects with it, one to a line.
- */
+/* A program that lies beside the library, and exchanges JSON objects with it, one to a line. */
 #ifndef FERRY_PROBE_CHILD_H
 #define FERRY_PROBE_CHILD_H
 
@@ -24,6 +23,9 @@ typedef struct child {
 
 /* Starts the program with one argument, the socket as CHILD_FD, and no other input or output. */
 ferry_status child_start(const char *name, const char *argument, child *out);
+
+/* A hash of the environment that a child would get now. */
+uint64_t child_environment_hash(void);
 
 /* Takes over `message`. False if the other end has gone. */
 bool child_send(child *to, struct json_t *message);

@@ -23,10 +23,26 @@ typedef struct helper_run {
     bool faulted; /* the helper is ending, since its driver is in no state to go on */
 } helper_run;
 
+/* Each would most likely cost another time-out, and a kernel that hangs can wedge its GPU. */
+static void spare_other_uses(helper_run *run)
+{
+    static const proof_result spared = {.result = FERRY_VERDICT_UNAVAILABLE,
+                                        .detail = "it was not tried, since plain copies hang"};
+    for (protocol_id other = 0; other < PROTOCOL_COUNT; other++) {
+        if (run->request->protocols & PROTOCOL_BIT(other) && protocol_table[other].direct &&
+            protocol_of_route(protocol_route(other), false) == run->trying) {
+            run->request->protocols &= ~PROTOCOL_BIT(other);
+            run->sink(run->argument, other, &spared);
+        }
+    }
+}
+
 static void conclude(helper_run *run, const proof_result *found)
 {
     run->request->protocols &= ~PROTOCOL_BIT(run->trying);
     run->sink(run->argument, run->trying, found);
+    if (found->result == FERRY_VERDICT_HANG)
+        spare_other_uses(run);
     run->trying = PROTOCOL_COUNT;
     run->limit_ms = SETUP_LIMIT_MS;
     run->faulted = verdict_is_fault(found->result);
@@ -138,35 +154,55 @@ static ferry_status check_device(const device *on)
     return FERRY_OK;
 }
 
-/* A driver settles which devices a process sees when it starts. */
-static ferry_status make_ready(helper *self, const pair_key *key, const atomic_bool *stop)
+/* A driver reads its settings, and settles which devices a process sees, when it starts. */
+static void stop_if_unsuited(helper *self, const pair_key *key)
 {
     bool exposes = key->src->hidden || key->dst->hidden;
     const device *exposed[2] = {exposes ? key->src : NULL, exposes ? key->dst : NULL};
-    if (memcmp(exposed, self->exposed, sizeof exposed) != 0)
+    uint64_t environment = child_environment_hash();
+    if (exposed[0] != self->exposed[0] || exposed[1] != self->exposed[1] ||
+        environment != self->environment)
         helper_stop(self);
     memcpy(self->exposed, exposed, sizeof exposed);
+    self->environment = environment;
+}
+
+static ferry_status ask(helper *self, const settings *config, helper_run *run,
+                        const atomic_bool *stop)
+{
+    const pair_key *key = &run->request->key;
     TRY(check_device(key->src));
     TRY(check_device(key->dst));
-    return self->process.pid ? FERRY_OK : helper_process_start(&self->process, stop);
+    if (!self->process.pid)
+        TRY(helper_process_start(&self->process, stop));
+    json_t *message = json_pack(
+        "{so so sb sb sb si si}", "src",
+        helper_side_to_json(key->src, key->src_kind, key->src_single_device), "dst",
+        helper_side_to_json(key->dst, key->dst_kind, key->dst_single_device), "apart", key->apart,
+        "expose", self->exposed[0] != NULL, "far_end", run->request->far_end, "protocols",
+        (int)run->request->protocols, "timeout_ms", (int)config->proof_timeout_ms);
+    if (!message)
+        return fail(FERRY_NO_MEMORY, "no memory for a request to " HELPER_NAME);
+    child_send(&self->process, message); /* if the helper has gone, its answers will say why */
+    return read_answers(&self->process, run, stop);
 }
 
 ferry_status helper_try(helper *self, const settings *config, proof_request *request,
                         const atomic_bool *stop, result_sink *sink, void *argument)
 {
-    const pair_key *key = &request->key;
+    stop_if_unsuited(self, &request->key);
     while (request->protocols) {
         helper_run run = {request, sink, argument, PROTOCOL_COUNT, SETUP_LIMIT_MS, false};
-        TRY(make_ready(self, key, stop));
-        child_send(&self->process,
-                   json_pack("{so so sb sb sb si si}", "src",
-                             helper_side_to_json(key->src, key->src_kind, key->src_single_device),
-                             "dst",
-                             helper_side_to_json(key->dst, key->dst_kind, key->dst_single_device),
-                             "apart", key->apart, "expose", self->exposed[0] != NULL, "far_end",
-                             request->far_end, "protocols", (int)request->protocols, "timeout_ms",
-                             (int)config->proof_timeout_ms));
-        TRY(read_answers(&self->process, &run, stop));
+        bool reused = self->process.pid != 0;
+        ferry_status status = ask(self, config, &run, stop);
+        /*
+         * A helper that has served other pairs may have been killed since, hold the memory that is
+         * lacking, or have loaded the drivers without this pair's. A new one decides.
+         */
+        if (status != FERRY_OK && (!reused || *stop))
+            return status;
+        if (status != FERRY_OK)
+            helper_stop(self);
     }
     return FERRY_OK;
 }

@@ -21,6 +21,7 @@
 typedef struct helper {
     child process;
     const device *exposed[2]; /* if it was started for a hidden device: all that it sees */
+    uint64_t environment;     /* the hash of the one that it was started with */
 } helper;
 
 /*

@@ -101,9 +101,8 @@ static ferry_status try_protocols(prober *p, const json_t *asked)
     TRY(read_side(p->engine, src, &request.key.src, &request.key.src_kind));
     TRY(read_side(p->engine, dst, &request.key.dst, &request.key.dst_kind));
     TRY(trial_open(p, &request, &t));
-    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        if (!(request.protocols & PROTOCOL_BIT(protocol)))
-            continue;
+    for (protocol_id protocol; (protocol = next_to_try(request.protocols)) != PROTOCOL_COUNT;
+         request.protocols &= ~PROTOCOL_BIT(protocol)) {
         proof_result found;
         send_answer(json_pack("{ss}", "trying", protocol_name(protocol)));
         trial_run(&t, protocol, &found);

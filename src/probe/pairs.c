@@ -172,6 +172,9 @@ typedef struct proof_task {
     pair *which;
     bool clears_faults; /* the caller asked for a new proof */
     bool shared;        /* another process's helper may be using the devices too */
+    uint32_t pending;   /* PROTOCOL_BITs without a result */
+    uint32_t unstored;  /* those whose result is in `results`, and not yet in the cache */
+    pair_record results;
 } proof_task;
 
 static void publish(const proof_task *task, protocol_id protocol, const proof_result *found)
@@ -193,17 +196,28 @@ static void publish(const proof_task *task, protocol_id protocol, const proof_re
              *found->detail ? ": " : "", found->detail);
 }
 
+static void store(proof_task *task)
+{
+    cache_store(task->all->config, &task->which->key, task->unstored, &task->results,
+                task->clears_faults);
+    task->unstored = 0;
+}
+
+/*
+ * A program may exit as soon as it has the result that it waits for, so that is stored first. Each
+ * store rewrites the file, so a caller that waits for all results gets one store, faults apart.
+ */
 static void store_and_publish(void *argument, protocol_id protocol, const proof_result *found)
 {
-    const proof_task *task = argument;
-    proof_result result = *found;
-    result.disturbed |= task->shared;
-    /* A check in service may have retired the protocol while it was being timed again. */
-    bool retired = !task->clears_faults &&
-                   verdict_is_fault(pair_known(task->which)->protocols[protocol].result);
-    if (result.result != FERRY_VERDICT_UNTRIED && !retired)
-        cache_store(task->all->config, &task->which->key, protocol, &result);
-    publish(task, protocol, &result);
+    proof_task *task = argument;
+    proof_result *result = &task->results.protocols[protocol];
+    *result = *found;
+    result->disturbed |= task->shared;
+    task->pending &= ~PROTOCOL_BIT(protocol);
+    task->unstored |= PROTOCOL_BIT(protocol);
+    if (!task->clears_faults || !task->pending || verdict_is_fault(found->result))
+        store(task);
+    publish(task, protocol, result);
 }
 
 void pair_retire(pairs *all, pair *which, protocol_id protocol, const char *detail)
@@ -239,16 +253,17 @@ static void run_task(proof_task *task, proof_session *session, proof_request *re
     task->shared = session->config->proofs != PROOF_NEVER && !session_lock(session, &request->key);
     if (!task->clears_faults)
         adopt_from_cache(task, &request->protocols);
-    ferry_status status =
-        request->protocols ? session_try(session, request, store_and_publish, task) : FERRY_OK;
-    if (status == FERRY_OK || task->all->stopping)
+    task->pending = request->protocols;
+    if (!task->pending || session_try(session, request, store_and_publish, task) == FERRY_OK)
         return;
 
     proof_result untried = {.result = FERRY_VERDICT_UNTRIED};
     snprintf(untried.detail, sizeof untried.detail, "%s", error_text());
+    store(task);
+    if (task->all->stopping)
+        return;
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        /* A fault stays until a new proof clears it, and so does a proof that only lacked timings.
-         */
+        /* A fault stays until a new proof clears it. So does a proof that only lacked timings. */
         const proof_result *before = &pair_known(task->which)->protocols[protocol];
         bool stays = verdict_is_fault(before->result) ||
                      (before->result == FERRY_VERDICT_OK && !task->clears_faults);
@@ -300,7 +315,8 @@ static void *serve(void *argument)
         }
         pair *which = dequeue(all);
         proof_request request = {which->key, which->queued, which->flags & FERRY_PROVE_FAR_END};
-        proof_task task = {all, which, .clears_faults = which->flags & FERRY_PROVE_AGAIN};
+        proof_task task = {
+            .all = all, .which = which, .clears_faults = which->flags & FERRY_PROVE_AGAIN};
         which->running = which->queued;
         which->queued = which->flags = 0;
         pthread_mutex_unlock(&all->lock);

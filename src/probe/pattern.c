@@ -24,6 +24,8 @@ ferry_status run_test_copy(engine *e, const copy_desc *desc, const plan *chosen,
     transfer copy;
     transfer_init(&copy, e, desc, chosen);
     route_build(&copy);
+    /* A pageable ring would prove nothing about pinning, and time the job's limits. */
+    copy.needs_pinning = copy.ring_count > 0;
     ferry_status status;
     countdown limit = countdown_start(limit_ms);
     do

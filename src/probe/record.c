@@ -12,6 +12,17 @@ const char *verdict_name(ferry_verdict result)
     return (size_t)result < COUNT_OF(verdict_names) ? verdict_names[result] : "unknown";
 }
 
+protocol_id next_to_try(uint32_t protocols)
+{
+    protocol_id next = PROTOCOL_COUNT;
+    for (protocol_id each = PROTOCOL_COUNT; each-- > 0;) {
+        if (protocols & PROTOCOL_BIT(each) &&
+            (next == PROTOCOL_COUNT || !protocol_table[each].compresses))
+            next = each;
+    }
+    return next;
+}
+
 /* JSON strings must be UTF-8, and a terminal must not be sent a file's control characters. */
 static void keep_printable(char *text)
 {

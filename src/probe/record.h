@@ -22,8 +22,7 @@ typedef struct proof_result {
     ferry_verdict result;
     char detail[DETAIL_SIZE]; /* a clause that says why, unless the result is ok */
     curve timings;
-    /* Other work took the processor from the timings. They serve this process, but are not cached.
-     */
+    /* Other work took the processor from the timings, so they serve only this process. */
     bool disturbed;
 } proof_result;
 
@@ -41,6 +40,12 @@ typedef struct proof_request {
     uint32_t protocols; /* PROTOCOL_BITs; each is cleared when it has its result */
     bool far_end;       /* also try direct protocols at the end of a large allocation */
 } proof_request;
+
+/*
+ * The one of these PROTOCOL_BITs to try first. The codec goes last, since it leaves other data in
+ * the source.
+ */
+protocol_id next_to_try(uint32_t protocols);
 
 /* Receives each result as soon as it is known. */
 typedef void result_sink(void *argument, protocol_id protocol, const proof_result *found);

@@ -74,9 +74,8 @@ static ferry_status try_here(proof_session *s, proof_request *request, result_si
     TRY(prober_open(s->config, &p));
     p.in_application = true;
     ferry_status status = trial_open(&p, request, &t);
-    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT && status == FERRY_OK; protocol++) {
-        if (!(request->protocols & PROTOCOL_BIT(protocol)))
-            continue;
+    while (request->protocols && status == FERRY_OK) {
+        protocol_id protocol = next_to_try(request->protocols);
         proof_result found;
         trial_run(&t, protocol, &found);
         sink(argument, protocol, &found);

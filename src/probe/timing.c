@@ -15,6 +15,11 @@ enum { KNOWN_TUNING_REPEATS = 5 };
 #define SIZE_BUDGET_NS (60 * NS_PER_MS)
 /* A route this slow at one size is not timed at larger ones: its rate is known by then. */
 #define SLOW_COPY_SECONDS 0.004
+/* With a known tuning, one run this long is a good enough sample. */
+#define LONG_COPY_SECONDS 0.001
+#define AGREEMENT 1.5
+/* A run that idles this long beyond what its first took has met a suspension of the job. */
+#define SUSPENSION_NS (100 * NS_PER_MS)
 
 typedef struct variant {
     tuning tuned;
@@ -101,13 +106,15 @@ static processor_use processor_use_now(void)
 }
 
 /*
- * Whether another process took the processor. That looks like a slow link: a poll that yields to a
- * spinning rank gets the processor back milliseconds later.
+ * Whether another process took the processor, or the job was suspended. That looks like a slow
+ * link: a poll that yields to a spinning rank gets the processor back milliseconds later.
  */
-static bool was_preempted(const processor_use *before)
+static bool was_disturbed(const processor_use *before, double expected_seconds)
 {
     processor_use now = processor_use_now();
     int64_t idle_ns = now.wall_ns - before->wall_ns - (now.process_ns - before->process_ns);
+    if (idle_ns > SUSPENSION_NS + (int64_t)(2 * expected_seconds * NS_PER_S))
+        return true;
     return now.preemptions > before->preemptions && idle_ns > (now.wall_ns - before->wall_ns) / 2 &&
            idle_ns > NS_PER_MS / 2;
 }
@@ -116,7 +123,7 @@ static bool was_preempted(const processor_use *before)
 typedef struct size_run {
     protocol_id protocol;
     size_t bytes;
-    const tuning *known; /* NULL: try the variants */
+    const sample *known; /* of an earlier pair; NULL: try the variants */
     bool disturbed;      /* out: no round was free of other work */
 } size_run;
 
@@ -129,21 +136,31 @@ static ferry_status time_size(trial *t, size_run *run, sample *best)
     size_t clean = 0;
     double first;
     if (run->known)
-        variants[0].tuned = *run->known;
+        variants[0].tuned = run->known->tuned;
     trial_announce_copies(t);
+    processor_use before = processor_use_now();
+    uint64_t allocations = t->prober->engine->driver_allocations;
     TRY(time_once(t, run->protocol, run->bytes, variants[count - 1].tuned, &first));
-    size_t min_clean = run->known && first > SLOW_COPY_SECONDS / 2 ? 1 : MIN_REPEATS;
+    size_t min_clean = run->known && first > LONG_COPY_SECONDS ? 1 : MIN_REPEATS;
+    /* The first run only warms up, unless it agrees with the earlier pair's and allocated nothing.
+     */
+    if (min_clean == 1 && first < AGREEMENT * run->known->seconds && !was_disturbed(&before, 0) &&
+        allocations == t->prober->engine->driver_allocations) {
+        *best = (sample){run->bytes, first, run->known->tuned};
+        return FERRY_OK;
+    }
     int64_t until = clock_ns() + SIZE_BUDGET_NS / (run->known ? 2 * MAX_VARIANTS : 1);
     for (size_t round = 0; round < max_rounds; round++) {
         if (clock_ns() > until && (clean >= min_clean || round >= 2 * MIN_REPEATS))
             break;
         if (first > SLOW_COPY_SECONDS)
             trial_announce_copies(t);
-        processor_use before = processor_use_now();
+        before = processor_use_now();
         for (size_t i = 0; i < count; i++)
             TRY(time_once(t, run->protocol, run->bytes, variants[i].tuned,
                           &variants[i].seconds[clean]));
-        clean += !was_preempted(&before); /* or else the next round overwrites this one */
+        /* The next round overwrites a disturbed one. */
+        clean += !was_disturbed(&before, first * (double)count);
     }
     run->disturbed = clean == 0;
     *best = best_of(variants, count, max_size(clean, 1), run->protocol, run->bytes);
@@ -159,8 +176,7 @@ static ferry_status time_all_sizes(trial *t, protocol_id protocol, const curve *
     out->disturbed = false;
     for (size_t bytes = 4 * KIB;; bytes = min_size(4 * bytes, t->size)) {
         sample *next = &timings->samples[timings->count];
-        size_run run = {protocol, bytes, known ? &known->samples[timings->count].tuned : NULL,
-                        false};
+        size_run run = {protocol, bytes, known ? &known->samples[timings->count] : NULL, false};
         TRY(time_size(t, &run, next));
         timings->count++;
         out->disturbed |= run.disturbed;
@@ -192,13 +208,21 @@ static bool is_same_model(const device *a, const device *b)
            strcmp(a->model, b->model) == 0;
 }
 
+static pair_shape shape_of(const pair_key *key)
+{
+    if (key->dst == key->src)
+        return ONE_DEVICE;
+    if (key->src->backend == &host_backend)
+        return FROM_HOST;
+    return key->dst->backend == &host_backend ? TO_HOST : TWO_DEVICES;
+}
+
 /* A pair of the same models has the same best tunings, unless its link turns out to differ. */
 ferry_status trial_time(trial *t, protocol_id protocol, proof_result *out)
 {
     const pair_key *key = &t->request.key;
-    timed_pair *latest = &t->prober->latest[protocol];
-    if (is_same_model(latest->dst, key->dst) && is_same_model(latest->src, key->src) &&
-        (latest->dst == latest->src) == (key->dst == key->src)) {
+    timed_pair *latest = &t->prober->latest[shape_of(key)][protocol];
+    if (is_same_model(latest->dst, key->dst) && is_same_model(latest->src, key->src)) {
         TRY(time_all_sizes(t, protocol, &latest->timings, out));
         size_t largest = out->timings.samples[out->timings.count - 1].bytes;
         double ratio =

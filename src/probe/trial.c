@@ -229,7 +229,24 @@ static ferry_status prove(trial *t, protocol_id protocol)
     return FERRY_OK;
 }
 
-/* Ends with the source full of bf16, for the timings. */
+/* The side's bit in `codec_proven`; 0 unless the pair is two plain GPUs of one driver. */
+static uint64_t codec_bit(const trial *t, side which)
+{
+    const pair_key *key = &t->request.key;
+    const endpoint *at = which == SIDE_SRC ? t->src_endpoint : t->dst_endpoint;
+    bool plain = endpoints_link(t->dst_endpoint, t->src_endpoint) &&
+                 !needs_double_pinning(t->dst_endpoint, t->src_endpoint) &&
+                 key->dst_kind == FERRY_MEMORY_DEFAULT && key->src_kind == FERRY_MEMORY_DEFAULT;
+    return plain && at->life == ENDPOINT_DEFAULT && at->device->kind == FERRY_DEVICE_GPU &&
+                   at->device->index < 64
+               ? UINT64_C(1) << at->device->index
+               : 0;
+}
+
+/*
+ * The encoder touches only its own GPU and the ring, and so does the decoder. So each pair gets the
+ * small rounds, and the large one if either half is new. Ends with the source full of bf16.
+ */
 static ferry_status prove_codec(trial *t, protocol_id protocol)
 {
     static const ferry_type types[] = {FERRY_TYPE_FP32, FERRY_TYPE_FP16, FERRY_TYPE_BF16};
@@ -237,8 +254,14 @@ static ferry_status prove_codec(trial *t, protocol_id protocol)
         t->type = types[i];
         TRY(prove_round(t, protocol, &(proof_round){SMALL_SIZE, 4, {.chunk = 64 * KIB}}));
     }
+    uint64_t *proven = t->prober->codec_proven;
+    if (proven[SIDE_SRC] & codec_bit(t, SIDE_SRC) && proven[SIDE_DST] & codec_bit(t, SIDE_DST))
+        return fill_source(t);
     size_t large = min_size(t->size, RING_PROOF_SIZE);
-    return prove_round(t, protocol, &(proof_round){large, 0, plan_tuning(protocol, NULL, large)});
+    TRY(prove_round(t, protocol, &(proof_round){large, 0, plan_tuning(protocol, NULL, large)}));
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++)
+        proven[each] |= codec_bit(t, each);
+    return FERRY_OK;
 }
 
 /* Most of what is free, or nothing. */
@@ -345,6 +368,7 @@ void trial_run(trial *t, protocol_id protocol, proof_result *out)
      * A helper must not use up a device's few peers with pairs that it has only tried. The
      * application may have come to rely on the access, and loses it only if it is broken.
      */
-    if (route_of(protocol)->abandon && (!t->prober->in_application || status != FERRY_OK))
+    if (route_of(protocol)->abandon &&
+        (!t->prober->in_application || verdict_is_fault(out->result)))
         route_of(protocol)->abandon(&t->dst.view, &t->src.view);
 }

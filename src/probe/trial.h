@@ -6,6 +6,8 @@
 #include "probe/exporter.h"
 #include "probe/record.h"
 
+typedef enum pair_shape { TWO_DEVICES, ONE_DEVICE, FROM_HOST, TO_HOST, PAIR_SHAPES } pair_shape;
+
 typedef struct timed_pair {
     const device *dst, *src;
     curve timings;
@@ -19,9 +21,10 @@ typedef struct prober {
     uint64_t seed;
     owned_memory host; /* for patterns */
     exporter source;   /* of IPC proofs */
-    /* The latest timings of each protocol, whose tunings the next pair of those models tries first.
-     */
-    timed_pair latest[PROTOCOL_COUNT];
+    /* By side: a bit for each GPU, by its index, that has run that half of the codec at length. */
+    uint64_t codec_proven[2];
+    /* Each protocol's latest timings, whose tunings the next pair of those models tries first. */
+    timed_pair latest[PAIR_SHAPES][PROTOCOL_COUNT];
     /* Optional: told before each step how long it may take at most. */
     void (*on_step)(int64_t limit_ms);
 } prober;

@@ -10,8 +10,6 @@
 /* By default, direct copies from this size on are all sampled, and one in SMALL_PERIOD below it. */
 #define ALWAYS_SAMPLED_SIZE (4 * MIB)
 enum { SMALL_PERIOD = 64 };
-/* The first try, one through the host, and one more if that was wrong too. */
-enum { MAX_ATTEMPTS = 3 };
 
 /* What reading a sample back adds, and the bytes a second that a GPU's checksum covers. */
 #define CHECK_SECONDS 6e-6
@@ -62,7 +60,7 @@ static void retire(const transfer *t)
 {
     protocol_id protocol = t->chosen.protocol;
     if (t->chosen.pair &&
-        (t->attempts == MAX_ATTEMPTS - 1 || route_needs_proof(protocol, t->desc.dst, t->desc.src)))
+        (t->attempts == LAST_ATTEMPT || route_needs_proof(protocol, t->desc.dst, t->desc.src)))
         pair_retire(t->context->pairs, t->chosen.pair, protocol, check_mismatch_text(&t->check));
 }
 
@@ -83,10 +81,14 @@ static bool recover(transfer *t, ferry_status cause)
     ferry_copy_options through_host = {.avoid_routes =
                                            all_routes & ~FERRY_ROUTE_BIT(FERRY_ROUTE_STAGED)};
     plan again;
-    if (t->chosen.forced || t->attempts == MAX_ATTEMPTS - 1 ||
+    if (t->chosen.forced || t->attempts == LAST_ATTEMPT ||
         choose_plan(t->context, &t->desc, &through_host, WAIT_IF_FORCED, &again) != FERRY_OK) {
         error_set("%s", problem);
         return false;
+    }
+    for (side each = SIDE_SRC; each <= SIDE_DST && t->attempts + 1 == LAST_ATTEMPT; each++) {
+        if (again.packing[each] == PACKING_SCRATCH)
+            again.packing[each] = PACKING_DRIVER;
     }
     check_kind kind = t->check.kind;
     transfer_restart(t, &again);

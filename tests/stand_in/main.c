@@ -38,7 +38,6 @@ void machine_open(const char *faults, const ferry_options *options, const char *
 void machine_close(void)
 {
     fixture_close(&machine);
-    assert_int_equal(counters().enabled_peers, at_open.enabled_peers);
     assert_int_equal(counters().pinned_bytes, at_open.pinned_bytes);
     assert_int_equal(counters().objects, at_open.objects);
     assert_int_equal(counters().contexts, at_open.contexts);

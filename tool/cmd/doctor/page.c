@@ -29,6 +29,19 @@ static size_t list_series(const doctor_results *self, html_series *series, chart
     return count;
 }
 
+/* The other uses of peer links have no rates to chart. False if none of them passed. */
+static bool tell_of_link_uses(const doctor_results *self, sentence *out)
+{
+    size_t passed[LINK_USES] = {0};
+    for (const check *each = self->checks; each < self->checks + self->check_count; each++)
+        passed[each->use] += each->verdict == FERRY_VERDICT_OK;
+    snprintf(out->text, sizeof out->text,
+             "Peer access passed %zu checks of kernel stores, %zu of kernel loads and %zu of reads "
+             "from another process.",
+             passed[LINK_KERNEL_STORES], passed[LINK_KERNEL_LOADS], passed[LINK_IPC]);
+    return passed[LINK_KERNEL_STORES] + passed[LINK_KERNEL_LOADS] + passed[LINK_IPC] > 0;
+}
+
 ferry_status doctor_write_page(const doctor_results *self, ferry_context *context, const char *path)
 {
     machine *live;
@@ -43,6 +56,10 @@ ferry_status doctor_write_page(const doctor_results *self, ferry_context *contex
             findings[i] =
                 (html_finding){kind->severity, self->findings[i].text, kind->cause, kind->remedy};
         }
+        sentence links;
+        size_t finding_count = self->finding_count;
+        if (tell_of_link_uses(self, &links))
+            findings[finding_count++] = (html_finding){.severity = HTML_FINE, .text = links.text};
         html_page page = {
             .title = "gpuferry doctor",
             .subtitle = "Rates are the planner's, from the short timings that follow each proof.",
@@ -50,7 +67,7 @@ ferry_status doctor_write_page(const doctor_results *self, ferry_context *contex
             .series = series,
             .series_count = list_series(self, series, titles),
             .findings = findings,
-            .finding_count = self->finding_count};
+            .finding_count = finding_count};
         status = html_write(path, &page);
     } else {
         status = fail(FERRY_NO_MEMORY, "no memory for the page");

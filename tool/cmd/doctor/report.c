@@ -25,14 +25,16 @@ static void print_check(const check *made)
     const ferry_device_info *dst = &made->pair.dst->info;
     bool might_be_peers = src != dst && src->api == dst->api && src->kind == FERRY_DEVICE_GPU;
     const char *route = check_name(made);
-    if (made->verdict == FERRY_VERDICT_OK)
+    if (made->verdict == FERRY_VERDICT_OK && made->use != LINK_COPIES)
+        printf("  %s ok", route);
+    else if (made->verdict == FERRY_VERDICT_OK)
         printf("  %s ok %.1f", route, check_gbps(made));
     else if (check_is_fault(made))
         printf("  %s FAULT (%s)", route, ferry_verdict_name(made->verdict));
     else if (made->verdict == FERRY_VERDICT_UNTRIED)
         printf("  %s not tried", route);
     else if (made->route == FERRY_ROUTE_STAGED ||
-             (made->route == FERRY_ROUTE_PEER && might_be_peers))
+             (made->route == FERRY_ROUTE_PEER && made->use == LINK_COPIES && might_be_peers))
         printf("  %s unavailable (%s)", route, terminal_safe(made->detail).text);
 }
 
@@ -102,6 +104,16 @@ static json_t *check_json(const check *made)
                      "gbps", check_gbps(made) > 0 ? json_real(check_gbps(made)) : json_null());
 }
 
+static json_t *link_use_json(const check *made)
+{
+    return json_pack("{ss ss ss ss ss so}", "src", made->pair.src->info.name, "dst",
+                     made->pair.dst->info.name, "use", check_name(made), "memory",
+                     memory_name(made->memory), "status", ferry_verdict_name(made->verdict),
+                     "detail",
+                     json_untrusted(made->verdict == FERRY_VERDICT_OK ? "every test copy arrived"
+                                                                      : made->detail));
+}
+
 static json_t *finding_json(const finding *found)
 {
     const advice *kind = found->kind;
@@ -123,12 +135,16 @@ ferry_status doctor_print_json(const doctor_results *self)
     json_t *devices = json_array();
     json_t *checks = json_array();
     json_t *compression = json_array();
+    json_t *peer_access = json_array();
     for (size_t i = 0; i < self->devices.device_count; i++)
         json_push(&devices, device_json(&self->devices.devices[i].info));
-    for (size_t i = 0; i < self->check_count; i++)
-        json_push(self->checks[i].compressed ? &compression : &checks,
-                  check_json(&self->checks[i]));
-    return json_print(json_pack("{so so so so}", "devices", devices, "checks", checks,
-                                "compression", compression, "findings",
+    for (const check *each = self->checks; each < self->checks + self->check_count; each++) {
+        if (each->use != LINK_COPIES)
+            json_push(&peer_access, link_use_json(each));
+        else
+            json_push(each->compressed ? &compression : &checks, check_json(each));
+    }
+    return json_print(json_pack("{so so so so so}", "devices", devices, "checks", checks,
+                                "compression", compression, "peer_access", peer_access, "findings",
                                 doctor_findings_json(self)));
 }

@@ -8,6 +8,11 @@
 
 const char *check_name(const check *made)
 {
+    static const char *const uses[LINK_USES] = {[LINK_KERNEL_STORES] = "kernel-stores",
+                                                [LINK_KERNEL_LOADS] = "kernel-loads",
+                                                [LINK_IPC] = "ipc"};
+    if (made->use != LINK_COPIES)
+        return uses[made->use];
     return made->compressed ? "compressed" : route_name(made->route);
 }
 

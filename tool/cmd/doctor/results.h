@@ -9,15 +9,25 @@
 /* A route's timings are read at 4 KiB, 16 KiB and so on up to 256 MiB. */
 enum { CHECK_SIZES = 9, FINDING_TEXT_SIZE = 768 };
 
+/* What a check tries: a route's copies, or another use of the peer link. */
+typedef enum link_use {
+    LINK_COPIES,
+    LINK_KERNEL_STORES,
+    LINK_KERNEL_LOADS,
+    LINK_IPC,
+    LINK_USES
+} link_use;
+
 /* One route between one pair, on one kind of memory. */
 typedef struct check {
     device_pair pair;
     ferry_memory memory;
     ferry_route route;
+    link_use use;
     bool compressed;               /* `staged` with the codec, on data like bf16 weights */
     ferry_verdict verdict;         /* FERRY_VERDICT_UNTRIED: no proof could run */
     char detail[512];              /* why, unless the verdict is ok */
-    html_point rates[CHECK_SIZES]; /* zero unless it is ok */
+    html_point rates[CHECK_SIZES]; /* zero unless it is ok, and for a link's other uses */
 } check;
 
 /* What a kind of finding means, and what to do about it. Either sentence may be NULL. */
@@ -56,7 +66,7 @@ static inline bool check_is_fault(const check *made)
     return made->verdict >= FERRY_VERDICT_CORRUPT;
 }
 
-/* The route's name, or "compressed". */
+/* The route's name, "compressed", or the name of the link's use. */
 const char *check_name(const check *made);
 
 typedef struct sentence {

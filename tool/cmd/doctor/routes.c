@@ -6,7 +6,8 @@
 
 /* One pair on one kind of memory. */
 typedef struct pass {
-    check checks[ROUTE_COUNT + 1]; /* indexed by route; the codec's follows, if it is tried */
+    /* Indexed by route. The codec's and the peer link's other uses follow, if they are tried. */
+    check checks[ROUTE_COUNT + LINK_USES];
     size_t count;
 } pass;
 
@@ -20,8 +21,7 @@ typedef struct pass {
 static const advice peer_corrupts = {
     "route", HTML_FAULT,
     "An IOMMU that translates addresses, ACS on a bridge, or a driver that offers peer access "
-    "which "
-    "the hardware lacks.",
+    "which the hardware lacks.",
     AVOID_PEER " On bare metal, boot with iommu=pt or with the IOMMU off, and update the driver."};
 static const advice peer_corrupts_some_memory = {
     "route", HTML_FAULT,
@@ -36,6 +36,27 @@ static const advice peer_hangs = {
     AVOID_PEER " On bare metal, turn ACS off in the firmware and boot with iommu=pt."};
 static const advice peer_crashes = {"route", HTML_FAULT, "A fault in the driver's direct copy.",
                                     AVOID_PEER " Update the driver, and look in dmesg."};
+#define AVOID_PEER_KERNELS                                                                    \
+    "gpuferry keeps to the copy engines. Set NCCL_P2P_DISABLE=1, and turn off custom "        \
+    "all-reduces (in vLLM: --disable-custom-all-reduce). On bare metal, turn ACS off in the " \
+    "firmware, boot with iommu=pt, and update the driver."
+
+static const advice peer_kernels_hang = {
+    "peer-access", HTML_FAULT,
+    "Copies pass but kernels hang: NCCL will hang too. Kernels reach a peer through its BAR, where "
+    "ACS, an IOMMU or the driver can lose their traffic.",
+    AVOID_PEER_KERNELS};
+static const advice peer_kernels_fail = {
+    "peer-access", HTML_FAULT,
+    "Copies pass but kernels' loads or stores fail: NCCL and custom all-reduces will hang, crash "
+    "or "
+    "give wrong sums. ACS, an IOMMU or the driver mishandles their traffic.",
+    AVOID_PEER_KERNELS};
+static const advice ipc_fails = {
+    "peer-access", HTML_FAULT,
+    "Copies within a process pass, but reads of another process's memory (CUDA IPC) fail.",
+    "gpuferry's ranks go through shared memory. Elsewhere, set NCCL_P2P_DISABLE=1 for NCCL and "
+    "UCX_TLS=^cuda_ipc for UCX and MPI. Update the driver."};
 static const advice opencl_peer_fails = {
     "route", HTML_FAULT, "The driver advertises cl_amd_copy_buffer_p2p, but it does not work here.",
     "gpuferry avoids the route. Elsewhere, copy through the host in place of "
@@ -83,6 +104,28 @@ static void read_check(const probe_buffers *buffers, check *made)
         made->rates[i] = rates[i];
 }
 
+/* Adds a check for each other use of the pair's link. */
+static void read_link_uses(const probe_buffers *buffers, pass *out)
+{
+    const check *copies = &out->checks[FERRY_ROUTE_PEER];
+    ferry_explanation told;
+    if (probe_buffers_explain(buffers, MIB, (ferry_copy_options){0}, FERRY_ROUTE_PEER, &told) !=
+        FERRY_OK)
+        return;
+    const ferry_proof *proofs[LINK_USES] = {[LINK_KERNEL_STORES] = &told.kernel_stores,
+                                            [LINK_KERNEL_LOADS] = &told.kernel_loads,
+                                            [LINK_IPC] = &told.ipc};
+    for (link_use use = LINK_KERNEL_STORES; use < LINK_USES; use++) {
+        check *made = &out->checks[out->count++];
+        *made = (check){.pair = copies->pair,
+                        .memory = copies->memory,
+                        .route = copies->route,
+                        .use = use,
+                        .verdict = proofs[use]->verdict};
+        snprintf(made->detail, sizeof made->detail, "%s", proofs[use]->detail);
+    }
+}
+
 /* A device that lacks the kind of memory has no route for it. */
 static void try_memory(device_pair pair, ferry_memory memory, pass *out)
 {
@@ -99,7 +142,11 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
             .pair = pair, .memory = memory, .route = FERRY_ROUTE_STAGED, .compressed = true};
 
     probe_buffers buffers;
-    uint32_t flags = FERRY_PROVE_AGAIN | (with_codec ? FERRY_PROVE_COMPRESSION : 0);
+    bool with_link = pair.src != pair.dst && pair.src->info.api == FERRY_API_CUDA &&
+                     pair.dst->info.api == FERRY_API_CUDA;
+    uint32_t flags = FERRY_PROVE_AGAIN | FERRY_PROVE_FAR_END |
+                     (with_codec ? FERRY_PROVE_COMPRESSION : 0) |
+                     (with_link ? FERRY_PROVE_PEER_ACCESS : 0);
     ferry_status status = probe_buffers_prove(&buffers, pair, memory, flags);
     for (size_t i = FERRY_ROUTE_LOCAL; i < out->count; i++) {
         check *made = &out->checks[i];
@@ -111,6 +158,8 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
             made->verdict = FERRY_VERDICT_UNAVAILABLE;
         snprintf(made->detail, sizeof made->detail, "%s", error_text());
     }
+    if (with_link && status == FERRY_OK)
+        read_link_uses(&buffers, out);
     probe_buffers_release(&buffers);
 }
 
@@ -123,8 +172,15 @@ static bool is_sound(const doctor_results *self, device_pair pair, ferry_route r
     return false;
 }
 
-static const advice *diagnose(const doctor_results *self, const check *broken)
+static const advice *diagnose(const doctor_results *self, const pass *tried, const check *broken)
 {
+    const check *copies = &tried->checks[FERRY_ROUTE_PEER];
+    if (broken->use != LINK_COPIES && check_is_fault(copies))
+        broken = copies; /* one cause explains both */
+    if (broken->use == LINK_IPC)
+        return &ipc_fails;
+    if (broken->use != LINK_COPIES)
+        return broken->verdict == FERRY_VERDICT_HANG ? &peer_kernels_hang : &peer_kernels_fail;
     if (broken->compressed && is_sound(self, broken->pair, FERRY_ROUTE_STAGED))
         return &codec_fails;
     if (broken->route == FERRY_ROUTE_LOCAL || broken->route == FERRY_ROUTE_STAGED)
@@ -147,7 +203,7 @@ static void record(doctor_results *self, const pass *tried)
         const check *made = &tried->checks[i];
         doctor_add_check(self, made);
         if (check_is_fault(made))
-            doctor_note(self, diagnose(self, made), "%s", check_sentence(made).text);
+            doctor_note(self, diagnose(self, tried, made), "%s", check_sentence(made).text);
         if (made->verdict == FERRY_VERDICT_UNTRIED)
             untried = made;
     }
