@@ -8,7 +8,8 @@
  * Threads. Every function may be called from any thread, on any handle, at any time before that
  * handle is released. The exception is a ferry_prepared, which one thread at a time may use. The
  * caller's current CUDA context is left as it was found. Handles inherited through fork() give
- * FERRY_FORKED.
+ * FERRY_FORKED. The child may open a new context, which lacks the devices of any API that was in
+ * use before the fork.
  *
  * Structs. Those that start with `size` may grow: set it to sizeof the struct. In options, NULL or
  * a zero field means the default, and a non-zero field unknown to this library is refused.
@@ -210,6 +211,14 @@ typedef enum ferry_memory {
     FERRY_MEMORY_MANAGED = 4  /**< CUDA managed memory */
 } ferry_memory;
 
+/**
+ * Use the OpenCL context of ferry_device_opencl_single_context(), which has one device alone, in
+ * place of the one that a platform's devices share. AMD's direct copy needs that on both sides;
+ * `migrate` needs the shared one. With `pinned_for`, the memory is pinned for that device's
+ * single-device context. On other devices, and for a wrapped cl_mem, it changes nothing.
+ */
+#define FERRY_BUFFER_SINGLE_DEVICE 1U
+
 /** Options for allocating or wrapping a buffer. */
 typedef struct ferry_buffer_options {
     size_t size;
@@ -227,6 +236,8 @@ typedef struct ferry_buffer_options {
     /** Allocating on a CUDA device: which allocator to use. */
     ferry_memory memory;
     uint32_t reserved;
+    /** FERRY_BUFFER_* bits. */
+    uint64_t flags;
 } ferry_buffer_options;
 
 /** Allocates `size` bytes on `device`. The contents start undefined. Size 0 is allowed. */

@@ -1,9 +1,9 @@
 # Errors, clock and text: linked into the library, and separately into the tool and the tests.
-add_library(ferry_base STATIC base/array.c base/clock.c base/error.c
+add_library(ferry_base STATIC base/array.c base/clock.c base/error.c base/fork.c
             base/log.c base/numa.c base/route_name.c
             base/segment.c base/settings.c base/stats.c base/text.c base/thread.c)
 target_include_directories(ferry_base PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(ferry_base PUBLIC Threads::Threads m)
+target_link_libraries(ferry_base PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The vendors' entry points, which the baselines and tests also call directly.
 add_library(ferry_drivers STATIC backend/cuda/driver.c backend/opencl/driver.c)
@@ -21,7 +21,7 @@ add_library(ferry_core STATIC
   backend/cuda/memory.c backend/cuda/peer.c backend/cuda/queue.c backend/device.c
   backend/host/host.c backend/host/workers.c backend/opencl/command.c backend/opencl/discover.c
   backend/opencl/memory.c backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
-  backend/opencl/widest_grid.c
+  backend/opencl/amd_domain.c backend/opencl/widest_grid.c
   layout/copy_desc.c layout/layout.c layout/overlap.c
   engine/admission.c engine/buffer.c engine/check.c engine/context.c engine/drive.c
   engine/endpoints.c engine/engine.c engine/handle.c engine/memory.c engine/pool.c engine/progress.c

@@ -38,6 +38,13 @@ ferry_status ferry_device_from_opencl(ferry_context *context, struct _cl_device_
 ferry_status ferry_device_opencl_handles(ferry_device *device, struct _cl_device_id **id,
                                          struct _cl_context **opencl_context);
 
+/**
+ * The context in which ferry_buffer_alloc() allocates with FERRY_BUFFER_SINGLE_DEVICE. It has this
+ * device alone, lasts as long as the device's ferry_context, and is not retained for the caller.
+ */
+ferry_status ferry_device_opencl_single_context(ferry_device *device,
+                                                struct _cl_context **opencl_context);
+
 /** A cl_command_queue, in order or not, for ferry_copy_options. */
 static inline ferry_stream ferry_opencl_queue(struct _cl_command_queue *queue)
 {

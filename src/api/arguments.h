@@ -13,6 +13,12 @@ ferry_status handle_check(const void *pointer, handle_kind kind, const char *rol
 /* As handle_check(), and its context must be open. */
 ferry_status handle_check_open(const void *pointer, handle_kind kind, const char *role);
 
+/* The `native_context` for endpoint_acquire() that FERRY_BUFFER_* `flags` ask for. */
+static inline void *context_for_flags(const device *on, uint64_t flags)
+{
+    return flags & FERRY_BUFFER_SINGLE_DEVICE && on->shares_context ? SINGLE_DEVICE_CONTEXT : NULL;
+}
+
 /* Both are buffers of one open context. */
 ferry_status check_buffers(const ferry_buffer *dst, const ferry_buffer *src);
 

@@ -13,6 +13,8 @@ static ferry_status check_arguments(ferry_context *context, const ferry_buffer_o
     if (known->reserved || (unsigned)known->memory > FERRY_MEMORY_MANAGED)
         return fail(FERRY_INVALID, "ferry_buffer_options has an unknown value in %s",
                     known->reserved ? "reserved" : "memory");
+    if (known->flags & ~(uint64_t)FERRY_BUFFER_SINGLE_DEVICE)
+        return fail(FERRY_INVALID, "ferry_buffer_options has an unknown flag");
     if (!known->pinned_for)
         return FERRY_OK;
     TRY(handle_check(known->pinned_for, HANDLE_DEVICE, "pinned_for"));
@@ -27,7 +29,8 @@ static ferry_status find_pinner(engine *e, const ferry_buffer_options *options, 
     *pinner = NULL;
     if (!options->pinned_for)
         return FERRY_OK;
-    TRY(endpoint_acquire(e, options->pinned_for->device, NULL, pinner));
+    const device *on = options->pinned_for->device;
+    TRY(endpoint_acquire(e, on, context_for_flags(on, options->flags), pinner));
     endpoint_release(e, *pinner);
     return FERRY_OK;
 }
@@ -49,7 +52,8 @@ ferry_status ferry_buffer_alloc(ferry_device *on_device, size_t size,
     endpoint *pinner;
     owned_memory memory;
     TRY(find_pinner(context->engine, &known, &pinner));
-    TRY(endpoint_acquire(context->engine, on_device->device, NULL, &at));
+    TRY(endpoint_acquire(context->engine, on_device->device,
+                         context_for_flags(on_device->device, known.flags), &at));
     ferry_status status =
         memory_allocate(at, pinner ? FERRY_MEMORY_PINNED : known.memory, pinner, size, &memory);
     if (status != FERRY_OK) {

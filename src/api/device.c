@@ -106,7 +106,8 @@ ferry_status ferry_device_from_opencl(ferry_context *context, struct _cl_device_
 }
 
 /* A default endpoint lasts as long as the context, so its native context can be handed out. */
-static ferry_status default_context(ferry_device *which, ferry_api api, void **native)
+static ferry_status default_context(ferry_device *which, ferry_api api, uint64_t flags,
+                                    void **native)
 {
     TRY(handle_check_open(which, HANDLE_DEVICE, "the device"));
     if (which->device->backend->api != api)
@@ -114,7 +115,7 @@ static ferry_status default_context(ferry_device *which, ferry_api api, void **n
                     backend_of(api)->prefix);
     engine *e = which->header.context->engine;
     endpoint *at;
-    TRY(endpoint_acquire(e, which->device, NULL, &at));
+    TRY(endpoint_acquire(e, which->device, context_for_flags(which->device, flags), &at));
     *native = at->native;
     endpoint_release(e, at);
     return FERRY_OK;
@@ -124,7 +125,7 @@ ferry_status ferry_device_cuda_context(ferry_device *which_device, struct CUctx_
 {
     void *native;
     TRY(check_given(cuda_context, "the place for the CUDA context"));
-    TRY(default_context(which_device, FERRY_API_CUDA, &native));
+    TRY(default_context(which_device, FERRY_API_CUDA, 0, &native));
     *cuda_context = native;
     return FERRY_OK;
 }
@@ -133,10 +134,20 @@ ferry_status ferry_device_opencl_handles(ferry_device *which_device, struct _cl_
                                          struct _cl_context **opencl_context)
 {
     void *native;
-    TRY(default_context(which_device, FERRY_API_OPENCL, &native));
+    TRY(default_context(which_device, FERRY_API_OPENCL, 0, &native));
     if (id)
         *id = which_device->device->native;
     if (opencl_context)
         *opencl_context = native;
+    return FERRY_OK;
+}
+
+ferry_status ferry_device_opencl_single_context(ferry_device *which_device,
+                                                struct _cl_context **opencl_context)
+{
+    void *native;
+    TRY(check_given(opencl_context, "the place for the OpenCL context"));
+    TRY(default_context(which_device, FERRY_API_OPENCL, FERRY_BUFFER_SINGLE_DEVICE, &native));
+    *opencl_context = native;
     return FERRY_OK;
 }

@@ -33,6 +33,8 @@ typedef struct device {
     uint32_t index_in_driver;
     bool hidden;    /* another rank's, which this process cannot open. Only a helper can */
     bool exclusive; /* one process at a time may use it */
+    /* Its default context has other devices too. */
+    bool shares_context;
 } device;
 
 typedef enum capability {
@@ -125,6 +127,8 @@ typedef struct owner {
 
 /* For endpoint_open(): a new native context that nothing else uses. */
 #define PRIVATE_CONTEXT ((void *)1)
+/* For a device that `shares_context`: a second default context, which has this device alone. */
+#define SINGLE_DEVICE_CONTEXT ((void *)2)
 
 struct backend {
     ferry_api api;
@@ -140,7 +144,7 @@ struct backend {
     bool (*free_bytes_of_device)(const device *on, size_t *bytes);
     /* Optional: the listed device that a native one is, or is a part of. */
     void *(*root_device)(void *native);
-    /* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
+    /* `native_context` is the caller's, one of the two above, or NULL for the device's default. */
     ferry_status (*endpoint_open)(const device *on, void *native_context, const settings *config,
                                   endpoint **out);
     void (*endpoint_close)(endpoint *at);

@@ -49,8 +49,11 @@ static ferry_status open_endpoint(engine *e, const device *on, void *native_cont
 
 static bool is_wanted(const endpoint *at, const device *on, const void *native_context)
 {
-    return at->device == on &&
-           (native_context ? at->native == native_context : at->life == ENDPOINT_DEFAULT);
+    if (at->device != on)
+        return false;
+    if (native_context && native_context != SINGLE_DEVICE_CONTEXT)
+        return at->native == native_context;
+    return at->life == ENDPOINT_DEFAULT && at->single_device == (native_context != NULL);
 }
 
 ferry_status endpoint_acquire(engine *e, const device *on, void *native_context, endpoint **out)

@@ -4,7 +4,7 @@
 
 #include "engine/queue_pool.h"
 
-/* `native_context` is the caller's, PRIVATE_CONTEXT, or NULL for the device's default. */
+/* `native_context` is as for a back end's endpoint_open(). */
 ferry_status endpoint_acquire(engine *e, const device *on, void *native_context, endpoint **out);
 ferry_status endpoint_acquire_for(engine *e, ferry_api api, const owner *whose, endpoint **out);
 void endpoint_hold(endpoint *at);

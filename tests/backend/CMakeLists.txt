@@ -24,3 +24,13 @@ ferry_add_cmocka_test(wrong_kernel SOURCES test_wrong_kernel.c LIBRARIES ferry_t
   ENVIRONMENT FAKE_CUDA_DEVICES=0 POCL_EXTRA_BUILD_FLAGS=-Dget_group_id=get_global_offset)
 ferry_add_cmocka_test(growing_grids SOURCES test_growing_grids.c LIBRARIES ferry_test_support
   ENVIRONMENT FAKE_CUDA_DEVICES=0 POCL_MAX_PTHREAD_COUNT=8)
+
+ferry_add_cmocka_test(opencl_vendors SOURCES test_opencl_vendors.c LIBRARIES ferry_test_support
+  ENVIRONMENT FAKE_CUDA_DEVICES=0 OCL_ICD_VENDORS=${PROJECT_BINARY_DIR}/tests/fake_icd/vendors)
+add_dependencies(test_opencl_vendors fake_icd)
+ferry_add_cmocka_test(amd_domain
+  SOURCES test_amd_domain.c ${PROJECT_SOURCE_DIR}/src/backend/opencl/amd_domain.c)
+ferry_add_cmocka_test(fork SOURCES test_fork.c LIBRARIES ferry_test_support)
+if(FERRY_SANITIZE)
+  target_compile_definitions(test_fork PRIVATE SANITIZED)
+endif()

@@ -1,4 +1,4 @@
-/* Buffers, the commands on them, and reference counts. */
+/* The commands on buffers, and reference counts. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,8 +16,8 @@ static cl_int release(void *handle)
     object *gone = handle;
     if (--gone->references > 0)
         return CL_SUCCESS;
-    if (!(gone->flags & CL_MEM_USE_HOST_PTR))
-        free(gone->bytes);
+    if (gone->size)
+        buffer_destroy(gone);
     free(gone);
     return CL_SUCCESS;
 }
@@ -38,26 +38,23 @@ COUNTED(queue, cl_command_queue)
 COUNTED(buffer, cl_mem)
 COUNTED(event, cl_event)
 
-static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
-                            cl_int *error)
+static cl_int release_program(cl_program program)
 {
-    object *made = object_create((object){.context = context, .size = size, .flags = flags}, error);
-    if (made)
-        made->bytes = flags & CL_MEM_USE_HOST_PTR ? host : malloc(size);
-    if (made && !made->bytes) {
-        free(made);
-        made = NULL;
-        if (error)
-            *error = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    }
-    return (cl_mem)made;
+    return release(program);
 }
 
-/* NULL if the range lies outside the buffer. */
-static unsigned char *range_of(cl_mem buffer, size_t offset, size_t size)
+static unsigned char *range_of(cl_command_queue queue, cl_mem buffer, size_t offset, size_t size,
+                               unsigned access)
 {
-    const object *memory = object_of(buffer);
-    return offset <= memory->size && size <= memory->size - offset ? memory->bytes + offset : NULL;
+    if (object_of(buffer)->context != object_of(queue)->context)
+        return NULL;
+    return buffer_range(buffer, object_of(queue)->device, offset, size, access);
+}
+
+static unsigned char *peer_range_of(cl_mem buffer, size_t offset, size_t size, unsigned access)
+{
+    int first = object_of(object_of(buffer)->context)->device;
+    return buffer_range(buffer, first, offset, size, access | ACCESS_UNSYNCHRONISED);
 }
 
 static cl_int complete(cl_event *event)
@@ -80,21 +77,24 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem src, cl_bool blocking, 
                           size_t size, void *dst, cl_uint wait_count, const cl_event *waits,
                           cl_event *event)
 {
-    return move(dst, range_of(src, offset, size), size, event);
+    note_host_transfer(object_of(queue)->device, dst, size);
+    return move(dst, range_of(queue, src, offset, size, ACCESS_READ), size, event);
 }
 
 static cl_int write_buffer(cl_command_queue queue, cl_mem dst, cl_bool blocking, size_t offset,
                            size_t size, const void *src, cl_uint wait_count, const cl_event *waits,
                            cl_event *event)
 {
-    return move(range_of(dst, offset, size), src, size, event);
+    note_host_transfer(object_of(queue)->device, src, size);
+    return move(range_of(queue, dst, offset, size, ACCESS_WRITE), src, size, event);
 }
 
 static cl_int copy_buffer(cl_command_queue queue, cl_mem src, cl_mem dst, size_t src_offset,
                           size_t dst_offset, size_t size, cl_uint wait_count, const cl_event *waits,
                           cl_event *event)
 {
-    return move(range_of(dst, dst_offset, size), range_of(src, src_offset, size), size, event);
+    return move(range_of(queue, dst, dst_offset, size, ACCESS_WRITE),
+                range_of(queue, src, src_offset, size, ACCESS_READ), size, event);
 }
 
 cl_int copy_to_peer(cl_command_queue queue, cl_mem src, cl_mem dst, size_t src_offset,
@@ -106,14 +106,16 @@ cl_int copy_to_peer(cl_command_queue queue, cl_mem src, cl_mem dst, size_t src_o
         signal(SIGSEGV, SIG_DFL); /* a sanitizer's handler would turn it into an exit */
         raise(SIGSEGV);
     }
-    return copy_buffer(queue, src, dst, src_offset, dst_offset, size, wait_count, waits, event);
+    return move(peer_range_of(dst, dst_offset, size, ACCESS_WRITE),
+                peer_range_of(src, src_offset, size, ACCESS_READ), size, event);
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
                         size_t offset, size_t size, cl_uint wait_count, const cl_event *waits,
                         cl_event *event, cl_int *error)
 {
-    void *bytes = range_of(buffer, offset, size);
+    void *bytes = range_of(queue, buffer, offset, size, ACCESS_WRITE);
+    buffer_note_mapping(buffer, object_of(queue)->device);
     cl_int result = bytes ? complete(event) : CL_INVALID_VALUE;
     if (error)
         *error = result;
@@ -130,6 +132,9 @@ static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *buffe
                       cl_mem_migration_flags flags, cl_uint wait_count, const cl_event *waits,
                       cl_event *event)
 {
+    unsigned access = flags & CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED ? ACCESS_UNSYNCHRONISED : 0;
+    for (cl_uint i = 0; i < count; i++)
+        range_of(queue, buffers[i], 0, 0, access | ACCESS_WRITE);
     return complete(event);
 }
 
@@ -159,7 +164,7 @@ void add_commands(void)
     dispatch.clReleaseMemObject = release_buffer;
     dispatch.clRetainEvent = retain_event;
     dispatch.clReleaseEvent = release_event;
-    dispatch.clCreateBuffer = create_buffer;
+    dispatch.clReleaseProgram = release_program;
     dispatch.clEnqueueReadBuffer = read_buffer;
     dispatch.clEnqueueWriteBuffer = write_buffer;
     dispatch.clEnqueueCopyBuffer = copy_buffer;

@@ -1,19 +1,32 @@
 /* The platform, its devices and contexts, and the entry points that the loader looks for. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "fake_icd/icd.h"
 
-#define REPLY(type, value) reply(&(type){value}, sizeof(type), room, out, size_out)
 #define REPLY_TEXT(text) reply(text, sizeof(text), room, out, size_out)
 
-enum { DEVICE_COUNT = 2, DEVICE_MEMORY = 32 << 20 };
+enum { DEVICE_MEMORY = 32 << 20, VENDOR_AMD = 0x1002, VENDOR_INTEL = 0x8086 };
 enum { DEVICE_NUM_P2P_DEVICES_AMD = 0x4088, DEVICE_P2P_DEVICES_AMD = 0x4089 };
 
 cl_icd_dispatch dispatch;
+fake_icd_record record;
 
 static object platform = {.dispatch = &dispatch};
-static object devices[DEVICE_COUNT] = {{.dispatch = &dispatch}, {.dispatch = &dispatch}};
+static object devices[DEVICE_COUNT] = {{.dispatch = &dispatch},
+                                       {.dispatch = &dispatch, .device = 1}};
+
+static bool is_model(const char *name)
+{
+    const char *model = getenv("FAKE_ICD_MODEL");
+    return model && strcmp(model, name) == 0;
+}
+
+static bool is_intel(void)
+{
+    return is_model("intel") || is_model("intel-mesa");
+}
 
 void *object_create(object initial, cl_int *error)
 {
@@ -53,6 +66,7 @@ static cl_int get_platform_info(cl_platform_id id, cl_platform_info what, size_t
 {
     switch (what) {
     case CL_PLATFORM_NAME:
+        return is_model("intel") ? REPLY_TEXT("Intel(R) OpenCL Graphics") : REPLY_TEXT("Stand-in");
     case CL_PLATFORM_VENDOR:
     case CL_PLATFORM_ICD_SUFFIX_KHR:
         return REPLY_TEXT("Stand-in");
@@ -92,9 +106,14 @@ static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room,
     case CL_DEVICE_PLATFORM:
         return REPLY(void *, &platform);
     case CL_DEVICE_GLOBAL_MEM_SIZE:
-        return REPLY(cl_ulong, DEVICE_MEMORY);
+        return REPLY(cl_ulong, is_intel() ? (cl_ulong)8 << 30 : DEVICE_MEMORY);
+    case CL_DEVICE_VENDOR_ID:
+        return REPLY(cl_uint, is_intel() ? VENDOR_INTEL : VENDOR_AMD);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+        return REPLY(cl_device_fp_config,
+                     is_model("intel-mesa") ? 0 : CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
-        return REPLY(cl_bool, CL_FALSE);
+        return REPLY(cl_bool, is_model("apu"));
     case DEVICE_NUM_P2P_DEVICES_AMD:
         return REPLY(cl_uint, 1);
     case DEVICE_P2P_DEVICES_AMD:
@@ -109,13 +128,29 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
                                  void (*notify)(const char *, const void *, size_t, void *),
                                  void *argument, cl_int *error)
 {
-    return object_create((object){0}, error);
+    object context = {.device = object_of(ids[0])->device};
+    for (cl_uint i = 0; i < count; i++)
+        context.members |= 1U << object_of(ids[i])->device;
+    return object_create(context, error);
+}
+
+static cl_int get_context_info(cl_context context, cl_context_info what, size_t room, void *out,
+                               size_t *size_out)
+{
+    if (what != CL_CONTEXT_NUM_DEVICES)
+        return CL_INVALID_VALUE;
+    return REPLY(cl_uint, __builtin_popcount(object_of(context)->members));
 }
 
 static cl_command_queue create_queue(cl_context context, cl_device_id id,
                                      cl_command_queue_properties properties, cl_int *error)
 {
-    return object_create((object){.context = context, .device = id}, error);
+    int device = object_of(id)->device;
+    if (object_of(context)->members & 1U << device)
+        return object_create((object){.context = context, .device = device}, error);
+    if (error)
+        *error = CL_INVALID_DEVICE;
+    return NULL;
 }
 
 static cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info what, size_t room,
@@ -123,7 +158,8 @@ static cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info what,
 {
     if (what == CL_QUEUE_CONTEXT)
         return REPLY(void *, object_of(queue)->context);
-    return what == CL_QUEUE_DEVICE ? REPLY(void *, object_of(queue)->device) : CL_INVALID_VALUE;
+    return what == CL_QUEUE_DEVICE ? REPLY(void *, &devices[object_of(queue)->device])
+                                   : CL_INVALID_VALUE;
 }
 
 static cl_int get_event_info(cl_event event, cl_event_info what, size_t room, void *out,
@@ -136,9 +172,15 @@ static cl_int get_event_info(cl_event event, cl_event_info what, size_t room, vo
 static cl_program create_program(cl_context context, cl_uint count, const char **sources,
                                  const size_t *lengths, cl_int *error)
 {
-    if (error)
-        *error = CL_COMPILER_NOT_AVAILABLE;
-    return NULL;
+    return object_create((object){0}, error);
+}
+
+static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *ids,
+                            const char *options, void (*notify)(cl_program, void *), void *argument)
+{
+    snprintf(record.build_options, sizeof record.build_options, "%s", options ? options : "");
+    record.builds++;
+    return CL_COMPILER_NOT_AVAILABLE;
 }
 
 static void *find_entry(const char *name)
@@ -165,7 +207,7 @@ __attribute__((visibility("default"))) void *clGetExtensionFunctionAddress(const
 
 static void *get_extension(cl_platform_id id, const char *name)
 {
-    return find_entry(name);
+    return strcmp(name, FAKE_ICD_RECORD) == 0 ? &record : find_entry(name);
 }
 
 __attribute__((constructor)) static void fill_table(void)
@@ -179,5 +221,8 @@ __attribute__((constructor)) static void fill_table(void)
     dispatch.clGetCommandQueueInfo = get_queue_info;
     dispatch.clGetEventInfo = get_event_info;
     dispatch.clCreateProgramWithSource = create_program;
+    dispatch.clBuildProgram = build_program;
+    dispatch.clGetContextInfo = get_context_info;
+    add_buffers();
     add_commands();
 }

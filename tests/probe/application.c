@@ -44,7 +44,8 @@ static ferry_buffer *allocate(ferry_context *context, const char *name, size_t s
     ferry_device *device;
     ferry_buffer *buffer;
     ferry_buffer_options options = {.size = sizeof options,
-                                    .memory = pool ? FERRY_MEMORY_POOL : FERRY_MEMORY_DEFAULT};
+                                    .memory = pool ? FERRY_MEMORY_POOL : FERRY_MEMORY_DEFAULT,
+                                    .flags = FERRY_BUFFER_SINGLE_DEVICE};
     must(ferry_device_find(context, name, &device));
     must(ferry_buffer_alloc(device, size, &options, &buffer));
     return buffer;

@@ -103,6 +103,12 @@ class AmdExtension(FaultTest):
         statuses = {check["route"]: check["status"] for check in self.doctor(OPENCL)["checks"]}
         self.assertEqual((statuses["peer"], statuses["local"]), ("ok", "unavailable"))
 
+    def test_bench_measures_it_beside_migration(self):
+        ends = ["--from", OPENCL[0], "--to", OPENCL[1], "--sizes", "64K", "--seconds", "0.02"]
+        for route, expected in ("peer", {"peer"}), ("all", {"peer", "staged", "migrate"}):
+            rows = self.run_json("bench", *ends, "--route", route)["results"]
+            self.assertLessEqual(expected, {row["route"] for row in rows if row["verified"]})
+
     def test_segfaulting(self):
         os.environ["FAKE_ICD_P2P"] = "crash"
         self.assertIn("Segmentation fault", self.assert_survived("crash", pair=OPENCL)["why"])

@@ -11,6 +11,7 @@ add_library(ferry_bench STATIC
   raw_queue.c
   raw_queue_cuda.c
   raw_queue_opencl.c
+  single_device.c
   pattern.c
   payload.c
   piecewise.c

@@ -6,9 +6,11 @@
 ferry_status bench_buffers_alloc(const bench_buffers *self, const bench_device *end,
                                  const bench_device *other, size_t size, ferry_buffer **buffer)
 {
-    ferry_buffer_options options = {.size = sizeof options};
-    if (self->pinned_host && bench_device_is_host(end) && !bench_device_is_host(other))
+    ferry_buffer_options options = {.size = sizeof options, .flags = end->buffer_flags};
+    if (self->pinned_host && bench_device_is_host(end) && !bench_device_is_host(other)) {
         options.pinned_for = other->device;
+        options.flags = other->buffer_flags;
+    }
     return from_library(ferry_buffer_alloc(end->device, size, &options, buffer));
 }
 

@@ -113,10 +113,20 @@ ferry_status checker_compare(checker *self, size_t shift, bool *exact)
     return FERRY_OK;
 }
 
+/* In the context of the queue that will use it. */
+static ferry_status allocate(const checker *self, ferry_device *device, size_t size,
+                             ferry_buffer **buffer)
+{
+    ferry_buffer_options options = {.size = sizeof options,
+                                    .flags = self->queue->single_device ? FERRY_BUFFER_SINGLE_DEVICE
+                                                                        : 0};
+    return from_library(ferry_buffer_alloc(device, size, &options, buffer));
+}
+
 static ferry_status upload(checker *self, ferry_device *device, const void *bytes, size_t size,
                            ferry_buffer **buffer)
 {
-    TRY(from_library(ferry_buffer_alloc(device, size, NULL, buffer)));
+    TRY(allocate(self, device, size, buffer));
     return raw_queue_write(self->queue, ferry_buffer_native(*buffer), 0, bytes, size);
 }
 
@@ -126,8 +136,7 @@ static ferry_status make_verdict(checker *self, ferry_device *device)
     if (!self->cells)
         return upload(self, device, no_verdict, sizeof no_verdict, &self->verdict);
     size_t map_size = self->size / self->cells->pitch * sizeof *self->cells->sources;
-    TRY(from_library(
-        ferry_buffer_alloc(device, sizeof no_verdict + map_size, NULL, &self->verdict)));
+    TRY(allocate(self, device, sizeof no_verdict + map_size, &self->verdict));
     void *verdict = ferry_buffer_native(self->verdict);
     TRY(raw_queue_write(self->queue, verdict, 0, no_verdict, sizeof no_verdict));
     return raw_queue_write(self->queue, verdict, sizeof no_verdict, self->cells->sources, map_size);

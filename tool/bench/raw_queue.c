@@ -24,14 +24,15 @@ static ferry_status host_finish(raw_queue *self)
 
 static const raw_queue_ops host_raw_queue_ops = {.move = host_move, .finish = host_finish};
 
-ferry_status raw_queue_open(raw_queue *self, ferry_device *device, ferry_api api)
+ferry_status raw_queue_open(raw_queue *self, ferry_device *device, ferry_api api,
+                            bool single_device)
 {
     static const raw_queue_ops *const tables[] = {
         [FERRY_API_HOST] = &host_raw_queue_ops,
         [FERRY_API_CUDA] = &cuda_raw_queue_ops,
         [FERRY_API_OPENCL] = &opencl_raw_queue_ops,
     };
-    *self = (raw_queue){.ops = tables[api], .api = api};
+    *self = (raw_queue){.ops = tables[api], .api = api, .single_device = single_device};
     return self->ops->open ? self->ops->open(self, device) : FERRY_OK;
 }
 

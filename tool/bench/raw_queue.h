@@ -64,6 +64,7 @@ typedef struct raw_queue_ops {
 struct raw_queue {
     const raw_queue_ops *ops;
     ferry_api api;
+    bool single_device; /* it is in the context of FERRY_BUFFER_SINGLE_DEVICE */
     void *context;
     void *device;
     void *queue;
@@ -76,7 +77,8 @@ extern const raw_queue_ops cuda_raw_queue_ops, opencl_raw_queue_ops;
 extern const char *const bench_kernel_names[BENCH_KERNEL_COUNT];
 
 /* A zeroed queue may be closed, and so may one that failed to open. */
-ferry_status raw_queue_open(raw_queue *self, ferry_device *device, ferry_api api);
+ferry_status raw_queue_open(raw_queue *self, ferry_device *device, ferry_api api,
+                            bool single_device);
 void raw_queue_close(raw_queue *self);
 
 /* Blocking copies. */

@@ -13,6 +13,8 @@ static ferry_status open_queue(raw_queue *self, ferry_device *device)
     cl_context context;
     TRY(opencl_driver_load());
     TRY(from_library(ferry_device_opencl_handles(device, &id, &context)));
+    if (self->single_device)
+        TRY(from_library(ferry_device_opencl_single_context(device, &context)));
     self->device = id;
     self->context = context;
     cl_int result;
@@ -116,7 +118,8 @@ static ferry_status load(raw_queue *self, bench_kernel kernel)
         cl_device_id id = self->device;
         self->module = cl.CreateProgramWithSource(self->context, 1, &source, NULL, &result);
         TRY(opencl_check(result, "clCreateProgramWithSource"));
-        TRY(OPENCL_CALL(BuildProgram, self->module, 1, &id, "", NULL, NULL));
+        TRY(OPENCL_CALL(BuildProgram, self->module, 1, &id, opencl_build_options(id).text, NULL,
+                        NULL));
     }
     self->kernels[kernel] = cl.CreateKernel(self->module, bench_kernel_names[kernel], &result);
     return opencl_check(result, "clCreateKernel");

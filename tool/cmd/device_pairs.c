@@ -121,6 +121,17 @@ ferry_status probe_buffers_prove(probe_buffers *self, device_pair pair, ferry_me
     return from_library(ferry_prove(self->dst, self->src, flags));
 }
 
+ferry_status probe_buffers_prove_single(probe_buffers *self, device_pair pair, uint32_t flags)
+{
+    ferry_buffer_options options = {.size = sizeof options, .flags = FERRY_BUFFER_SINGLE_DEVICE};
+    *self = (probe_buffers){0};
+    TRY(from_library(
+        ferry_buffer_alloc(pair.src->handle, PROBE_BUFFERS_SIZE, &options, &self->src)));
+    TRY(from_library(
+        ferry_buffer_alloc(pair.dst->handle, PROBE_BUFFERS_SIZE, &options, &self->dst)));
+    return from_library(ferry_prove(self->dst, self->src, flags));
+}
+
 ferry_status probe_buffers_explain(const probe_buffers *self, size_t size,
                                    ferry_copy_options options, ferry_route route,
                                    ferry_explanation *explanation)

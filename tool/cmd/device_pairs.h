@@ -50,6 +50,8 @@ typedef struct probe_buffers {
  */
 ferry_status probe_buffers_prove(probe_buffers *self, device_pair pair, ferry_memory memory,
                                  uint32_t flags);
+/* Likewise, on default memory allocated with FERRY_BUFFER_SINGLE_DEVICE. */
+ferry_status probe_buffers_prove_single(probe_buffers *self, device_pair pair, uint32_t flags);
 ferry_status probe_buffers_explain(const probe_buffers *self, size_t size,
                                    ferry_copy_options options, ferry_route route,
                                    ferry_explanation *explanation);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #define LIBRARY "libcuda.so.1"
 
@@ -35,7 +36,7 @@ static void resolve(void *library, const char *symbol, symbol_need need, void *m
 
 static void load(void)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW);
+    void *library = fork_safe_dlopen(LIBRARY, RTLD_NOW);
     if (!library) {
         snprintf(load_problem, sizeof load_problem, "no CUDA driver is installed (%s)", dlerror());
         return;
@@ -62,11 +63,9 @@ static int count_loads(struct dl_phdr_info *first, size_t size, void *loads)
     return 1;
 }
 
-bool cuda_driver_resident(void)
+static bool ask_loader(void)
 {
     static _Atomic unsigned long long absent_after;
-    if (loaded)
-        return true;
     /* A miss searches the whole library path, which takes far longer than a small copy. */
     unsigned long long loads = 0;
     dl_iterate_phdr(count_loads, &loads);
@@ -78,6 +77,16 @@ bool cuda_driver_resident(void)
     else
         absent_after = loads;
     return library != NULL;
+}
+
+bool cuda_driver_resident(void)
+{
+    if (loaded)
+        return true;
+    fork_block();
+    bool resident = ask_loader();
+    fork_unblock();
+    return resident;
 }
 
 ferry_status cuda_check(CUresult result, const char *call)

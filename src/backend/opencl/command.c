@@ -48,7 +48,8 @@ static ferry_status enqueue_rectangle(opencl_queue *q, place dst, place src, con
 ferry_status opencl_copy_rectangle(queue *handle, place dst, place src, const rectangle *area)
 {
     opencl_queue *q = (opencl_queue *)handle;
-    if (place_is_host(dst) || place_is_host(src)) {
+    if ((place_is_host(dst) || place_is_host(src)) &&
+        opencl_has_rectangles(q->endpoint->base.device)) {
         TRY(opencl_begin(q));
         return opencl_end(q, enqueue_rectangle(q, dst, src, area));
     }
@@ -104,8 +105,9 @@ static cl_int build(opencl_endpoint *at, module_id module)
     cl_device_id id = at->base.device->native;
     cl_int error;
     at->programs[module] = cl.CreateProgramWithSource(at->base.native, 1, &source, NULL, &error);
-    if (error == CL_SUCCESS) /* without -w, some compilers write to the application's stderr */
-        error = cl.BuildProgram(at->programs[module], 1, &id, "-w", NULL, NULL);
+    if (error == CL_SUCCESS)
+        error = cl.BuildProgram(at->programs[module], 1, &id, opencl_build_options(id).text, NULL,
+                                NULL);
     for (size_t k = 0; k < KERNEL_COUNT && error == CL_SUCCESS; k++) {
         if (kernel_table[k].module == module)
             error = create_kernel(at, (kernel_id)k);

@@ -1,10 +1,14 @@
 /* Listing OpenCL devices across platforms. */
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "backend/opencl/amd_domain.h"
 #include "backend/opencl/internal.h"
+#include "base/fork.h"
 
 /* From cl_khr_device_uuid, cl_khr_pci_bus_info and the vendors' attribute extensions. */
 enum {
@@ -22,30 +26,6 @@ static bool ask(cl_device_id id, cl_device_info what, void *answer, size_t size)
     return cl.GetDeviceInfo(id, what, size, answer, NULL) == CL_SUCCESS;
 }
 
-/* A malloc'ed string, or NULL. */
-static char *ask_text(cl_device_id id, cl_device_info what)
-{
-    size_t size = 0;
-    if (cl.GetDeviceInfo(id, what, 0, NULL, &size) != CL_SUCCESS)
-        return NULL;
-    char *text = calloc(size + 1, 1);
-    if (text)
-        ask(id, what, text, size);
-    return text;
-}
-
-bool opencl_has_extension(cl_device_id id, const char *name)
-{
-    char *list = ask_text(id, CL_DEVICE_EXTENSIONS);
-    char *rest = NULL;
-    const char *word = list ? strtok_r(list, " ", &rest) : NULL;
-    while (word && strcmp(word, name) != 0)
-        word = strtok_r(NULL, " ", &rest);
-    bool found = word != NULL;
-    free(list);
-    return found;
-}
-
 void *opencl_root_device(void *id)
 {
     for (;;) {
@@ -57,10 +37,39 @@ void *opencl_root_device(void *id)
     }
 }
 
-static void describe_pci(cl_device_id id, device *out)
+static bool ask_amd_location(cl_device_id id, unsigned char location[3])
+{
+    unsigned char topology[24];
+    if (!ask(id, DEVICE_TOPOLOGY_AMD, topology, sizeof topology))
+        return false;
+    memcpy(location, topology + sizeof topology - 3, 3);
+    return true;
+}
+
+/* `ids` are all the devices of its platform. */
+static bool find_amd_address(cl_device_id id, const cl_device_id *ids, size_t count,
+                             cl_uint address[4])
+{
+    unsigned char own[3];
+    if (!ask_amd_location(id, own))
+        return false;
+    amd_location where = {own[0], own[1], own[2],
+                          .reordered =
+                              getenv("ROCR_VISIBLE_DEVICES") || getenv("GPU_DEVICE_ORDINAL")};
+    for (size_t i = 0; i < count; i++) {
+        unsigned char other[3];
+        if (ids[i] == id)
+            where.twin_index = where.twin_count;
+        where.twin_count += ask_amd_location(ids[i], other) && memcmp(own, other, sizeof own) == 0;
+    }
+    for (size_t i = 0; i < sizeof own; i++)
+        address[i + 1] = own[i];
+    return amd_find_domain("/sys", &where, &address[0]);
+}
+
+static void describe_pci(cl_device_id id, const cl_device_id *ids, size_t count, device *out)
 {
     cl_uint address[4] = {0}; /* domain, bus, device, function */
-    unsigned char amd[24];
     if (opencl_has_extension(id, "cl_khr_pci_bus_info")) {
         if (!ask(id, DEVICE_PCI_BUS_INFO, address, sizeof address))
             return;
@@ -72,24 +81,70 @@ static void describe_pci(cl_device_id id, device *out)
         ask(id, DEVICE_PCI_SLOT_NV, &slot, sizeof slot);
         address[2] = slot >> 3;
         address[3] = slot & 7;
-    } else if (opencl_has_extension(id, "cl_amd_device_attribute_query") &&
-               ask(id, DEVICE_TOPOLOGY_AMD, amd, sizeof amd)) {
-        for (int i = 1; i < 4; i++)
-            address[i] = amd[20 + i];
-    } else {
+    } else if (!opencl_has_extension(id, "cl_amd_device_attribute_query") ||
+               !find_amd_address(id, ids, count, address)) {
         return;
     }
     snprintf(out->pci, sizeof out->pci, "%04x:%02x:%02x.%x", address[0], address[1], address[2],
              address[3]);
 }
 
+enum {
+    ENTRY_GET_PLATFORM_INFO = 1,
+    ENTRY_GET_CONTEXT_INFO = 8,
+    ENTRY_READ_BUFFER_RECT = 86,
+    ENTRY_WRITE_BUFFER_RECT = 87
+};
+
 /* Every object of an installable driver starts with a pointer to the driver's functions. */
+static void *driver_entry(const void *object, size_t index)
+{
+    return (*(void *const *const *)object)[index];
+}
+
+static bool is_installable(cl_platform_id platform)
+{
+    char extensions[8192] = "";
+    cl.GetPlatformInfo(platform, CL_PLATFORM_EXTENSIONS, sizeof extensions - 1, extensions, NULL);
+    return strstr(extensions, "cl_khr_icd") != NULL;
+}
+
 static const char *driver_library(cl_platform_id platform)
 {
-    enum { GET_PLATFORM_INFO = 1 };
-    void *const *functions = *(void *const *const *)platform;
     Dl_info info;
-    return dladdr(functions[GET_PLATFORM_INFO], &info) ? info.dli_fname : NULL;
+    return is_installable(platform) &&
+                   dladdr(driver_entry(platform, ENTRY_GET_PLATFORM_INFO), &info)
+               ? info.dli_fname
+               : NULL;
+}
+
+/* The loader calls an entry without looking whether the driver has filled it in. */
+static bool has_entry(const device *on, size_t index)
+{
+    return !on->library || driver_entry(on->native, index);
+}
+
+bool opencl_has_rectangles(const device *on)
+{
+    return has_entry(on, ENTRY_READ_BUFFER_RECT) && has_entry(on, ENTRY_WRITE_BUFFER_RECT);
+}
+
+bool opencl_context_has_one_device(const device *on, cl_context context)
+{
+    if (!on->shares_context)
+        return true;
+    if (!has_entry(on, ENTRY_GET_CONTEXT_INFO))
+        return false;
+    cl_uint count = 0;
+    cl.GetContextInfo(context, CL_CONTEXT_NUM_DEVICES, sizeof count, &count, NULL);
+    return count == 1;
+}
+
+/* A driver's threads do not survive fork(), so the child's commands would wait for ever. */
+static ferry_status refuse_after_fork(void)
+{
+    return fail(FERRY_FORKED, "OpenCL was in use before this process was forked, and its drivers "
+                              "do not survive that: fork first, or start a new program");
 }
 
 /* The Khronos loader cuts OCL_ICD_FILENAMES at its first colon, so children inherit one entry. */
@@ -107,8 +162,8 @@ static void describe(cl_platform_id platform, cl_device_id id, device *out)
 {
     char platform_name[96] = "";
     cl.GetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name - 1, platform_name, NULL);
-    char *model = ask_text(id, CL_DEVICE_NAME);
-    char *version = ask_text(id, CL_DRIVER_VERSION);
+    char *model = opencl_device_text(id, CL_DEVICE_NAME);
+    char *version = opencl_device_text(id, CL_DRIVER_VERSION);
     snprintf(out->model, sizeof out->model, "%s", model ? model : "");
     snprintf(out->driver, sizeof out->driver, "%s %s", platform_name, version ? version : "");
     free(model);
@@ -128,7 +183,6 @@ static void describe(cl_platform_id platform, cl_device_id id, device *out)
     unsigned char uuid[16];
     if (opencl_has_extension(id, "cl_khr_device_uuid") && ask(id, DEVICE_UUID, uuid, sizeof uuid))
         device_set_uuid(out, uuid);
-    describe_pci(id, out);
 }
 
 static ferry_status list_devices(device *list, size_t *count)
@@ -139,12 +193,15 @@ static ferry_status list_devices(device *list, size_t *count)
         platform_count == 0)
         return fail(FERRY_NOT_FOUND,
                     "the OpenCL loader finds no driver: /etc/OpenCL/vendors names none that loads");
-    for (size_t p = 0; p < min_size(platform_count, MAX_PLATFORMS) && *count < MAX_DEVICES; p++) {
+    size_t listed = min_size(platform_count, MAX_PLATFORMS);
+    for (size_t p = 0; p < listed; p++) { /* the application itself may have started a driver */
+        if (is_installable(platforms[p]) &&
+            fork_inherited(driver_entry(platforms[p], ENTRY_GET_PLATFORM_INFO)))
+            return refuse_after_fork();
+    }
+    for (size_t p = 0; p < listed && *count < MAX_DEVICES; p++) {
         cl_device_id ids[MAX_DEVICES];
         cl_uint found = 0;
-        char extensions[8192] = "";
-        cl.GetPlatformInfo(platforms[p], CL_PLATFORM_EXTENSIONS, sizeof extensions - 1, extensions,
-                           NULL);
         if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &found) !=
             CL_SUCCESS)
             continue;
@@ -152,8 +209,9 @@ static ferry_status list_devices(device *list, size_t *count)
             device *next = &list[(*count)++];
             describe(platforms[p], ids[d], next);
             next->index_in_driver = (uint32_t)d;
-            if (strstr(extensions, "cl_khr_icd"))
-                next->library = driver_library(platforms[p]);
+            describe_pci(ids[d], ids, min_size(found, MAX_DEVICES), next);
+            next->shares_context = found > 1;
+            next->library = driver_library(platforms[p]);
         }
     }
     return *count ? FERRY_OK : fail(FERRY_NOT_FOUND, "no OpenCL platform has a device");
@@ -163,8 +221,12 @@ ferry_status opencl_discover(device **devices, size_t *count)
 {
     /* Some platforms set their devices up on the first query, without a lock. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static _Atomic pid_t first_user;
 
     TRY(opencl_driver_load());
+    pid_t user = 0;
+    if (!atomic_compare_exchange_strong(&first_user, &user, getpid()) && user != getpid())
+        return refuse_after_fork();
     device *list = calloc(MAX_DEVICES, sizeof *list);
     if (!list)
         return fail(FERRY_NO_MEMORY, "no memory for the list of OpenCL devices");

@@ -12,7 +12,7 @@
 #define OPENCL_FUNCTIONS(X) \
     X(GetPlatformIDs) X(GetPlatformInfo) X(GetDeviceIDs) X(GetDeviceInfo) \
     X(GetExtensionFunctionAddressForPlatform) X(RetainDevice) X(ReleaseDevice) \
-    X(CreateContext) X(RetainContext) X(ReleaseContext) \
+    X(CreateContext) X(RetainContext) X(ReleaseContext) X(GetContextInfo) \
     X(CreateCommandQueue) X(ReleaseCommandQueue) X(GetCommandQueueInfo) X(Flush) X(Finish) \
     X(CreateBuffer) X(CreateSubBuffer) X(RetainMemObject) X(ReleaseMemObject) X(GetMemObjectInfo) \
     X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(EnqueueCopyBuffer) X(EnqueueFillBuffer) \
@@ -36,6 +36,20 @@ extern opencl_driver cl;
 
 /* Opens libOpenCL.so.1, once for the process. */
 ferry_status opencl_driver_load(void);
+
+/* A malloc'ed string, or NULL. */
+char *opencl_device_text(cl_device_id id, cl_device_info what);
+bool opencl_has_extension(cl_device_id id, const char *name);
+
+/* Whether kernels built with opencl_build_options() can address a buffer over 4 GiB. */
+bool opencl_kernels_reach_past_4_gib(cl_device_id id);
+
+typedef struct build_options {
+    char text[128];
+} build_options;
+
+/* What clBuildProgram() must be told for right results on this device. */
+build_options opencl_build_options(cl_device_id id);
 
 /* FERRY_OK for CL_SUCCESS; otherwise a failure that names `call` and keeps the driver's code. */
 ferry_status opencl_check(cl_int result, const char *call);

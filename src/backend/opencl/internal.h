@@ -20,7 +20,7 @@ typedef enum kernel_check { KERNEL_UNCHECKED, KERNEL_RIGHT, KERNEL_WRONG } kerne
 typedef struct opencl_endpoint {
     endpoint base;
     cl_command_queue service; /* maps and unmaps pinned memory */
-    bool unified_memory;
+    bool alone_in_context;
     bool uses_shared_context;
     amd_peer_copy peer_copy;
     cl_device_id peers[MAX_AMD_PEERS];
@@ -58,8 +58,10 @@ ferry_status opencl_end(opencl_queue *q, ferry_status status);
 /* discover.c */
 ferry_status opencl_discover(device **devices, size_t *count);
 void opencl_expect_driver(const char *library);
-bool opencl_has_extension(cl_device_id id, const char *name);
 void *opencl_root_device(void *id);
+bool opencl_has_rectangles(const device *on);
+/* False also where the driver does not say. */
+bool opencl_context_has_one_device(const device *on, cl_context context);
 
 /* memory.c */
 ferry_status opencl_allocate(allocation *out);

@@ -15,12 +15,19 @@ static ferry_status create_buffer(const endpoint *at, cl_mem_flags flags, size_t
     return opencl_check(error, "clCreateBuffer");
 }
 
+static void keep_kernels_in_reach(allocation *memory, cl_device_id id)
+{
+    if ((uint64_t)memory->size > UINT32_MAX && !opencl_kernels_reach_past_4_gib(id))
+        memory->kernels_may_not_read = memory->kernels_may_not_write = true;
+}
+
 ferry_status opencl_allocate(allocation *out)
 {
     if (out->kind != FERRY_MEMORY_DEFAULT)
         return fail(FERRY_UNSUPPORTED, "an OpenCL device has only the default kind of memory");
     TRY(create_buffer(out->endpoint, 0, out->size, NULL, &out->base));
     out->space = out->base;
+    keep_kernels_in_reach(out, out->endpoint->device->native);
     return FERRY_OK;
 }
 
@@ -59,6 +66,7 @@ ferry_status opencl_inspect(allocation *out, void *native_queue, owner *whose)
 
     out->kernels_may_not_read = flags & CL_MEM_WRITE_ONLY;
     out->kernels_may_not_write = flags & CL_MEM_READ_ONLY;
+    keep_kernels_in_reach(out, whose->native_device);
     out->host_may_not_read = flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS);
     out->host_may_not_write = flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS);
     out->space = parent ? parent : memory;

@@ -85,20 +85,27 @@ static void leave_shared_context(cl_context context)
 static ferry_status acquire_context(opencl_endpoint *at, void *wanted)
 {
     const device *on = at->base.device;
-    cl_context context = join_shared_context(platform_of(on), wanted);
-    at->uses_shared_context = context != NULL;
-    if (!context && wanted && wanted != PRIVATE_CONTEXT) {
+    bool wants_own = wanted == PRIVATE_CONTEXT || wanted == SINGLE_DEVICE_CONTEXT;
+    cl_context context = wants_own ? NULL : join_shared_context(platform_of(on), wanted);
+    if (context) {
+        at->uses_shared_context = true;
+        at->alone_in_context = !on->shares_context;
+    } else if (wanted && !wants_own) {
         context = wanted;
         at->base.life = ENDPOINT_RETAINED;
         TRY(OPENCL_CALL(RetainContext, context));
-    } else if (!context) {
+        at->alone_in_context = opencl_context_has_one_device(on, context);
+    } else {
         cl_device_id id = on->native;
         TRY(create_context(platform_of(on), 1, &id, &context));
+        at->base.life = wanted == PRIVATE_CONTEXT ? ENDPOINT_BORROWED : ENDPOINT_DEFAULT;
+        at->alone_in_context = true;
     }
+    at->base.single_device = wanted && at->alone_in_context && on->shares_context;
     at->base.native = context;
-    at->base.link_domain = at->base.pin_domain = context;
-    if (wanted == PRIVATE_CONTEXT)
-        at->base.life = ENDPOINT_BORROWED;
+    at->base.link_domain = context;
+    /* AMD's and Intel's runtimes know a mapping as pinned only on the GPU whose queue made it. */
+    at->base.pin_domain = on->kind == FERRY_DEVICE_CPU ? (void *)context : at;
     return FERRY_OK;
 }
 
@@ -132,11 +139,10 @@ static void find_capabilities(opencl_endpoint *at)
     cl_bool unified = CL_FALSE;
     cl.GetDeviceInfo(at->base.device->native, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof unified,
                      &unified, NULL);
-    at->unified_memory = unified || at->base.device->kind == FERRY_DEVICE_CPU;
     /* OpenCL defers a deletion, but does not promise that a GPU's driver returns at once. */
     if (at->base.device->kind == FERRY_DEVICE_CPU)
         at->base.capabilities |= CAN_FREE_WITHOUT_WAITING;
-    if (at->unified_memory)
+    if (unified || at->base.device->kind == FERRY_DEVICE_CPU)
         at->base.capabilities |= CAN_SKIP_PINNING;
     find_amd_peers(at);
 }
@@ -184,24 +190,39 @@ static void endpoint_close(endpoint *base)
     free(at);
 }
 
+/* An integrated GPU reports unified memory, and may still keep its own instance of each buffer. */
 static bool shares_memory(const endpoint *a, const endpoint *b)
 {
     return a->native == b->native &&
-           (a->device == b->device || (((const opencl_endpoint *)a)->unified_memory &&
-                                       ((const opencl_endpoint *)b)->unified_memory));
+           (a->device == b->device ||
+            (a->device->kind == FERRY_DEVICE_CPU && b->device->kind == FERRY_DEVICE_CPU));
 }
 
-/* The extension is advertised even on a device without peers. */
+static bool lists_peer(const opencl_endpoint *at, const device *other)
+{
+    for (size_t i = 0; i < at->peer_count; i++) {
+        if (at->peers[i] == other->native)
+            return true;
+    }
+    return false;
+}
+
 static const char *peer_obstacle(const endpoint *src, const allocation *dst)
 {
     const opencl_endpoint *at = (const opencl_endpoint *)src;
     if (!at->peer_copy)
         return "this OpenCL driver has no direct copy (cl_amd_copy_buffer_p2p)";
-    for (size_t i = 0; i < at->peer_count; i++) {
-        if (at->peers[i] == dst->endpoint->device->native)
-            return NULL;
-    }
-    return "the driver does not list the destination among the source's peers";
+    /* The extension is advertised even on a device without peers. */
+    if (!lists_peer(at, dst->endpoint->device))
+        return "the driver does not list the destination among the source's peers";
+    /*
+     * The call takes each buffer's instance on its context's first device, however stale, and makes
+     * it the current one. In a context of several devices that spoils the whole buffer.
+     */
+    if (!at->alone_in_context || !((const opencl_endpoint *)dst->endpoint)->alone_in_context)
+        return "AMD's direct copy needs each buffer in a single-device context "
+               "(FERRY_BUFFER_SINGLE_DEVICE)";
+    return NULL;
 }
 
 static ferry_status peer_connect(endpoint *src, const allocation *dst)

@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "tool/bench/library.h"
 #include "tool/bench/noncontiguous.h"
+#include "tool/bench/single_device.h"
 #include "tool/cmd/bench/export.h"
 #include "tool/cmd/bench/report.h"
 #include "tool/cmd/session.h"
@@ -100,6 +101,10 @@ static ferry_status measure(bench_run *bench, bench_pair pair, size_t size, outp
         .against_uncompressed = allows_codec && (is_typed || compression.given),
         .seconds = bench->seconds,
     };
+    if (spec.every_route && pair.from->buffer_flags & FERRY_BUFFER_SINGLE_DEVICE) {
+        spec.every_route = false; /* the others have been measured in the shared context */
+        spec.copy.route = FERRY_ROUTE_PEER;
+    }
     bench_buffers on = {
         .from = pair.from,
         .to = pair.to,
@@ -121,6 +126,29 @@ static ferry_status measure(bench_run *bench, bench_pair pair, size_t size, outp
     return status;
 }
 
+/* The `peer` row of --route all, for a pair that has the route in single-device contexts alone. */
+static ferry_status measure_peer_apart(bench_run *bench, bench_pair pair, size_t size,
+                                       output_style form)
+{
+    bench_device from;
+    bench_device to = {0};
+    size_t first_new = bench->results.count;
+    ferry_status status = bench_device_open_single(&from, pair.from->context, pair.from->device);
+    if (status == FERRY_OK)
+        status = bench_device_open_single(&to, pair.to->context, pair.to->device);
+    if (status == FERRY_OK)
+        status = measure(bench, (bench_pair){&from, &to}, size, form);
+    for (size_t row = first_new; row < bench->results.count; row++) {
+        bench->results.rows[row].src = &pair.from->info;
+        bench->results.rows[row].dst = &pair.to->info;
+    }
+    bench_device_close(&to);
+    bench_device_close(&from);
+    if (status == FERRY_BROKEN_ROUTE && first_new > 0)
+        bench->results.rows[first_new - 1].broken_routes |= FERRY_ROUTE_BIT(FERRY_ROUTE_PEER);
+    return status == FERRY_BROKEN_ROUTE || status == FERRY_UNSUPPORTED ? FERRY_OK : status;
+}
+
 static bool has_copy_options(const bench_run *bench)
 {
     return bench->settings->layout.kind != SPEC_FLAT || bench->type != FERRY_TYPE_BYTES;
@@ -140,6 +168,9 @@ static ferry_status measure_pair(bench_run *bench, size_t index, output_style fo
         ferry_status status = i == 0 ? warm_up(bench, pair) : FERRY_OK;
         if (status == FERRY_OK)
             status = measure(bench, pair, bench->sizes.values[i], form);
+        if (status == FERRY_OK && bench->settings->route.all &&
+            pair_needs_single_device(pair.from->device, pair.to->device))
+            status = measure_peer_apart(bench, pair, bench->sizes.values[i], form);
         progress_clear();
         if (status != FERRY_OK)
             return fail(status, "%s: %s", label, error_text());

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "tool/bench/library.h"
 #include "tool/bench/payload.h"
+#include "tool/bench/single_device.h"
 #include "tool/bench/tensor/tensor.h"
 #include "tool/report/device_text.h"
 
@@ -24,7 +25,10 @@ enum {
 
 static ferry_status add_device(bench_run *bench, ferry_context *context, ferry_device *device)
 {
-    return bench_device_open(&bench->devices[bench->device_count++], context, device);
+    bench_device *added = &bench->devices[bench->device_count++];
+    if (bench->settings->route.route == FERRY_ROUTE_PEER && peer_needs_single_device(device))
+        return bench_device_open_single(added, context, device);
+    return bench_device_open(added, context, device);
 }
 
 static ferry_status reserve(bench_run *bench, size_t devices)

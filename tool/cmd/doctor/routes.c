@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "tool/bench/single_device.h"
 #include "tool/cmd/doctor/results.h"
 
 /* One pair on one kind of memory. */
@@ -79,6 +80,10 @@ static const advice peer_is_slow = {
     "Peer traffic crosses a host bridge or the link between sockets, which many CPUs forward "
     "slowly, or ACS sends it there.",
     "gpuferry takes the faster route. For NCCL, try NCCL_P2P_LEVEL=PXB or NCCL_P2P_DISABLE=1."};
+static const advice peer_needs_own_contexts = {
+    "single-device", HTML_NOTE,
+    "In a context of several devices, AMD's direct copy overwrites bytes outside its range.",
+    "To use it, give each GPU a context of its own, or allocate with FERRY_BUFFER_SINGLE_DEVICE."};
 static const advice not_tried = {
     "untried", HTML_WARNING, "No test process could run, so nothing is known of these routes.",
     "Copies stay staged. Remove the cause, or run doctor with GPUFERRY_PROOF=fallback to try them "
@@ -163,6 +168,17 @@ static void try_memory(device_pair pair, ferry_memory memory, pass *out)
     probe_buffers_release(&buffers);
 }
 
+static void try_peer_apart(doctor_results *self, check *peer)
+{
+    probe_buffers buffers;
+    if (probe_buffers_prove_single(&buffers, peer->pair, FERRY_PROVE_AGAIN) == FERRY_OK)
+        read_check(&buffers, peer);
+    probe_buffers_release(&buffers);
+    if (peer->verdict == FERRY_VERDICT_OK)
+        doctor_note(self, &peer_needs_own_contexts,
+                    "peer was tried between single-device contexts");
+}
+
 /* Whether the route's first check passed, which is the uncompressed one on default memory. */
 static bool is_sound(const doctor_results *self, device_pair pair, ferry_route route)
 {
@@ -232,6 +248,8 @@ bool examine_routes(doctor_results *self, device_pair pair, ferry_memory *memory
 {
     pass tried;
     try_memory(pair, *memory, &tried);
+    if (pair_needs_single_device(pair.src->handle, pair.dst->handle))
+        try_peer_apart(self, &tried.checks[FERRY_ROUTE_PEER]);
     record(self, &tried);
     if (*memory == first_memory_for(pair))
         compare_peer_with_staged(self, tried.checks);
