@@ -42,7 +42,7 @@ add_library(ferry_comm STATIC
   comm/transport/direct.c comm/transport/mailbox.c comm/transport/net.c comm/transport/shm.c
   comm/transport/staging.c comm/watchdog.c)
 if(FERRY_HAS_UCX)
-  target_sources(ferry_comm PRIVATE comm/transport/ucx.c)
+  target_sources(ferry_comm PRIVATE comm/transport/ucx.c comm/transport/ucx_guest.c)
   target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 else()
   target_sources(ferry_comm PRIVATE comm/transport/ucx_absent.c)

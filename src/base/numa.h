@@ -5,6 +5,7 @@
 #ifndef FERRY_BASE_NUMA_H
 #define FERRY_BASE_NUMA_H
 
+#include <sched.h>
 #include <stdbool.h>
 
 enum { NUMA_MASK_WORDS = 16 };
@@ -16,9 +17,14 @@ typedef struct numa_scope {
     bool changed;
     int mode;
     unsigned long mask[NUMA_MASK_WORDS];
+    bool moved;
+    cpu_set_t cpus; /* the thread's own, if it was moved */
 } numa_scope;
 
-/* Until numa_leave(), pages that this thread touches first prefer `node`. Best effort. */
+/*
+ * Until numa_leave(), pages that this thread touches first prefer `node`. Where memory policies are
+ * blocked, as in Docker by default, the thread runs on that node meanwhile. Best effort.
+ */
 void numa_enter(int node, numa_scope *scope);
 void numa_leave(const numa_scope *scope);
 

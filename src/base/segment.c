@@ -20,12 +20,22 @@ static ferry_status attach(int id, size_t size, segment *out)
     return FERRY_OK;
 }
 
+static const char *shmget_cause(int error)
+{
+    if (error == ENOSPC)
+        return "the system has as many segments as kernel.shmmni allows, or as many pages as "
+               "kernel.shmall: raise that with sysctl, or remove those that `ipcs -m` shows unused";
+    if (error == EINVAL)
+        return "that is more than kernel.shmmax allows: raise it with sysctl";
+    return strerror(error);
+}
+
 ferry_status segment_create(size_t size, segment *out)
 {
     int id = shmget(IPC_PRIVATE, size, IPC_CREAT | 0600);
     if (id < 0)
         return fail(FERRY_NO_MEMORY, "cannot get %s of shared memory: %s", text_of_size(size).text,
-                    strerror(errno));
+                    shmget_cause(errno));
     ferry_status status = attach(id, size, out);
     shmctl(id, IPC_RMID, NULL); /* Linux still lets others attach it */
     return status;

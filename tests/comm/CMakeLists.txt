@@ -12,6 +12,7 @@ ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c
 ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_rank_procs
                       ENVIRONMENT ${on_loopback})
 ferry_add_cmocka_test(comm_dying_peer SOURCES test_dying_peer.c ${PROJECT_SOURCE_DIR}/src/comm/transport/ucx.c
+                              ${PROJECT_SOURCE_DIR}/src/comm/transport/ucx_guest.c
                       LIBRARIES ferry_test_rank_procs ENVIRONMENT ${on_loopback})
 target_include_directories(test_comm_dying_peer SYSTEM PRIVATE ${UCX_INCLUDE_DIR})
 ferry_add_cmocka_test(comm_packets SOURCES test_packets.c ${PROJECT_SOURCE_DIR}/src/comm/transport/mailbox.c

@@ -2,14 +2,18 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucp/api/ucp.h>
 #include <uct/api/uct.h>
+#include <unistd.h>
 
+#include "backend/cuda/driver.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "comm/transport/ucx_guest.h"
 
 /* clang-format off */
 #define UCX_FUNCTIONS(X) \
@@ -32,6 +36,10 @@ static struct {
 
 static char load_problem[ERROR_TEXT_SIZE];
 
+/* While a `net` is open UCX has a thread, which a forked child lacks and UCX never restarts. */
+static atomic_size_t open_count;
+static _Atomic pid_t opener;
+
 struct net {
     ucp_context_h context;
     ucp_worker_h worker;
@@ -50,7 +58,7 @@ static void resolve(void *library, const char *symbol, void *member)
 
 static void load(void)
 {
-    void *library = dlopen("libucp.so.0", RTLD_NOW);
+    void *library = ucx_open_library();
     if (!library) {
         snprintf(load_problem, sizeof load_problem, "UCX is not installed (%s)", dlerror());
         return;
@@ -63,21 +71,33 @@ static ferry_status check(ucs_status_t result, const char *call)
 {
     if (result == UCS_OK)
         return FERRY_OK;
-    return fail(FERRY_DRIVER_ERROR, "%s failed: %s", call, ucx.ucs_status_string(result));
+    const char *complaint = ucx_last_complaint();
+    return fail(FERRY_DRIVER_ERROR, "%s failed: %s%s%s", call, ucx.ucs_status_string(result),
+                *complaint ? ": " : "", complaint);
 }
 
 /* Old UCX releases have no query for these facts, but every release prints them. */
 typedef void printer(void *subject, FILE *stream);
 
-static bool prints(printer *print, void *subject, const char *phrase)
+/* A malloc'ed string, or NULL. */
+static char *printed(printer *print, void *subject)
 {
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
     if (!stream)
-        return false;
+        return NULL;
     print(subject, stream);
-    bool found = fclose(stream) == 0 && strstr(text, phrase);
+    if (fclose(stream) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static bool prints(printer *print, void *subject, const char *phrase)
+{
+    char *text = printed(print, subject);
+    bool found = text && strstr(text, phrase);
     free(text);
     return found;
 }
@@ -163,10 +183,17 @@ ferry_status net_open(net **out)
     pthread_once(&once, load);
     if (*load_problem)
         return fail(FERRY_NOT_FOUND, "%s", load_problem);
+    if (open_count > 0 && opener != getpid())
+        return fail(FERRY_FORKED, "UCX was in use when this process was forked, and does not "
+                                  "survive that: fork first, or start a new program");
     net *n = calloc(1, sizeof *n);
     if (!n)
         return fail(FERRY_NO_MEMORY, "no memory for UCX");
+    opener = getpid();
+    open_count++;
+    ucx_enter();
     ferry_status status = start(n);
+    ucx_leave();
     if (status != FERRY_OK) {
         net_close(n);
         return status;
@@ -177,12 +204,15 @@ ferry_status net_open(net **out)
 
 void net_close(net *n)
 {
+    ucx_enter();
     if (n->address)
         ucx.ucp_worker_release_address(n->worker, n->address);
     if (n->worker)
         ucx.ucp_worker_destroy(n->worker);
     if (n->context)
         ucx.ucp_cleanup(n->context);
+    ucx_leave();
+    open_count--;
     free(n);
 }
 
@@ -190,6 +220,25 @@ const void *net_address(const net *n, size_t *size)
 {
     *size = n->address_size;
     return n->address;
+}
+
+/* As UCX's CUDA module decides it, whose own answer is in no stable interface. */
+static bool cuda_exports_dma_buf(void)
+{
+    enum { ATTRIBUTE_DMA_BUF_SUPPORTED = 124 };
+    const char *setting = getenv("UCX_CUDA_COPY_DMABUF");
+    int supported = 1;
+    if (cuda_driver_load() == FERRY_OK)
+        cu.DeviceGetAttribute(&supported, ATTRIBUTE_DMA_BUF_SUPPORTED, 0);
+    return supported && !(setting && *setting && strchr("nN0", *setting));
+}
+
+/* With NVIDIA's open kernel modules and no nvidia_peermem, a card has only the second way. */
+static bool registers_cuda(const uct_md_attr_t *about)
+{
+    enum { FLAG_REG_DMABUF = 1 << 10 }; /* UCT_MD_FLAG_REG_DMABUF, which older headers lack */
+    return about->cap.reg_mem_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA) ||
+           (about->cap.flags & FLAG_REG_DMABUF && cuda_exports_dma_buf());
 }
 
 static bool domain_registers_cuda(uct_component_h component, const char *name)
@@ -203,8 +252,7 @@ static bool domain_registers_cuda(uct_component_h component, const char *name)
     ucx.uct_config_release(config);
     if (opened != UCS_OK)
         return false;
-    bool registers = ucx.uct_md_query(domain, &about) == UCS_OK &&
-                     about.cap.reg_mem_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+    bool registers = ucx.uct_md_query(domain, &about) == UCS_OK && registers_cuda(&about);
     ucx.uct_md_close(domain);
     return registers;
 }
@@ -232,12 +280,14 @@ bool net_registers_device_memory(net *n)
 {
     uct_component_h *components;
     unsigned count;
+    ucx_enter();
     if (n->knows_cuda && !n->asked_cards &&
         ucx.uct_query_components(&components, &count) == UCS_OK) {
         for (unsigned i = 0; i < count && !n->cards_register_cuda; i++)
             n->cards_register_cuda = component_registers_cuda(components[i]);
         ucx.uct_release_component_list(components);
     }
+    ucx_leave();
     n->asked_cards = true;
     return n->cards_register_cuda;
 }
@@ -253,6 +303,17 @@ static void note_error(void *argument, ucp_ep_h endpoint, ucs_status_t result)
     ((net_link *)argument)->error = ucx.ucs_status_string(result);
 }
 
+static bool has_only_tcp(ucp_ep_h endpoint)
+{
+    static const char *const faster[] = {":rc_", ":dc_", ":ud_", ":srd/"};
+    char *text = printed(print_endpoint, endpoint);
+    bool tcp = text && strstr(text, ":tcp/");
+    for (size_t i = 0; tcp && i < COUNT_OF(faster); i++)
+        tcp = !strstr(text, faster[i]);
+    free(text);
+    return tcp;
+}
+
 ferry_status net_connect(net *n, const void *address, net_link *link)
 {
     ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
@@ -262,18 +323,19 @@ ferry_status net_connect(net *n, const void *address, net_link *link)
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                               .err_handler = {note_error, link}};
     ucp_ep_h endpoint;
-    TRY(check(ucx.ucp_ep_create(n->worker, &wanted, &endpoint), "ucp_ep_create"));
-    link->endpoint = endpoint;
-    return FERRY_OK;
+    ucx_enter();
+    ferry_status status = check(ucx.ucp_ep_create(n->worker, &wanted, &endpoint), "ucp_ep_create");
+    if (status == FERRY_OK) {
+        link->endpoint = endpoint;
+        link->over_tcp = has_only_tcp(endpoint); /* once, since it takes tens of microseconds */
+    }
+    ucx_leave();
+    return status;
 }
 
 bool net_link_is_tcp(const net_link *link)
 {
-    static const char *const faster[] = {":rc_", ":dc_", ":ud_", ":srd/"};
-    bool tcp = link->endpoint && prints(print_endpoint, link->endpoint, ":tcp/");
-    for (size_t i = 0; tcp && i < COUNT_OF(faster); i++)
-        tcp = !prints(print_endpoint, link->endpoint, faster[i]);
-    return tcp;
+    return link->endpoint && link->over_tcp;
 }
 
 void net_disconnect(net_link *link)
@@ -282,9 +344,11 @@ void net_disconnect(net_link *link)
         return;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucx_enter();
     void *closing = ucx.ucp_ep_close_nbx(link->endpoint, &how);
     if (UCS_PTR_IS_PTR(closing))
         ucx.ucp_request_free(closing);
+    ucx_leave();
     link->endpoint = NULL;
     link->error = link->error ? link->error : "the connection is closed";
 }
@@ -300,9 +364,11 @@ static void track(void *result, net_request *request)
 void net_send(net_link *link, const void *data, size_t size, uint64_t tag, net_request *out)
 {
     *out = (net_request){.error = link->error};
+    ucx_enter();
     if (!link->error)
         track(ucx.ucp_tag_send_nbx(link->endpoint, data, size, tag, &(ucp_request_param_t){0}),
               out);
+    ucx_leave();
 }
 
 void net_receive(net *n, void *data, size_t size, uint64_t tag, net_request *out)
@@ -310,7 +376,9 @@ void net_receive(net *n, void *data, size_t size, uint64_t tag, net_request *out
     /* Only a request reliably gives the length in every release. */
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
     *out = (net_request){.receives = true};
+    ucx_enter();
     track(ucx.ucp_tag_recv_nbx(n->worker, data, size, tag, UINT64_MAX, &how), out);
+    ucx_leave();
 }
 
 bool net_request_ended(net_request *request)
@@ -338,5 +406,8 @@ void net_cancel(net *n, net_request *request)
 
 bool net_progress(net *n)
 {
-    return ucx.ucp_worker_progress(n->worker) > 0;
+    ucx_enter();
+    unsigned events = ucx.ucp_worker_progress(n->worker);
+    ucx_leave();
+    return events > 0;
 }

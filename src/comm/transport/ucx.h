@@ -9,6 +9,7 @@ typedef struct net net;
 /* Zeroed at first. It must not move while it is connected. */
 typedef struct net_link {
     void *endpoint;
+    bool over_tcp;
     const char *error; /* set once UCX has given up on the peer */
 } net_link;
 
@@ -24,7 +25,7 @@ void net_close(net *n);
 
 const void *net_address(const net *n, size_t *size);
 
-/* Whether a network card of this host can register CUDA memory, as GPUDirect RDMA needs. */
+/* Whether a network card of this host can register CUDA memory, directly or by dma-buf. */
 bool net_registers_device_memory(net *n);
 bool net_knows_device_memory(const net *n);
 
