@@ -137,5 +137,20 @@ class Faults(FreshMachineTest):
                 self.assertIn("peer", done.stderr)
 
 
+class DriverBaseline(FreshMachineTest):
+    def baselines(self, **settings):
+        ends = ["--from", "cuda:0", "--to", "cuda:1", "--sizes", "1M", "--seconds", "0.02"]
+        (row,) = self.run_json("bench", *ends, "--route", "staged", **settings)["results"]
+        return row["baselines_us"]
+
+    def test_it_enables_peer_access_though_the_library_has_not(self):
+        # Only a direct copy meets the slow link, on which 1 MiB takes 50 ms.
+        slow = self.baselines(FAKE_CUDA_FAULTS="slow:0-1=20", GPUFERRY_DISABLE="peer")
+        self.assertGreater(slow["driver"], 40_000)
+
+    def test_it_leaves_broken_peer_access_off(self):
+        self.assertIn("driver", self.baselines(FAKE_CUDA_FAULTS="crash"))
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -107,6 +107,13 @@ class Tensors(ToolTest):
         self.assertRegex(text, r"400 B +one-shot .* 400 B 1\.000")
         self.assert_refused([*STDIN, "--dtype", "fp16"], "no fp16 tensor", stdin=file)
 
+    def test_nul_in_safetensors_names_and_metadata(self):
+        header = {"__metadata__": {"note\0": "a\0b"}}
+        for index, name in enumerate(["w", "w\0", "w\\u0000", "w\\uffff"]):
+            header[name] = tensor("F32", [1], 4 * index, 4 * index + 4)
+        report = self.run_json(*STDIN, stdin=safetensors(header, bytes(16)))
+        self.assertEqual((report["dtype"], report["results"][0]["bytes"]), ("fp32", 16))
+
     def test_npy_versions_and_types(self):
         cases = [
             (npy("<f4", (2, 3), bytes(24)), [], "fp32", 24),

@@ -65,5 +65,15 @@ class Devices(ToolTest):
         self.assertRegex(text, r"No CUDA device: \w+")
 
 
+class Slurm(ToolTest):
+    def test_plain_srun_is_warned_that_each_task_runs_alone(self):
+        for command in "bench", "doctor":
+            for tasks, warns in ("4", True), ("1", False):
+                done = self.run_tool(
+                    command, "--help", SLURM_STEP_NUM_TASKS=tasks, SLURM_NTASKS="4"
+                )
+                self.assertEqual("--mpi=pmix" in done.stderr, warns)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <gpuferry/explain.h>
+
 #include "backend/cuda/driver.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -131,6 +133,23 @@ static ferry_status add_sweep(baselines *self, ferry_status (*add_variants)(base
     return timer_pick_fastest(&sweep, seconds, comparison);
 }
 
+/*
+ * Without peer access the driver stages, whatever the link. It stays off where the route has failed
+ * its proof, since the baseline could then hang or crash.
+ */
+static ferry_status enable_peer_access(baselines *self)
+{
+    const bench_buffers *on = self->buffers;
+    ferry_explanation peer = {.size = sizeof peer};
+    if (on->from->info.api != FERRY_API_CUDA || on->from == on->to ||
+        ferry_explain(on->dst, on->src, on->size, NULL, FERRY_ROUTE_PEER, &peer) != FERRY_OK ||
+        peer.verdict >= FERRY_VERDICT_CORRUPT)
+        return FERRY_OK;
+    TRY(cuda_raw_queue_enter(&on->from->out));
+    self->enabled_peer_access = cu.CtxEnablePeerAccess(on->to->in.context, 0) == CUDA_SUCCESS;
+    return FERRY_OK;
+}
+
 ferry_status baselines_add_all(baselines *self, double seconds, timer *comparison)
 {
     const bench_buffers *on = self->buffers;
@@ -143,8 +162,10 @@ ferry_status baselines_add_all(baselines *self, double seconds, timer *compariso
         return FERRY_OK;
 
     TRY(add_plain(self, BASELINE_PINNED, run_pinned, comparison));
-    if (raw_queues_can_link(&on->from->out, &on->to->in))
+    if (raw_queues_can_link(&on->from->out, &on->to->in)) {
+        TRY(enable_peer_access(self));
         TRY(add_plain(self, BASELINE_DRIVER, run_driver_between_devices, comparison));
+    }
     TRY(add_sweep(self, pipeline_add_variants, seconds, comparison));
     return add_sweep(self, zero_copy_add_variants, seconds, comparison);
 }
@@ -155,6 +176,9 @@ void baselines_close(baselines *self)
         pinned_free(&self->flags);
         pinned_free(&self->staging);
     }
+    /* A device has few peers, and later pairs need them. */
+    if (self->enabled_peer_access && cuda_raw_queue_enter(&self->buffers->from->out) == FERRY_OK)
+        cu.CtxDisablePeerAccess(self->buffers->to->in.context);
     checker_close(&self->staging_checker);
     free(self->pageable);
 }

@@ -24,6 +24,7 @@ typedef struct baselines {
     pinned flags;
     void *mapped_staging[2], *mapped_flags[2]; /* as the writer and the reader address them */
     uint64_t token;
+    bool enabled_peer_access; /* here, and not by the library */
 } baselines;
 
 /* Adds the copy that most programs make: through malloc memory, or one call with a host end. */

@@ -73,9 +73,16 @@ static ferry_status dispatch(int argc, char **argv, int *exit_code)
         print_usage(stdout);
         return FERRY_OK;
     }
-    for (size_t i = 0; i < COUNT_OF(commands_for_ranks); i++)
-        if (strcmp(name, commands_for_ranks[i]->name) == 0 && launched_as_rank())
+    for (size_t i = 0; i < COUNT_OF(commands_for_ranks); i++) {
+        if (strcmp(name, commands_for_ranks[i]->name) != 0)
+            continue;
+        if (launched_as_rank())
             return run_command(commands_for_ranks[i], argc, argv, exit_code);
+        if (launched_by_plain_srun())
+            terminal_complain("warning: srun started several tasks without MPI, so each runs alone "
+                              "and disturbs the others' timings. To run them as ranks, use "
+                              "`srun --mpi=pmix` or mpirun.");
+    }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(name, commands[i]->name) == 0)
             return run_command(commands[i], argc, argv, exit_code);

@@ -31,6 +31,13 @@ bool launched_as_rank(void)
     return announced_size() > 1 || announced_size() == SIZE_UNTOLD;
 }
 
+/* Unlike SLURM_NTASKS, this variable is not set in a batch script itself. */
+bool launched_by_plain_srun(void)
+{
+    const char *tasks = getenv("SLURM_STEP_NUM_TASKS");
+    return tasks && strtol(tasks, NULL, 10) > 1 && announced_size() == 0;
+}
+
 static ferry_status open_module(void **module)
 {
     static const char *const folders[] = {"", "/../lib/gpuferry", "/../lib64/gpuferry"};

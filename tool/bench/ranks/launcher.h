@@ -17,6 +17,9 @@ typedef struct launcher {
 /* Whether the environment says that this process is one of several ranks. */
 bool launched_as_rank(void);
 
+/* Whether this is one of several tasks that srun started without MPI's launch interface. */
+bool launched_by_plain_srun(void);
+
 ferry_status launcher_start(const launcher **started, int *rank, int *size, int *local_rank);
 
 #endif

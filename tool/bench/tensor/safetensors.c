@@ -126,10 +126,27 @@ static ferry_status list_tensors(json_t *header, tensor_list *list)
     return FERRY_OK;
 }
 
+/*
+ * Jansson refuses \u0000 in a key, though JSON and safetensors allow it. Names matter here only for
+ * being distinct, so it becomes the noncharacter \uffff.
+ */
+static void replace_nul_escapes(char *text, size_t length)
+{
+    static const char escape[] = "\\u0000";
+    for (size_t i = 0; i + strlen(escape) <= length; i += text[i] == '\\' ? 2 : 1)
+        if (memcmp(text + i, escape, strlen(escape)) == 0)
+            memset(text + i + 2, 'f', 4);
+}
+
 static ferry_status parse(const char *text, size_t length, ferry_type wanted, tensor_list *list)
 {
     json_error_t error;
-    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    char *copy = malloc(length + 1);
+    if (!copy)
+        return fail(FERRY_NO_MEMORY, "no memory for its header");
+    replace_nul_escapes(memcpy(copy, text, length), length);
+    json_t *header = json_loadb(copy, length, JSON_REJECT_DUPLICATES, &error);
+    free(copy);
     (void)wanted;
     if (!header)
         return fail(FERRY_BAD_FILE, "its header is not valid JSON: %s, at byte %d", error.text,
