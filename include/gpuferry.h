@@ -138,6 +138,11 @@ typedef struct ferry_usage {
     uint64_t pinned_bytes;       /**< staging memory held now */
     uint64_t peak_pinned_bytes;  /**< the most held at any time */
     uint64_t driver_allocations; /**< rings, scratch buffers and queues made for copies so far */
+    /**
+     * Pointers given to a ferry_copy_pointers() or ferry_copy_cuda() that failed, and that a device
+     * may still touch. At 0 all such memory may be freed.
+     */
+    uint64_t held_pointers;
 } ferry_usage;
 
 /** Fills in `usage`, whose `size` the caller has set. */

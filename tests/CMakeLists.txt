@@ -26,6 +26,7 @@ if(NOT POCL_ICD)
   target_compile_definitions(test_stand_in PRIVATE WITHOUT_OPENCL)
 endif()
 
+add_subdirectory(api)
 add_subdirectory(backend)
 add_subdirectory(base)
 add_subdirectory(comm)

@@ -58,6 +58,12 @@ ferry_status ferry_prepared_commit(ferry_prepared *prepared);
  */
 ferry_status ferry_prepared_start(ferry_prepared *prepared, const ferry_stream *stream);
 
+/**
+ * Tells whether `stream` is being captured into a graph. A set that is started on other streams
+ * meanwhile runs at once, and is no part of that graph.
+ */
+ferry_status ferry_stream_is_capturing(const ferry_stream *stream, bool *capturing);
+
 /** As ferry_request_wait(), for the latest run. A set that was never started counts as done. */
 ferry_status ferry_prepared_wait(ferry_prepared *prepared, int64_t timeout_ms);
 

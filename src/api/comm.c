@@ -21,6 +21,16 @@ static ferry_status read_comm_options(const ferry_comm_options *given, comm_spec
     return FERRY_OK;
 }
 
+/* Counts as a communicator meanwhile, so that another thread's ferry_close() is refused. */
+static ferry_status begin_creating(ferry_context *context)
+{
+    context->communicators++;
+    if (!context->closed)
+        return FERRY_OK;
+    context->communicators--;
+    return fail(FERRY_INVALID, "the context is closed");
+}
+
 ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
                                ferry_allgather *allgather, void *argument,
                                const ferry_comm_options *options, ferry_comm **comm)
@@ -41,7 +51,9 @@ ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
     ferry_status own = read_comm_options(options, &spec);
     if (own != FERRY_OK)
         spec.problem = memcpy(problem, error_text(), sizeof problem);
+    TRY(begin_creating(context));
     ferry_status status = comm_create(&spec, comm);
+    context->communicators--;
     return own != FERRY_OK ? fail(own, "%s", problem) : status;
 }
 
@@ -66,7 +78,10 @@ ferry_status ferry_comm_create_local(ferry_context *context, ferry_device *const
         specs[r] = (comm_spec){.context = context, .rank = r, .size = count};
         TRY(read_comm_options(&known, &specs[r]));
     }
-    return comm_create_local(specs, count, comms);
+    TRY(begin_creating(context));
+    ferry_status status = comm_create_local(specs, count, comms);
+    context->communicators--;
+    return status;
 }
 
 ferry_status ferry_comm_destroy(ferry_comm *comm)

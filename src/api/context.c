@@ -50,15 +50,25 @@ ferry_status ferry_open(const ferry_options *options, ferry_context **context)
     return FERRY_OK;
 }
 
+static ferry_status check_no_communicator(const ferry_context *context)
+{
+    if (context->communicators > 0)
+        return fail(FERRY_INVALID, "the context still has a communicator: destroy that first");
+    return FERRY_OK;
+}
+
 ferry_status ferry_close(ferry_context *context)
 {
     if (!context)
         return FERRY_OK;
     TRY(handle_check(context, HANDLE_CONTEXT, "the context"));
-    if (context->communicators > 0)
-        return fail(FERRY_INVALID, "the context still has a communicator: destroy that first");
+    TRY(check_no_communicator(context));
     if (atomic_exchange(&context->closed, true))
         return fail(FERRY_INVALID, "the context is closed already");
+    if (check_no_communicator(context) != FERRY_OK) { /* another thread has begun to make one */
+        context->closed = false;
+        return FERRY_INVALID;
+    }
 
     uint32_t timeout_ms = context->engine->config.close_timeout_ms;
     countdown limit = countdown_start(timeout_ms);
@@ -82,7 +92,8 @@ ferry_status ferry_close(ferry_context *context)
 ferry_status ferry_context_usage(ferry_context *context, ferry_usage *usage)
 {
     TRY(handle_check_open(context, HANDLE_CONTEXT, "the context"));
-    ferry_usage now = {.driver_allocations = context->engine->driver_allocations};
+    ferry_usage now = {.driver_allocations = context->engine->driver_allocations,
+                       .held_pointers = context->held_pointers};
     pool_usage(context->engine->staging, &now.pinned_bytes, &now.peak_pinned_bytes);
     return write_result(usage, &now, sizeof now, "ferry_usage");
 }

@@ -61,12 +61,13 @@ static ferry_status copy_async(copy_desc *desc, const ferry_copy_options *option
                                ferry_request **out)
 {
     ferry_request *request;
-    ferry_status status = progress_start(buffer_of(desc->dst)->header.context->engine->background);
+    TRY(create_request(desc, options, &request));
+    /* Only now, since the request keeps another thread's ferry_close() from stopping the thread. */
+    ferry_status status = progress_start(request->transfer.engine->background);
     if (status != FERRY_OK) {
-        copy_desc_free(desc);
+        request_abandon(request);
         return status;
     }
-    TRY(create_request(desc, options, &request));
     request_launch(request);
     if (out) {
         *out = request;
@@ -116,6 +117,19 @@ static ferry_status wrap_side(ferry_context *context, ferry_api api, void *point
     return fail(FERRY_INVALID, "a pointer's API is FERRY_API_HOST or FERRY_API_CUDA, not %d", api);
 }
 
+static void let_pointer_go(void *context)
+{
+    ((ferry_context *)context)->held_pointers--;
+}
+
+/* A failed copy may hold the buffer for longer, and the caller has no on_release to learn of it. */
+static void count_until_released(ferry_buffer *buffer)
+{
+    buffer->header.context->held_pointers++;
+    buffer->on_release = let_pointer_go;
+    buffer->on_release_argument = buffer->header.context;
+}
+
 ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void *dst,
                                  ferry_api src_api, const void *src, const ferry_region *region,
                                  const ferry_copy_options *options)
@@ -128,6 +142,10 @@ ferry_status ferry_copy_pointers(ferry_context *context, ferry_api dst_api, void
     ferry_status status = wrap_side(context, src_api, (void *)src, &known, SIDE_SRC, &from);
     if (status == FERRY_OK)
         status = ferry_copy_region(to, from, region, options);
+    if (status != FERRY_OK && from) {
+        count_until_released(to);
+        count_until_released(from);
+    }
     ferry_buffer_release(from);
     ferry_buffer_release(to);
     return status;

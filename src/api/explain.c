@@ -24,12 +24,14 @@ ferry_status ferry_warmup(ferry_device *dst, ferry_device *src)
     allocation to = {0};
     allocation from = {0};
     TRY(endpoint_acquire(context->engine, dst->device, NULL, &to.endpoint));
+    context_hold(context); /* another thread's ferry_close() waits only for the proof itself */
     ferry_status status = endpoint_acquire(context->engine, src->device, NULL, &from.endpoint);
     if (status == FERRY_OK) {
         status = prove_pair(context, &to, &from, 0);
         endpoint_release(context->engine, from.endpoint);
     }
     endpoint_release(context->engine, to.endpoint);
+    context_drop(context);
     return status;
 }
 

@@ -113,6 +113,19 @@ ferry_status ferry_prepared_start(ferry_prepared *prepared, const ferry_stream *
     return status;
 }
 
+ferry_status ferry_stream_is_capturing(const ferry_stream *stream, bool *capturing)
+{
+    TRY(check_given(stream, "the stream"));
+    TRY(check_given(capturing, "the place for the answer"));
+    TRY(check_stream(stream, "the stream"));
+    owner whose;
+    bool answer = false;
+    if (stream->api != FERRY_API_NONE)
+        TRY(backend_of(stream->api)->stream_inspect(stream->handle, NULL, &whose, &answer));
+    *capturing = answer;
+    return FERRY_OK;
+}
+
 ferry_status ferry_prepared_wait(ferry_prepared *prepared, int64_t timeout_ms)
 {
     TRY(handle_check(prepared, HANDLE_PREPARED, "the prepared transfer"));

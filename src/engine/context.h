@@ -20,6 +20,7 @@ struct ferry_context {
     void (*destroy)(ferry_context *context); /* when that reaches 0 */
     atomic_size_t calls;                     /* copies and proofs that ferry_close() waits for */
     atomic_size_t communicators;
+    atomic_size_t held_pointers; /* as in ferry_usage */
     atomic_bool closed;
     pthread_mutex_t lock;
     uint64_t id; /* random, and made for its first communicator */

@@ -1,0 +1,1 @@
+ferry_add_cmocka_test(closing SOURCES test_closing.c LIBRARIES ferry_test_support)
