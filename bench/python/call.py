@@ -12,7 +12,7 @@ import torch
 from timing import race
 
 import gpuferry
-from gpuferry import _copy, _native, _options
+from gpuferry import _buffer, _copy, _native, _options
 
 
 def overhead(dst: Any, src: Any) -> dict[str, float]:
@@ -22,7 +22,7 @@ def overhead(dst: Any, src: Any) -> dict[str, float]:
     if not torch.equal(dst.cpu(), src.cpu()):
         raise SystemExit("wrong bytes")
     to, start = gpuferry.Buffer(dst), gpuferry.Buffer(src)
-    region = _copy.layout_between(to, start).region()
+    region = next(_copy.layouts_between(_buffer.Operand(dst), _buffer.Operand(src))).region()
     assert region is not None
     report = _native.Report()
     options = _native.CopyOptions(

@@ -4,11 +4,13 @@
 JAX arrays as a source. `gpuferry.ddp` has the hook for PyTorch's DistributedDataParallel.
 """
 
+from . import _exit  # noqa: F401
 from ._buffer import Buffer
 from ._comm import Communicator, Peer
-from ._copy import Prepared, copy, copy_async
+from ._copy import copy, copy_async
 from ._devices import Device, Explanation, devices, explain, version, warmup
 from ._errors import BrokenRouteError, Error, RankFailedError, UnsupportedError
+from ._prepared import Prepared
 from ._request import Report, Request
 
 __all__ = [

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from ._dlpack import view_of_dlpack
+from ._fields import runs_of_fields
 from ._native import CUDA, HOST, OPENCL
-from ._tensors import view_of_tensor
+from ._tensors import current_torch_stream, view_of_tensor
 from ._view import NO_STREAM, StreamRef, View
+
+_LEGACY_STREAM = 1
 
 
 @functools.cache
@@ -21,8 +24,14 @@ def _numpy_name(dtype: np.dtype[Any]) -> str:
     return dtype.name if dtype.isnative and dtype.names is None else str(dtype)
 
 
+def _with_fields(view: View, dtype: np.dtype[Any], array: object) -> View:
+    if dtype.names is not None:
+        view.fields, view.gaps_are_padding = runs_of_fields(dtype, array)
+    return view
+
+
 def _view_of_numpy(array: np.ndarray[Any, Any]) -> View:
-    return View(
+    view = View(
         HOST,
         array.__array_interface__["data"][0],
         array.shape,
@@ -34,6 +43,7 @@ def _view_of_numpy(array: np.ndarray[Any, Any]) -> View:
         array,
         not array.flags.writeable,
     )
+    return _with_fields(view, array.dtype, array)
 
 
 def _refuse_masked(array: Any) -> View:
@@ -51,10 +61,8 @@ def _view_of_buffer(array: Any) -> View:
     return _view_of_numpy(np.asarray(exported))
 
 
-def _cupy_stream(array: Any) -> object:
-    """CuPy destroys a stream with its last reference, which its arrays do not hold."""
-    cupy = sys.modules.get("cupy")
-    return cupy.cuda.get_current_stream() if cupy and isinstance(array, cupy.ndarray) else None
+def _interface_stream(array: Any) -> int:
+    return int(array.__cuda_array_interface__.get("stream") or 0)
 
 
 def _view_of_cuda_interface(array: Any) -> View:
@@ -66,7 +74,7 @@ def _view_of_cuda_interface(array: Any) -> View:
         dtype = np.dtype(interface["typestr"])
     address, readonly = interface["data"]
     shape = tuple(interface["shape"])
-    return View(
+    view = View(
         CUDA,
         int(address or 0),
         shape,
@@ -76,9 +84,44 @@ def _view_of_cuda_interface(array: Any) -> View:
         math.prod(shape) * dtype.itemsize,
         # Numba and PyCUDA name no stream for work that is still running on the default one.
         (CUDA, int(interface.get("stream") or 0)),
-        (array, _cupy_stream(array)),
+        array,
         bool(readonly),
+        stream_source=(_interface_stream, array),
     )
+    if dtype.names is None and any(field[0] for field in interface.get("descr") or ()):
+        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    return _with_fields(view, dtype, array)
+
+
+def _cupy_stream(device: int) -> Any:
+    cuda = sys.modules["cupy"].cuda
+    try:
+        return cuda.get_current_stream(device)
+    except TypeError:  # an older CuPy tells only of the current device
+        with cuda.Device(device):
+            return cuda.get_current_stream()
+
+
+def _cupy_handle(device: int) -> int:
+    return int(_cupy_stream(device).ptr) or _LEGACY_STREAM
+
+
+def _view_of_cupy(array: Any) -> View:
+    """The interface names the stream of the current device, which need not be the array's."""
+    view, device = _view_of_cuda_interface(array), array.device.id
+    stream = _cupy_stream(device)
+    view.stream = CUDA, int(stream.ptr) or _LEGACY_STREAM
+    view.stream_source = _cupy_handle, device
+    view.keeper = array, stream  # CuPy destroys a stream with its last reference
+    return view
+
+
+def current_cuda_streams() -> set[StreamRef]:
+    """PyTorch's and CuPy's on their current devices, whichever library made the arrays."""
+    streams = {current_torch_stream()} - {NO_STREAM}
+    if cupy := sys.modules.get("cupy"):
+        streams.add((CUDA, int(cupy.cuda.get_current_stream().ptr)))
+    return streams
 
 
 def _queue_for(array: Any, stream: Any) -> Any:
@@ -98,7 +141,7 @@ def _view_of_pyopencl(array: Any) -> View:
     if array.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
         raise TypeError("a PyOpenCL array in shared virtual memory cannot be copied")
     await_other_queues(array, None)
-    return View(
+    view = View(
         OPENCL if array.size else HOST,
         array.offset if array.size else 0,
         array.shape,
@@ -110,6 +153,7 @@ def _view_of_pyopencl(array: Any) -> View:
         array,
         cl_mem=array.base_data.int_ptr if array.size else 0,
     )
+    return _with_fields(view, array.dtype, array)
 
 
 def mark_in_use(view: View, stream: Any) -> None:
@@ -135,6 +179,7 @@ def _view_of_other(array: Any) -> View:
 def _reader_for(kind: type) -> Callable[[Any], View]:
     for module, name, reader in (
         ("torch", "Tensor", view_of_tensor),
+        ("cupy", "ndarray", _view_of_cupy),
         ("numpy.ma", "MaskedArray", _refuse_masked),
         ("numpy", "ndarray", _view_of_numpy),
         ("pyopencl.array", "Array", _view_of_pyopencl),

@@ -1,10 +1,9 @@
 """Messages and collectives between processes."""
 
-import atexit
-import ctypes
 import functools
 import math
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref
@@ -12,13 +11,16 @@ from dataclasses import dataclass
 from typing import Any, Concatenate, Literal, ParamSpec
 
 from . import _native
-from ._buffer import Buffer, buffer_of, writable_buffer_of
+from ._autograd import note_read, note_write
+from ._bootstrap import create_with
+from ._buffer import Operand, Wrapped, destination
 from ._devices import device_named
 from ._keep_alive import drop_ended
 from ._layout import Axis, Layout, Side, layout_of
-from ._native import TYPES, Handle, HandleOwner, MessageOptions, Region, check, choice, context, lib
+from ._native import TYPES, MessageOptions, Region, check, choice, context, lib
 from ._options import COMPRESSIONS, Compress, native_stream
-from ._request import Request
+from ._owned import LockedOwner, Owned
+from ._request import Request, reap_all
 from ._view import NO_STREAM
 
 Reduction = Literal["sum", "product", "min", "max", "average"]
@@ -44,14 +46,24 @@ def _c_int(what: str, value: int) -> int:
     return number
 
 
-def _dense(buffer: Buffer) -> Buffer:
+def _dense(buffer: Operand) -> Operand:
     view = buffer.view
     if view.strides is not None and len(_in_c_order(buffer)) > 1:
         raise ValueError("a collective needs arrays in C order, without gaps")
     return buffer
 
 
-def _in_c_order(buffer: Buffer) -> list[tuple[int, int]]:
+def _written(array: Any) -> Operand:
+    buffer = destination(array)
+    if not buffer.view.gaps_are_padding:
+        raise ValueError(
+            "the destination is a view of some fields, and a message would overwrite the others: "
+            "receive into an array of its own, and copy that"
+        )
+    return buffer
+
+
+def _in_c_order(buffer: Operand) -> list[tuple[int, int]]:
     """(length, stride) from the run of bytes outward, in the order in which elements travel."""
     view = buffer.view
     packed = [view.itemsize * math.prod(view.shape[i + 1 :]) for i in range(len(view.shape))]
@@ -59,7 +71,7 @@ def _in_c_order(buffer: Buffer) -> list[tuple[int, int]]:
     return [(layout.run, 1), *((axis.length, axis.src) for axis in layout.axes)]
 
 
-def _region(buffer: Buffer) -> Region:
+def _region(buffer: Operand) -> Region:
     (run, _), *axes = _in_c_order(buffer)
     both_sides = [Axis(length, stride, stride) for length, stride in axes]
     region = Layout(run, both_sides, buffer.offset, buffer.offset).region()
@@ -70,14 +82,18 @@ def _region(buffer: Buffer) -> Region:
     return region
 
 
-def _elements(buffer: Buffer) -> tuple[int, int]:
+def _message_values(buffer: Operand, peer: int, tag: int) -> Sequence[Any]:
+    return buffer.handle, byref(_region(buffer)), _c_int("peer", peer), _c_int("tag", tag)
+
+
+def _elements(buffer: Operand) -> tuple[int, int]:
     """The count and type for a call. Types that cannot be reduced travel as bytes."""
     view = buffer.view
     kind = TYPES.get(view.dtype, 0)
     return view.nbytes // view.itemsize if kind else view.nbytes, kind
 
 
-def _reduction(buffer: Buffer, name: str) -> int:
+def _reduction(buffer: Operand, name: str) -> int:
     if buffer.view.dtype not in TYPES:
         raise TypeError(f"{buffer.view.dtype} cannot be reduced, only {', '.join(TYPES)}")
     return choice("the reduction", name, _REDUCTIONS)
@@ -89,16 +105,17 @@ _P = ParamSpec("_P")
 def _counted(
     method: Callable[Concatenate["Communicator", _P], Request],
 ) -> Callable[Concatenate["Communicator", _P], Request]:
-    """Reports a collective that Python refused to the library, so that ranks stay in step."""
+    """Tells the library of a collective that was refused or interrupted, to keep ranks in step."""
 
     @functools.wraps(method)
     def counted(self: "Communicator", /, *arguments: _P.args, **options: _P.kwargs) -> Request:
         before = self._collectives_called
         try:
             return method(self, *arguments, **options)
-        except Exception:
-            if self._collectives_called == before:
-                lib.ferry_broadcast(self._handle, None, 0, 0, 0, 0, None, None)
+        except BaseException:
+            with self._lock:
+                if self._is_open and self._collectives_called == before:
+                    lib.ferry_broadcast(self._owner, None, 0, 0, 0, 0, None, None)
             raise
 
     return counted
@@ -107,12 +124,14 @@ def _counted(
 _open: "weakref.WeakSet[Communicator]" = weakref.WeakSet()
 
 
-class Communicator(HandleOwner):
+class Communicator(LockedOwner):
     """Ranks that exchange arrays on any devices.
 
     Every call starts after the work on its array's stream. It then waits for its end, unless
     `wait` is false: in that case leave the arrays alone until the request has ended.
     """
+
+    _is_open = False
 
     def __init__(
         self,
@@ -126,34 +145,25 @@ class Communicator(HandleOwner):
         timeout: float | None = None,
     ) -> None:
         """`allgather` gives every rank's bytes in order. `device` names this rank's main one."""
-        self._handle = Handle()
+        super().__init__()
+        self._owner = Owned(lib.ferry_comm_destroy)
         self._collectives_called = 0
         self.rank, self.size = _c_int("rank", rank), _c_int("size", size)
         self._compression = choice("compress", compress, COMPRESSIONS)
-        raised: list[BaseException] = []
-
-        def gather(_: int, mine: int, everyone: int, length: int) -> int:
-            try:
-                parts = allgather(ctypes.string_at(mine, length))
-                if [len(part) for part in parts] != [length] * size:
-                    raise ValueError("the all-gather gave parts of the wrong number or size")
-                ctypes.memmove(everyone, b"".join(parts), length * size)
-            except BaseException as error:  # it cannot pass through C
-                raised.append(error)
-            return len(raised)
-
         options = _native.CommOptions(
             device=device and device_named(device),
             timeout_ms=0 if timeout is None else int(min(max(timeout * 1000, 1), 2**32 - 1)),
             transport=choice("the transport", transport, _TRANSPORTS),
         )
-        callback = _native.AllGather(gather)
-        status = lib.ferry_comm_create(
-            context(), self.rank, self.size, callback, None, byref(options), byref(self._handle)
-        )
-        if raised:
-            raise raised[0]
-        check(status)
+        owner, ranks = self._owner, (context(), self.rank, self.size)
+
+        def create(callback: Any) -> int:
+            return int(
+                lib.ferry_comm_create(*ranks, callback, None, byref(options), byref(owner.handle))
+            )
+
+        create_with(create, allgather, self.size)
+        self._is_open = True
         _open.add(self)
 
     @classmethod
@@ -175,47 +185,65 @@ class Communicator(HandleOwner):
 
         return cls(dist.get_rank(group), size, allgather, **options)
 
-    def _call(self, function: Any, buffers: Sequence[Buffer], wait: bool, *values: Any) -> Request:
-        if not self._handle:
+    def _handle(self) -> Owned:
+        """For a caller that holds the lock."""
+        if not self._is_open:
             raise ValueError("the communicator is closed")
+        return self._owner
+
+    def _options(self, buffers: Sequence[Operand]) -> MessageOptions:
         streams = {buffer.view.stream for buffer in buffers} - {NO_STREAM}
         if len(streams) > 1:
             raise ValueError("the arrays of one call must be on one stream or queue")
         kind = TYPES.get(buffers[0].view.dtype, 0) if buffers else 0
-        options = MessageOptions(
+        return MessageOptions(
             stream=native_stream(streams.pop() if streams else NO_STREAM),
             type=kind,
             compression=self._compression if 0 < kind <= TYPES["float32"] else 0,
             flags=_ONLY_WAIT,
         )
-        handle = Handle()
-        self._collectives_called += function not in _MESSAGES
-        check(function(self._handle, *values, byref(options), byref(handle)))
-        request = Request(handle, buffers)
+
+    def _call(
+        self,
+        function: Any,
+        buffers: Sequence[Operand],
+        values: Callable[[], Sequence[Any]],
+        *,
+        reads: Operand | None = None,
+        writes: Operand | None = None,
+        wait: bool,
+    ) -> Request:
+        """`values` gives the function's own arguments, once the buffers are wrapped."""
+        options = self._options(buffers)
+        note_read(reads and reads.view.tensor)
+        request = Request(buffers)
+        try:
+            with Wrapped(*buffers), self._lock:
+                arguments = self._handle(), *values(), byref(options)
+                self._collectives_called += function not in _MESSAGES
+                request._start(function, *arguments)
+        finally:
+            request._seal()
+            if request._parts and writes is not None:
+                note_write(writes.view.tensor)
         if wait:
             request.wait()
         return request
 
-    def _message(self, function: Any, buffer: Buffer, peer: int, tag: int, wait: bool) -> Request:
-        envelope = _c_int("peer", peer), _c_int("tag", tag)
-        return self._call(
-            function, [buffer], wait, buffer.handle, byref(_region(buffer)), *envelope
-        )
-
     def send(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
         """Ends when the peer has received it: if both send first, one must not wait."""
-        return self._message(
-            lib.ferry_send_region, buffer_of(array, exported=True), peer, tag, wait
-        )
+        buffer = Operand(array)
+        values = functools.partial(_message_values, buffer, peer, tag)
+        return self._call(lib.ferry_send_region, [buffer], values, reads=buffer, wait=wait)
 
     def receive(self, array: Any, peer: int, tag: int = 0, *, wait: bool = True) -> Request:
-        return self._message(
-            lib.ferry_receive_region, writable_buffer_of(array, exported=True), peer, tag, wait
-        )
+        buffer = _written(array)
+        values = functools.partial(_message_values, buffer, peer, tag)
+        return self._call(lib.ferry_receive_region, [buffer], values, writes=buffer, wait=wait)
 
-    def _pair(self, dst: Any, src: Any, dst_parts: int, src_parts: int) -> tuple[Buffer, Buffer]:
-        to = _dense(writable_buffer_of(dst, exported=True))
-        start = to if src is None else _dense(buffer_of(src, exported=True))
+    def _pair(self, dst: Any, src: Any, dst_parts: int, src_parts: int) -> tuple[Operand, Operand]:
+        to = _dense(_written(dst))
+        start = to if src is None else _dense(Operand(src))
         a, b = to.view, start.view
         if a.dtype != b.dtype:
             raise TypeError(f"the destination holds {a.dtype}, but the source holds {b.dtype}")
@@ -227,22 +255,34 @@ class Communicator(HandleOwner):
         return to, start
 
     def _collective(
-        self, function: Any, pair: tuple[Buffer, Buffer], parts: int, wait: bool, *more: int
+        self,
+        function: Any,
+        pair: tuple[Operand, Operand],
+        parts: int,
+        wait: bool,
+        *more: int,
+        writes: bool = True,
     ) -> Request:
         to, start = pair
         count, kind = _elements(to)
-        places = to.handle, to.offset, start.handle, start.offset
-        return self._call(function, pair, wait, *places, count // parts, kind, *more)
+
+        def values() -> Sequence[Any]:
+            return to.handle, to.offset, start.handle, start.offset, count // parts, kind, *more
+
+        written = to if writes else None
+        return self._call(function, pair, values, reads=start, writes=written, wait=wait)
 
     @_counted
     def broadcast(self, array: Any, root: int = 0, *, wait: bool = True) -> Request:
-        buffer = _dense(
-            buffer_of(array, exported=True)
-            if root == self.rank
-            else writable_buffer_of(array, exported=True)
+        buffer = _dense(Operand(array) if root == self.rank else _written(array))
+        reads, writes = (buffer, None) if root == self.rank else (None, buffer)
+
+        def values() -> Sequence[Any]:
+            return buffer.handle, buffer.offset, *_elements(buffer), _c_int("root", root)
+
+        return self._call(
+            lib.ferry_broadcast, [buffer], values, reads=reads, writes=writes, wait=wait
         )
-        values = buffer.handle, buffer.offset, *_elements(buffer), _c_int("root", root)
-        return self._call(lib.ferry_broadcast, [buffer], wait, *values)
 
     @_counted
     def reduce(
@@ -251,7 +291,7 @@ class Communicator(HandleOwner):
         """Only the root's `dst` is written. Without `src` it is in place."""
         pair = self._pair(dst, src, 1, 1)
         more = _reduction(pair[0], op), _c_int("root", root)
-        return self._collective(lib.ferry_reduce, pair, 1, wait, *more)
+        return self._collective(lib.ferry_reduce, pair, 1, wait, *more, writes=root == self.rank)
 
     @_counted
     def all_reduce(
@@ -281,25 +321,30 @@ class Communicator(HandleOwner):
         pair = self._pair(dst, src, self.size, self.size)
         return self._collective(lib.ferry_all_to_all, pair, self.size, wait)
 
+    @_counted
     def barrier(self, *, wait: bool = True) -> Request:
-        return self._call(lib.ferry_barrier, [], wait)
+        return self._call(lib.ferry_barrier, [], tuple, wait=wait)
 
     def peer(self, rank: int) -> Peer:
         """How the latest message to or from that rank travelled, and why."""
         raw = _native.PeerInfo()
-        check(lib.ferry_comm_peer(self._handle, _c_int("rank", rank), byref(raw)))
+        with self._lock:
+            check(lib.ferry_comm_peer(self._handle(), _c_int("rank", rank), byref(raw)))
         transport = _native.text(lib.ferry_transport_name(raw.transport))
         return Peer(transport, _native.text(raw.reason), raw.bytes_sent, raw.bytes_received)
 
     def abort(self, reason: str = "") -> None:
         """Fails every pending and later call, on every rank."""
-        check(lib.ferry_comm_abort(self._handle, reason.encode() or None))
+        with self._lock:
+            check(lib.ferry_comm_abort(self._handle(), reason.encode() or None))
 
     def close(self) -> None:
-        handle, self._handle = self._handle, Handle()
-        if handle:
-            lib.ferry_comm_destroy(handle)
-            drop_ended()
+        """Calls that are pending, on any thread, fail and abort the communicator."""
+        with self._lock:
+            self._is_open = False
+            self._owner.release()
+        reap_all()
+        drop_ended(None)
 
     def __enter__(self) -> "Communicator":
         return self
@@ -307,10 +352,11 @@ class Communicator(HandleOwner):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    __del__ = close
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._is_open and not is_finalizing():
+            self.close()
 
 
-@atexit.register  # runs before the context is closed, having been registered after it
-def _close_all() -> None:
+def close_communicators() -> None:
     for ranks in list(_open):
         ranks.close()

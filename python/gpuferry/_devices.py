@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._buffer import buffer_of
+from ._buffer import Operand, Wrapped
 from ._native import Handle, check, context, lib, text
 from ._options import copy_options
+from ._owned import Owned
 from ._view import NO_STREAM
 
 _KINDS = {1: "gpu", 2: "cpu"}
@@ -67,18 +68,16 @@ def devices() -> list[Device]:
 
 
 @contextmanager
-def _specimen(end: Any) -> Iterator[tuple[Handle, int, str]]:
+def _specimen(end: Any) -> Iterator[tuple[Owned | None, int, str]]:
     """A buffer like `end`, which is an array or a device's name, with its size and type."""
     if not isinstance(end, str):
-        buffer = buffer_of(end)
-        yield buffer.handle, buffer.view.nbytes, buffer.view.dtype
+        operand = Operand(end)
+        with Wrapped(operand):
+            yield operand.handle, operand.view.nbytes, operand.view.dtype
         return
-    handle = Handle()
-    check(lib.ferry_buffer_alloc(device_named(end), 0, None, byref(handle)))
-    try:
-        yield handle, 0, ""
-    finally:
-        lib.ferry_buffer_release(handle)
+    owner = Owned(lib.ferry_buffer_release)
+    check(lib.ferry_buffer_alloc(device_named(end), 0, None, byref(owner.handle)))
+    yield owner, 0, ""
 
 
 def warmup(dst: Any, src: Any, *, compression: bool = False) -> None:

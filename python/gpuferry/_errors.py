@@ -18,6 +18,8 @@ class RankFailedError(Error):
 
 
 TIMEOUT = 6
+REFUSALS = frozenset((1, 3, 7))
+"""The statuses of a call that has written nothing."""
 BY_STATUS: dict[int, type[Exception]] = {
     1: ValueError,
     2: LookupError,

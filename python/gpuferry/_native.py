@@ -15,7 +15,7 @@ from ctypes import (
     c_void_p,
 )
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ._errors import BY_STATUS, Error
 
@@ -26,15 +26,6 @@ SONAME = "libgpuferry.so.0"
 
 NO_API, HOST, CUDA, OPENCL = range(4)
 TYPES = {"bfloat16": 1, "float16": 2, "float32": 3, "float64": 4, "int32": 5, "int64": 6}
-
-
-class HandleOwner:
-    """Owns a library handle. It cannot be copied, since the handle would be released twice."""
-
-    __slots__ = ()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(f"a gpuferry.{type(self).__name__} cannot be copied or pickled")
 
 
 class Sized(ctypes.Structure):
@@ -80,6 +71,15 @@ class BufferOptions(Sized):
         *((name, Handle) for name in ("pinned_for", "on_release", "on_release_argument")),
         ("memory", c_int),
         ("reserved", c_uint32),
+        ("flags", c_uint64),
+    )
+
+
+class Usage(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_uint64) for name in ("pinned_bytes", "peak_pinned_bytes")),
+        *((name, c_uint64) for name in ("driver_allocations", "held_pointers")),
     )
 
 
@@ -168,6 +168,8 @@ _KINDS: dict[str, Any] = {
 _GIVE_STATUS = {
     "open": "pp",
     "close": "p",
+    "context_usage": "pp",
+    "stream_is_capturing": "pp",
     "route_find": "sp",
     "device_find": "psp",
     "device_count": "pp",
@@ -253,28 +255,29 @@ def choice(what: str, name: str, names: tuple[str, ...]) -> int:
 
 
 class _Process:
-    lock = threading.Lock()
+    lock = threading.RLock()
     context: Handle | None = None
 
 
 def context() -> Handle:
     """This process's one context, opened on first use."""
-    if _Process.context is None:
+    while (opened := _Process.context) is None:
         with _Process.lock:
             if _Process.context is None:
                 opened = Handle()
                 check(lib.ferry_open(None, ctypes.byref(opened)))
                 _Process.context = opened
-    return _Process.context
+    return opened
 
 
-def close_context() -> None:
-    if _Process.context is not None and lib.ferry_close(_Process.context) == 0:
-        _Process.context = None
+def detach_context() -> Handle | None:
+    """Gives the context for closing. A later call opens a new one."""
+    opened, _Process.context = _Process.context, None
+    return opened
 
 
 def _forget_parents_context() -> None:
-    _Process.lock = threading.Lock()
+    _Process.lock = threading.RLock()
     _Process.context = None
 
 

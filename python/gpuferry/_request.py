@@ -1,30 +1,25 @@
-"""Work in flight, and the arrays that it keeps alive."""
+"""Work in flight."""
 
-import atexit
 import os
-import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from ctypes import byref
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
 
 from . import _native
-from ._errors import TIMEOUT, Error, RankFailedError
-from ._native import Handle, HandleOwner, check, error_for, lib, text
+from ._buffer import Operand
+from ._errors import TIMEOUT
+from ._native import check, error_for, lib, text
+from ._owned import HandleOwner, Owned
 
 # Waits are cut into slices so that Ctrl-C gets through.
 _SLICE_MS = 100
-
-# A failed copy may never drain, so its memory is never given back to an allocator.
-_kept_for_good: list[object] = []
-
-
-def failure(status: int, memory: object) -> Exception:
-    error = error_for(status)
-    if type(error) in (Error, RankFailedError):
-        _kept_for_good.append(memory)
-    return error
 
 
 def wait_in_slices(wait: Callable[[int], int], timeout: float | None) -> int:
@@ -47,35 +42,68 @@ class Report:
     seconds: float
 
 
+class _Failure:
+    """Keeps no exception, whose traceback would keep the caller's arrays."""
+
+    raised = True  # until it is complete
+
+    def __init__(self, error: Exception) -> None:
+        self.kind, self.message, self.raised = type(error), str(error), False
+
+    def __del__(self) -> None:
+        if not self.raised:
+            warnings.warn(f"nobody waited for a request that failed: {self.message}", stacklevel=1)
+
+
 class Request(HandleOwner):
     """A copy, message or collective in flight. It keeps its arrays alive, even if it is dropped."""
 
-    def __init__(self, handle: Handle, memory: object) -> None:
-        self._handle = handle
-        self._memory = memory
+    def __init__(self, operands: Sequence[Operand]) -> None:
+        self._parts: list[Owned] = []
+        self._operands = operands  # their views keep their streams alive
         self._ended = False
-        self._error: Exception | None = None
-        self._error_raised = False
+        self._failures: dict[None, _Failure] = {}  # of two threads, only one can add to this
+
+    def _start(self, function: Callable[..., int], *arguments: Any) -> None:
+        """Adds the library's request that `function` gives through its last parameter."""
         _reap()
-        with _lock:
-            _in_flight[id(self)] = self
+        part = Owned(lib.ferry_request_release)
+        try:
+            check(function(*arguments, byref(part.handle)))
+        finally:
+            if part.handle:
+                self._parts.append(part)
+
+    def _await_parts(self) -> None:
+        for part in self._parts:
+            check(wait_in_slices(partial(lib.ferry_request_wait, part), None))
+
+    def _seal(self) -> None:
+        """After its last part. From now on it is reaped, even if nobody waits."""
+        if self._parts:
+            _in_flight[self] = None
 
     def _poll(self, milliseconds: int) -> int:
-        if self._ended:
-            return 0
-        status: int = lib.ferry_request_wait(self._handle, milliseconds)
-        if status != TIMEOUT:
-            self._error = failure(status, self._memory) if status else None
-            self._ended = True
-            self._memory = None
-            with _lock:
-                _in_flight.pop(id(self), None)
-        return status
+        for part in () if self._ended else self._parts:
+            status: int = lib.ferry_request_wait(part, milliseconds)
+            if status == TIMEOUT:
+                return status
+            if status:
+                failure = _Failure(error_for(status))
+                if self._failures.setdefault(None, failure) is not failure:
+                    failure.raised = True
+        self._ended = True
+        operands, self._operands = self._operands, ()
+        _in_flight.pop(self, None)
+        for operand in operands:
+            if operand.hold is not None:
+                operand.hold.drop_if_over()
+        return 0
 
     def _raise_failure(self) -> None:
-        if self._error is not None:
-            self._error_raised = True
-            raise self._error
+        if failure := self._failures.get(None):
+            failure.raised = True
+            raise failure.kind(failure.message)
 
     def wait(self, timeout: float | None = None) -> None:
         """Raises its failure, or TimeoutError after `timeout` seconds, which cancels nothing."""
@@ -85,43 +113,40 @@ class Request(HandleOwner):
 
     def done(self) -> bool:
         """Never blocks. Raises the failure of a request that has ended badly."""
-        self._poll(0)
+        if self._poll(0) == TIMEOUT:
+            return False
         self._raise_failure()
-        return self._ended
+        return True
 
     def report(self) -> Report:
         """Waits for it. The route of a message or collective is "auto"."""
         self.wait()
-        raw = _native.Report()
-        check(lib.ferry_request_report(self._handle, byref(raw)))
-        return Report(text(lib.ferry_route_name(raw.route)), raw.bytes, raw.wire_bytes, raw.seconds)
-
-    def __del__(self, release: Callable[[Handle], None] = lib.ferry_request_release) -> None:
-        if self._error is not None and not self._error_raised:
-            warnings.warn(f"nobody waited for a request that failed: {self._error}", stacklevel=1)
-        release(self._handle)
-
-
-_lock = threading.RLock()
-_in_flight: dict[int, Request] = {}
+        raws = [_native.Report() for _ in self._parts]
+        for part, raw in zip(self._parts, raws, strict=True):
+            check(lib.ferry_request_report(part, byref(raw)))
+        return Report(
+            text(lib.ferry_route_name(raws[-1].route)),
+            sum(raw.bytes for raw in raws),
+            sum(raw.wire_bytes for raw in raws),
+            sum(raw.seconds for raw in raws),
+        )
 
 
-def _reap() -> None:
-    """Polls only the two oldest requests, to stay quick, and requeues those still running."""
-    for _ in range(2):
-        with _lock:
-            if not _in_flight:
-                return
-            key = next(iter(_in_flight))
-            oldest = _in_flight[key] = _in_flight.pop(key)
-        oldest._poll(0)
+_in_flight: "OrderedDict[Request, None]" = OrderedDict()
 
 
-def _forget_parents_requests() -> None:
-    global _lock
-    _lock = threading.RLock()
-    _in_flight.clear()
+def _reap(most: int | None = 2) -> None:
+    """Polls only the oldest requests, to stay quick, and requeues those still running."""
+    if not _in_flight:
+        return
+    with suppress(KeyError, RuntimeError):  # another thread or a finalizer was quicker
+        for oldest in list(islice(_in_flight, most)):
+            if oldest._poll(0) == TIMEOUT:
+                _in_flight.move_to_end(oldest)
 
 
-os.register_at_fork(after_in_child=_forget_parents_requests)
-atexit.register(_native.close_context)
+def reap_all() -> None:
+    _reap(None)
+
+
+os.register_at_fork(after_in_child=_in_flight.clear)

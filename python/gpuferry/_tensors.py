@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from ctypes import byref
 from typing import Any
 
+from ._autograd import note_read, note_write
+from ._errors import REFUSALS
+from ._keep_alive import PointerHold, drop_ended, held
 from ._layout import Side, layout_of
-from ._native import CUDA, HOST, context, lib
+from ._native import CUDA, HOST, check, context, lib
 from ._options import copy_options
-from ._request import failure
 from ._view import NO_STREAM, StreamRef, View
 
 
@@ -28,6 +30,14 @@ def _getters() -> tuple[Callable[[], int], Callable[[int], int]]:
     device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return device, stream or (lambda index: int(torch.cuda.current_stream(index).cuda_stream))
+
+
+def current_torch_stream() -> StreamRef:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return NO_STREAM
+    current_device, current_stream = _getters()
+    return CUDA, current_stream(current_device())
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int]) -> int:
@@ -77,6 +87,8 @@ def view_of_tensor(tensor: Any) -> View:
         tensor.nbytes,
         stream,
         tensor.untyped_storage(),  # assigning to `data` takes that away from the tensor
+        tensor=tensor,
+        stream_source=(_getters()[1], tensor.get_device()) if api == CUDA else None,
     )
 
 
@@ -108,7 +120,16 @@ def copy_tensors(dst: Any, src: Any, route: str, compress: str) -> bool:
     dst_api, to, dst_stream = _place(dst, dst_reach, itemsize)
     src_api, start, src_stream = _place(src, src_reach, itemsize)
     options = copy_options(dst_stream, src_stream, name, route, compress)
-    status = lib.ferry_copy_pointers(context(), dst_api, to, src_api, start, region, options)
-    if status:
-        raise failure(status, (dst.untyped_storage(), src.untyped_storage()))
+    note_read(src)
+    if held:
+        drop_ended()
+    status = -1
+    try:
+        status = lib.ferry_copy_pointers(context(), dst_api, to, src_api, start, region, options)
+        check(status)
+    finally:
+        if status:  # a device may still be running
+            PointerHold((dst.untyped_storage(), src.untyped_storage())).drop_if_over()
+        if status not in REFUSALS:
+            note_write(dst)
     return True

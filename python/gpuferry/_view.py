@@ -1,9 +1,10 @@
 """What gpuferry needs to know of an array, whichever library made it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ._fields import Runs
 from ._native import NO_API
 
 StreamRef = tuple[int, int]
@@ -28,6 +29,13 @@ class View:
     """Whatever keeps the memory alive."""
     readonly: bool = False
     cl_mem: int = 0
+    fields: Runs | None = None
+    """The bytes of an element that are its own. None: all."""
+    gaps_are_padding: bool = True
+    tensor: Any = None
+    """The PyTorch tensor, for autograd's books."""
+    stream_source: tuple[Callable[[Any], int], Any] | None = None
+    """A function and its argument, which give the array's current CUDA stream at a later time."""
 
     def byte_strides(self) -> Sequence[int]:
         if self.strides is not None:

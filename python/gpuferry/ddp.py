@@ -31,13 +31,34 @@ class HookState:
         return kept
 
 
+def _average_sparse(ranks: Communicator, gradients: torch.Tensor) -> torch.Tensor:
+    """Gathers every rank's entries, as those of an `Embedding(sparse=True)` differ by rank."""
+    mine = gradients.detach().coalesce()
+    count = mine.values().shape[0]
+    counts = torch.empty(ranks.size, dtype=torch.int64)
+    ranks.all_gather(counts, torch.tensor([count]))
+
+    def gather(rows: torch.Tensor) -> torch.Tensor:
+        padded = rows.new_zeros((max(int(counts.max()), 1), *rows.shape[1:]))
+        padded[:count] = rows
+        everyone = rows.new_empty((ranks.size, *padded.shape))
+        ranks.all_gather(everyone, padded)
+        return torch.cat([part[:n] for part, n in zip(everyone, counts.tolist(), strict=True)])
+
+    indices, values = gather(mine.indices().T).T, gather(mine.values()) / ranks.size
+    return torch.sparse_coo_tensor(indices, values, mine.shape, check_invariants=False).coalesce()
+
+
 def average_hook(state: HookState, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    """Averages a bucket while the backward pass goes on."""
+    """Averages a bucket while the backward pass goes on. It waits for a sparse one."""
     gradients = bucket.buffer()
-    buffer = state.buffer_for(bucket.index(), gradients)
-    request = state.ranks.all_reduce(buffer, op="average", wait=False)
     devices: list[int | str | torch.device] = [gradients.device] if gradients.is_cuda else []
     ended: torch.futures.Future[torch.Tensor] = torch.futures.Future(devices=devices)
+    if gradients.is_sparse:
+        ended.set_result(_average_sparse(state.ranks, gradients))
+        return ended
+    buffer = state.buffer_for(bucket.index(), gradients)
+    request = state.ranks.all_reduce(buffer, op="average", wait=False)
 
     def finish() -> None:
         try:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from libraries import LIBRARIES
+from stand_in import StandIn
 
 
 def _load(name):
@@ -25,6 +26,14 @@ def destination(request):
 @pytest.fixture(scope="session")
 def opencl():
     return _load("pyopencl")
+
+
+@pytest.fixture(scope="session")
+def stand_in():
+    try:
+        return StandIn()
+    except LookupError as error:
+        return pytest.skip(str(error))
 
 
 @pytest.fixture
