@@ -28,7 +28,8 @@ def _wrap(view: View) -> tuple[Owned, BufferHold, int]:
         status = wrap(context(), low, size, *outputs)
     if status:
         error = error_for(status)
-        hold.drop()
+        del owner
+        hold.drop_if_over()
         raise error
     return owner, hold, offset
 

@@ -18,10 +18,20 @@ from ._native import BufferOptions, Usage, context, lib
 from ._owned import Owned
 
 _libc = ctypes.PyDLL(None)
-_Semaphore = ctypes.c_uint64 * 8
 _CHECKS_A_CALL = 8
 
 _OPTIONS = bytes(BufferOptions(on_release=ctypes.cast(_libc.sem_post, ctypes.c_void_p)))
+_Semaphore = ctypes.c_uint64 * 8
+
+
+def _unposted_semaphore() -> bytes:
+    """Linux's semaphores hold no address, so copying these bytes is a quicker sem_init()."""
+    semaphore = _Semaphore()
+    _libc.sem_init(semaphore, 0, 0)
+    return bytes(semaphore)
+
+
+_UNPOSTED = _unposted_semaphore()
 
 
 class Hold:
@@ -35,32 +45,27 @@ class Hold:
     def drop_if_over(self) -> bool:
         if self in held and not self.is_over():
             return False
-        self.drop()
-        return True
-
-    def drop(self) -> None:
         held.pop(self, None)
         self.keeper = None
+        return True
 
 
 class BufferHold(Hold):
     """For the buffer that is about to be made in `owner`, with `options`."""
 
-    __slots__ = ("_handle", "_owner", "_semaphore", "_unposted", "options")
+    __slots__ = ("_handle", "_owner", "_semaphore", "options")
 
     def __init__(self, keeper: object, owner: Owned) -> None:
         self.keeper = keeper
         self._owner, self._handle = weakref.ref(owner), owner.handle
-        self._semaphore = semaphore = _Semaphore()
-        _libc.sem_init(semaphore, 0, 0)
-        self._unposted = bytes(semaphore)
+        self._semaphore = semaphore = _Semaphore.from_buffer_copy(_UNPOSTED)
         self.options = BufferOptions.from_buffer_copy(_OPTIONS)
         self.options.on_release_argument = ctypes.addressof(semaphore)
         held[self] = None
 
     def is_over(self) -> bool:
         # The semaphore is only looked at: an interrupt could lose the result of taking it.
-        if bytes(self._semaphore) != self._unposted:
+        if bytes(self._semaphore) != _UNPOSTED:
             return True
         return self._owner() is None and not self._handle  # the buffer was never made
 

@@ -36,6 +36,7 @@ class Prepared(LockedOwner):
     """
 
     _open = False
+    _may_be_running = False
 
     def __init__(
         self, pairs: Iterable[tuple[Any, Any]], *, route: str = "auto", compress: Compress = "auto"
@@ -82,8 +83,6 @@ class Prepared(LockedOwner):
 
     def _captured_streams(self) -> set[StreamRef]:
         """`torch.cuda.graph` and its kin capture a stream that was not current at the planning."""
-        if not self._cuda_streams:
-            return set()
         current = {(CUDA, getter()) for getter in self._stream_getters.values()}
         return set(filter(_is_capturing, current | current_cuda_streams() | self._cuda_streams))
 
@@ -92,6 +91,8 @@ class Prepared(LockedOwner):
         if stream is not None:
             given = stream_of(stream)
             return given, given[0] == CUDA and _is_capturing(given)
+        if not self._cuda_streams:
+            return None, False
         captured = self._captured_streams()
         if not captured or captured == self._cuda_streams:
             return None, bool(captured)
@@ -101,7 +102,9 @@ class Prepared(LockedOwner):
 
     def _poll(self, milliseconds: int) -> int:
         with self._lock:
-            return lib.ferry_prepared_wait(self._owner, milliseconds) if self._open else 0
+            status = lib.ferry_prepared_wait(self._owner, milliseconds) if self._open else 0
+            self._may_be_running = status == TIMEOUT
+            return status
 
     def _poll_in_time(self, milliseconds: int) -> int:
         """Another thread may keep the lock for as long as the run lasts."""
@@ -124,13 +127,15 @@ class Prepared(LockedOwner):
             if not self._open:
                 raise ValueError("the prepared transfer is closed")
             ordering, captured = self._stream_for_run(stream)
-            if not captured:  # the library would wait for the run before, deaf to Ctrl-C
+            # The library would wait for the run before, deaf to Ctrl-C.
+            if self._may_be_running and not captured:
                 check(wait_in_slices(self._poll, None))
             given = None if ordering is None else byref(native_stream(ordering))
             for operand in self._opencl_operands:
                 await_other_queues(operand.view.keeper, stream)
             for tensor in self._written_tensors:
                 note_write(tensor)
+            self._may_be_running = True
             check(lib.ferry_prepared_start(self._owner, given))
             for operand in self._opencl_operands:
                 mark_in_use(operand.view, stream)
