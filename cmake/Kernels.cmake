@@ -6,8 +6,9 @@ function(ferry_find_ptx_compiler)
   find_program(FERRY_CLANG NAMES clang clang-20 clang-19 clang-18 clang-17 clang-16 clang-15 clang-14)
   find_program(FERRY_NVCC nvcc PATHS /usr/local/cuda/bin)
   set(with_clang ${FERRY_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_50
-      --cuda-path=${PROJECT_BINARY_DIR}/no-toolkit -nocudainc -nocudalib -O3 -fno-strict-aliasing -S)
-  set(with_nvcc ${FERRY_NVCC} -x cu -ptx -O3)
+      --cuda-path=${PROJECT_BINARY_DIR}/no-toolkit -nocudainc -nocudalib -O3 -fno-strict-aliasing
+      -ffp-contract=off -S)
+  set(with_nvcc ${FERRY_NVCC} -x cu -ptx -O3 -fmad=false)
   set(trial ${PROJECT_BINARY_DIR}/CMakeFiles/trial)
   file(WRITE ${trial}.cu "extern \"C\" __attribute__((global)) void trial(void) {}\n")
   foreach(command with_clang with_nvcc)

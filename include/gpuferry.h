@@ -293,7 +293,16 @@ typedef enum ferry_type {
     FERRY_TYPE_FP32 = 3,
     FERRY_TYPE_FP64 = 4, /**< this and the rest are reduced, but never compressed */
     FERRY_TYPE_INT32 = 5,
-    FERRY_TYPE_INT64 = 6
+    FERRY_TYPE_INT64 = 6,
+    FERRY_TYPE_INT8 = 7,
+    FERRY_TYPE_UINT8 = 8,
+    FERRY_TYPE_INT16 = 9,
+    FERRY_TYPE_UINT16 = 10,
+    FERRY_TYPE_UINT32 = 11,
+    FERRY_TYPE_UINT64 = 12,
+    FERRY_TYPE_BOOL = 13,     /**< a byte, true unless it is 0 */
+    FERRY_TYPE_FP8_E4M3 = 14, /**< without infinities, as PyTorch's float8_e4m3fn */
+    FERRY_TYPE_FP8_E5M2 = 15
 } ferry_type;
 
 /** Compression is lossless for every bit pattern. It is a part of the `staged` route. */

@@ -37,10 +37,10 @@ target_link_libraries(ferry_core PUBLIC ferry_plan ferry_drivers ferry_kernels P
 add_library(ferry_comm STATIC
   select/explain.c select/select.c select/verify.c
   prepared/capture.c prepared/prepared.c
-  comm/bootstrap.c comm/call.c comm/collective.c comm/comm.c comm/control.c comm/local_ranks.c
-  comm/message.c comm/operation.c comm/proof.c comm/rendezvous.c comm/schedule.c
-  comm/transport/direct.c comm/transport/mailbox.c comm/transport/net.c comm/transport/shm.c
-  comm/transport/staging.c comm/watchdog.c)
+  comm/bootstrap.c comm/call.c comm/collective.c comm/comm.c comm/control.c comm/digest.c
+  comm/local_ranks.c comm/match.c comm/message.c comm/operation.c comm/proof.c comm/rendezvous.c
+  comm/schedule.c comm/split.c comm/transport/direct.c comm/transport/mailbox.c comm/transport/net.c
+  comm/transport/shm.c comm/transport/staging.c comm/watchdog.c)
 if(FERRY_HAS_UCX)
   target_sources(ferry_comm PRIVATE comm/transport/ucx.c comm/transport/ucx_guest.c)
   target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})

@@ -127,6 +127,7 @@ typedef struct ferry_message_options {
     ferry_compression compression;
     uint32_t flags; /**< FERRY_MESSAGE_* bits */
     uint32_t reserved;
+    double factor; /**< of FERRY_PREMULTIPLIED_SUM; the same on every rank */
 } ferry_message_options;
 
 /**
@@ -168,6 +169,24 @@ ferry_status ferry_group_start(void);
  */
 ferry_status ferry_group_end(void);
 
+/**
+ * A send to `to` and a receive from `from` as one call, so that ranks which pass data round a ring
+ * cannot deadlock. The two ranges must be apart.
+ */
+ferry_status ferry_send_receive(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
+                                size_t dst_size, int from, ferry_buffer *src, size_t src_offset,
+                                size_t src_size, int to, int tag,
+                                const ferry_message_options *options, ferry_request **request);
+
+/**
+ * Makes a communicator of the ranks that give the same `color`, numbered by `key` and then by their
+ * rank in `comm`. A rank with a negative color joins none, and gets NULL. It counts as a collective
+ * on `comm`, and blocks, so each rank needs a thread of its own. What `options` leaves at its
+ * default is taken from `comm`.
+ */
+ferry_status ferry_comm_split(ferry_comm *comm, int color, int key,
+                              const ferry_comm_options *options, ferry_comm **part);
+
 /** @} */
 /**
  * @defgroup gpuferry_collectives Collectives
@@ -182,15 +201,20 @@ ferry_status ferry_group_end(void);
  */
 
 /**
- * How elements are combined. Integers wrap around, and their average rounds toward zero. MIN and
- * MAX pass a NaN on.
+ * Integers wrap around, and their average rounds toward zero. MIN and MAX pass a NaN on. For bool,
+ * SUM and MAX are `or`, PRODUCT and MIN are `and`, and there is no average. fp8 saturates.
+ *
+ * On one node each element is combined in the order of the ranks, 16-bit and 8-bit floats in fp32,
+ * and rounded once. Its bits then depend neither on the size of the call nor on its path.
  */
 typedef enum ferry_reduction {
     FERRY_SUM = 0,
     FERRY_PRODUCT = 1,
     FERRY_MIN = 2,
     FERRY_MAX = 3,
-    FERRY_AVERAGE = 4
+    FERRY_AVERAGE = 4,
+    /** Each element is first multiplied by ferry_message_options.factor. For floats only. */
+    FERRY_PREMULTIPLIED_SUM = 5
 } ferry_reduction;
 
 /** Copies the range from rank `root` to every other rank. */
@@ -240,6 +264,45 @@ ferry_status ferry_all_to_all(ferry_comm *comm, ferry_buffer *dst, size_t dst_of
 /** Ends when every rank has called it. */
 ferry_status ferry_barrier(ferry_comm *comm, const ferry_message_options *options,
                            ferry_request **request);
+
+/**
+ * The root's `dst` gets `count` elements from each rank; elsewhere it may be NULL. In place: the
+ * root's `src` is its part of `dst`.
+ */
+ferry_status ferry_gather(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
+                          size_t src_offset, size_t count, ferry_type type, int root,
+                          const ferry_message_options *options, ferry_request **request);
+
+/**
+ * The root's `src` holds `count` elements for each rank; elsewhere it may be NULL. In place: the
+ * root's `dst` is its part of `src`.
+ */
+ferry_status ferry_scatter(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
+                           ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
+                           int root, const ferry_message_options *options, ferry_request **request);
+
+/** One rank's part of a buffer. A call reads its lists of these, one entry for each rank, at once.
+ */
+typedef struct ferry_part {
+    size_t offset; /**< in bytes */
+    size_t count;  /**< in elements; may be 0 */
+} ferry_part;
+
+/**
+ * As ferry_all_gather(), with parts of any sizes. Every rank gives the same counts. In place: `src`
+ * is this rank's part of `dst`.
+ */
+ferry_status ferry_all_gather_v(ferry_comm *comm, ferry_buffer *dst, const ferry_part *dst_parts,
+                                ferry_buffer *src, size_t src_offset, ferry_type type,
+                                const ferry_message_options *options, ferry_request **request);
+
+/**
+ * As ferry_all_to_all(), with parts of any sizes, and never in place. What one rank sends to
+ * another must be as large as what that one receives from it.
+ */
+ferry_status ferry_all_to_all_v(ferry_comm *comm, ferry_buffer *dst, const ferry_part *dst_parts,
+                                ferry_buffer *src, const ferry_part *src_parts, ferry_type type,
+                                const ferry_message_options *options, ferry_request **request);
 
 /** @} */
 

@@ -98,7 +98,7 @@ ferry_status check_stream(const ferry_stream *stream, const char *field)
 
 static ferry_status check_compression(const ferry_copy_options *options)
 {
-    if ((unsigned)options->type > FERRY_TYPE_INT64 ||
+    if ((unsigned)options->type >= TYPE_COUNT ||
         (unsigned)options->compression > FERRY_COMPRESS_OFF)
         return fail(FERRY_INVALID, "ferry_copy_options has an unknown type or compression");
     if (options->compression != FERRY_COMPRESS_ON)
@@ -152,8 +152,7 @@ ferry_status read_message_options(ferry_comm *ranks, const ferry_message_options
     TRY(handle_check_open(ranks, HANDLE_COMM, "the communicator"));
     TRY(read_options(given, known, sizeof *known, "ferry_message_options"));
     if (known->reserved || known->flags & ~FERRY_MESSAGE_ONLY_WAIT ||
-        (unsigned)known->type > FERRY_TYPE_INT64 ||
-        (unsigned)known->compression > FERRY_COMPRESS_OFF)
+        (unsigned)known->type >= TYPE_COUNT || (unsigned)known->compression > FERRY_COMPRESS_OFF)
         return fail(FERRY_INVALID,
                     "ferry_message_options has an unknown flag, type or compression");
     return check_stream(&known->stream, "the stream");

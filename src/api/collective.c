@@ -1,28 +1,52 @@
 /* Collectives: checking a call's arguments. */
 #include "comm/collective.h"
-#include "api/arguments.h"
-#include "route/reduce.h"
 
-static ferry_status check_range(const collective_args *args, buffer_range *e, bool for_each_rank,
-                                const char *role)
+#include <stdlib.h>
+
+#include "api/arguments.h"
+#include "layout/overlap.h"
+
+static ferry_status check_elements(const collective_args *args, const buffer_range *range,
+                                   size_t offset, size_t count, size_t times, const char *role)
 {
-    size_t element = element_size(args->type);
-    TRY(check_comm_buffer(args->ranks, e->buffer, role));
-    if (__builtin_mul_overflow(args->count,
-                               element * (for_each_rank ? (size_t)comm_size(args->ranks) : 1),
-                               &e->size) ||
-        e->offset > range_memory(e)->size || e->size > range_memory(e)->size - e->offset)
+    size_t room = range_memory(range)->size;
+    size_t size;
+    if (__builtin_mul_overflow(count, args->spec.element_size * times, &size) || offset > room ||
+        size > room - offset)
         return fail(FERRY_INVALID,
-                    "%zu elements%s at offset %zu reach past the end of %s, of %zu bytes",
-                    args->count, for_each_rank ? " for each rank" : "", e->offset, role,
-                    range_memory(e)->size);
-    if (collective_reduces(args) && (range_memory(e)->address + e->offset) % element != 0)
+                    "%zu elements%s at offset %zu reach past the end of %s, of %zu bytes", count,
+                    times > 1 ? " for each rank" : "", offset, role, room);
+    if (collective_table[args->spec.call].reduces &&
+        (range_memory(range)->address + offset) % args->spec.element_size != 0)
         return fail(FERRY_INVALID, "the elements in %s are not aligned to their size", role);
+    return FERRY_OK;
+}
+
+/* Sets the range's size, or clears it if the call does not use it on this rank. */
+static ferry_status check_range(const collective_args *args, buffer_range *range, extent used,
+                                const ferry_part *parts, const char *role)
+{
+    size_t times = used == EXTENT_EACH_RANK ? (size_t)args->spec.size : 1;
+    if (used == EXTENT_NONE) {
+        *range = (buffer_range){0};
+        return FERRY_OK;
+    }
+    TRY(check_comm_buffer(args->ranks, range->buffer, role));
+    if (used != EXTENT_PARTS) {
+        range->size = args->spec.count * args->spec.element_size * times;
+        return check_elements(args, range, range->offset, args->spec.count, times, role);
+    }
+    TRY(check_given(parts, "a list of parts"));
+    for (int r = 0; r < args->spec.size; r++) {
+        TRY(check_elements(args, range, parts[r].offset, parts[r].count, 1, role));
+        range->size += parts[r].count * args->spec.element_size;
+    }
     return FERRY_OK;
 }
 
 static ferry_status check_placement(collective_args *args)
 {
+    const collective_traits *traits = &collective_table[args->spec.call];
     if (!args->result.buffer || !args->input.buffer ||
         range_memory(&args->result)->space != range_memory(&args->input)->space)
         return FERRY_OK;
@@ -30,34 +54,83 @@ static ferry_status check_placement(collective_args *args)
     uintptr_t input = range_memory(&args->input)->address + args->input.offset;
     if (result >= input + args->input.size || input >= result + args->result.size)
         return FERRY_OK;
-    size_t own_part = (size_t)comm_rank(args->ranks) * args->count * element_size(args->type);
-    args->in_place = args->kind == COLLECTIVE_ALL_GATHER       ? input == result + own_part
-                     : args->kind == COLLECTIVE_REDUCE_SCATTER ? result == input + own_part
-                                                               : result == input;
-    return args->in_place
+    /* The smaller buffer is this rank's part of the larger. */
+    size_t own_part = (size_t)args->spec.rank * args->spec.count * args->spec.element_size;
+    args->spec.in_place = result + (traits->result == EXTENT_EACH_RANK ? own_part : 0) ==
+                          input + (traits->input == EXTENT_EACH_RANK ? own_part : 0);
+    return args->spec.in_place
                ? FERRY_OK
                : fail(FERRY_INVALID, "the source and destination overlap without being in place");
 }
 
+/* As a list of blocks, whose checks find any overlap. An all-gather's own part may be in place. */
+static ferry_status check_parts_apart(collective_args *args)
+{
+    schedule_spec *spec = &args->spec;
+    const allocation *dst = range_memory(&args->result);
+    const allocation *src = range_memory(&args->input);
+    size_t own = spec->result_parts[spec->rank].offset;
+    spec->in_place = !spec->input_parts && dst->space == src->space &&
+                     dst->address + own == src->address + args->input.offset;
+    if (spec->input_parts &&
+        spec->input_parts[spec->rank].count != spec->result_parts[spec->rank].count)
+        return fail(FERRY_INVALID, "the part that this rank sends to itself differs in size from "
+                                   "the one that it receives");
+    ferry_block *blocks = calloc((size_t)spec->size, sizeof *blocks);
+    if (!blocks)
+        return fail(FERRY_NO_MEMORY, "no memory to check the parts");
+    for (int r = 0; r < spec->size; r++)
+        blocks[r] = (ferry_block){spec->result_parts[r].offset, 0,
+                                  spec->result_parts[r].count * spec->element_size};
+    copy_desc written = {0};
+    ferry_status status =
+        copy_desc_of_blocks(dst, comm_remote(args->ranks), blocks, (size_t)spec->size, &written);
+    for (int r = 0; r < spec->size && status == FERRY_OK && !spec->in_place; r++) {
+        byte_range sent = schedule_sent_to(spec, r);
+        copy_desc read = {
+            .src = src, .src_offset = args->input.offset + sent.offset, .size = sent.size};
+        if (copy_desc_writes_into(&written, &read, SIDE_SRC))
+            status =
+                fail(FERRY_INVALID, "the source and destination overlap without being in place");
+    }
+    copy_desc_free(&written);
+    free(blocks);
+    return status;
+}
+
+static ferry_status check_reduction(const collective_args *args)
+{
+    if (args->type == FERRY_TYPE_BYTES)
+        return fail(FERRY_INVALID, "a reduction needs an element type");
+    if (args->reduction == FERRY_PREMULTIPLIED_SUM && !element_is_float(args->type))
+        return fail(FERRY_INVALID, "a pre-multiplied sum needs a floating-point type");
+    if (args->reduction == FERRY_AVERAGE && args->type == FERRY_TYPE_BOOL)
+        return fail(FERRY_INVALID, "bool has no average");
+    return FERRY_OK;
+}
+
 static ferry_status check_args(collective_args *args)
 {
-    if ((unsigned)args->type > FERRY_TYPE_INT64 || (unsigned)args->reduction > FERRY_AVERAGE)
+    schedule_spec *spec = &args->spec;
+    const collective_traits *traits = &collective_table[spec->call];
+    if ((unsigned)args->type >= TYPE_COUNT || (unsigned)args->reduction >= REDUCTION_COUNT)
         return fail(FERRY_INVALID, "the type or the reduction is unknown");
-    if (collective_reduces(args) && args->type == FERRY_TYPE_BYTES)
-        return fail(FERRY_INVALID, "a reduction needs an element type");
-    TRY(check_rank(args->ranks, args->root, "the root"));
-    if (args->kind == COLLECTIVE_REDUCE && comm_rank(args->ranks) != args->root)
-        args->result.buffer = NULL;
-    else if (args->kind != COLLECTIVE_BARRIER)
-        TRY(check_range(args, &args->result,
-                        args->kind == COLLECTIVE_ALL_GATHER || args->kind == COLLECTIVE_ALL_TO_ALL,
-                        "the destination buffer"));
-    if (args->kind != COLLECTIVE_BARRIER && args->kind != COLLECTIVE_BROADCAST)
-        TRY(check_range(args, &args->input,
-                        args->kind == COLLECTIVE_REDUCE_SCATTER ||
-                            args->kind == COLLECTIVE_ALL_TO_ALL,
-                        "the source buffer"));
-    return check_placement(args);
+    if (traits->reduces)
+        TRY(check_reduction(args));
+    TRY(check_rank(args->ranks, spec->root, "the root"));
+    spec->rank = comm_rank(args->ranks);
+    spec->size = comm_size(args->ranks);
+    spec->element_size = element_size(args->type);
+    bool is_root = spec->rank == spec->root;
+    TRY(check_range(args, &args->result,
+                    traits->result_on_root_only && !is_root ? EXTENT_NONE : traits->result,
+                    spec->result_parts, "the destination buffer"));
+    if (spec->call == COLLECTIVE_ALL_GATHER_V)
+        spec->count = spec->result_parts[spec->rank].count;
+    TRY(check_range(args, &args->input,
+                    traits->input_on_root_only && !is_root ? EXTENT_NONE : traits->input,
+                    spec->input_parts, "the source buffer"));
+    return traits->result == EXTENT_PARTS ? check_parts_apart(args) : check_placement(args);
 }
 
 static ferry_status run(collective_args *args, const ferry_message_options *options,
@@ -76,10 +149,9 @@ static collective_args args_of(collective kind, ferry_comm *ranks, ferry_buffer 
                                size_t count, ferry_type type)
 {
     return (collective_args){.ranks = ranks,
-                             .kind = kind,
+                             .spec = {.call = kind, .count = count},
                              .result = {dst, dst_offset, 0},
                              .input = {src, src_offset, 0},
-                             .count = count,
                              .type = type};
 }
 
@@ -89,7 +161,7 @@ ferry_status ferry_broadcast(ferry_comm *comm, ferry_buffer *buffer, size_t offs
 {
     collective_args args =
         args_of(COLLECTIVE_BROADCAST, comm, buffer, offset, NULL, 0, count, type);
-    args.root = root;
+    args.spec.root = root;
     return run(&args, options, request);
 }
 
@@ -100,7 +172,7 @@ ferry_status ferry_reduce(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset
     collective_args args =
         args_of(COLLECTIVE_REDUCE, comm, dst, dst_offset, src, src_offset, count, type);
     args.reduction = op;
-    args.root = root;
+    args.spec.root = root;
     return run(&args, options, request);
 }
 
@@ -147,5 +219,45 @@ ferry_status ferry_all_to_all(ferry_comm *comm, ferry_buffer *dst, size_t dst_of
 ferry_status ferry_barrier(ferry_comm *comm, const ferry_message_options *options,
                            ferry_request **request)
 {
-    return run(&(collective_args){.ranks = comm, .kind = COLLECTIVE_BARRIER}, options, request);
+    return run(&(collective_args){.ranks = comm, .spec.call = COLLECTIVE_BARRIER}, options,
+               request);
+}
+
+ferry_status ferry_gather(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset, ferry_buffer *src,
+                          size_t src_offset, size_t count, ferry_type type, int root,
+                          const ferry_message_options *options, ferry_request **request)
+{
+    collective_args args =
+        args_of(COLLECTIVE_GATHER, comm, dst, dst_offset, src, src_offset, count, type);
+    args.spec.root = root;
+    return run(&args, options, request);
+}
+
+ferry_status ferry_scatter(ferry_comm *comm, ferry_buffer *dst, size_t dst_offset,
+                           ferry_buffer *src, size_t src_offset, size_t count, ferry_type type,
+                           int root, const ferry_message_options *options, ferry_request **request)
+{
+    collective_args args =
+        args_of(COLLECTIVE_SCATTER, comm, dst, dst_offset, src, src_offset, count, type);
+    args.spec.root = root;
+    return run(&args, options, request);
+}
+
+ferry_status ferry_all_gather_v(ferry_comm *comm, ferry_buffer *dst, const ferry_part *dst_parts,
+                                ferry_buffer *src, size_t src_offset, ferry_type type,
+                                const ferry_message_options *options, ferry_request **request)
+{
+    collective_args args = args_of(COLLECTIVE_ALL_GATHER_V, comm, dst, 0, src, src_offset, 0, type);
+    args.spec.result_parts = dst_parts;
+    return run(&args, options, request);
+}
+
+ferry_status ferry_all_to_all_v(ferry_comm *comm, ferry_buffer *dst, const ferry_part *dst_parts,
+                                ferry_buffer *src, const ferry_part *src_parts, ferry_type type,
+                                const ferry_message_options *options, ferry_request **request)
+{
+    collective_args args = args_of(COLLECTIVE_ALL_TO_ALL_V, comm, dst, 0, src, 0, 0, type);
+    args.spec.result_parts = dst_parts;
+    args.spec.input_parts = src_parts;
+    return run(&args, options, request);
 }

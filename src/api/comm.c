@@ -3,11 +3,21 @@
 #include <string.h>
 
 #include "api/arguments.h"
+#include "comm/collective.h"
 #include "comm/comm.h"
+
+static comm_spec default_spec(ferry_context *context, int rank, int size)
+{
+    const settings *config = &context->engine->config;
+    return (comm_spec){.context = context,
+                       .rank = rank,
+                       .size = size,
+                       .timeout_ms = config->comm_timeout_ms,
+                       .transport = config->transport};
+}
 
 static ferry_status read_comm_options(const ferry_comm_options *given, comm_spec *spec)
 {
-    const settings *config = &spec->context->engine->config;
     ferry_comm_options known;
     TRY(read_options(given, &known, sizeof known, "ferry_comm_options"));
     if ((unsigned)known.transport > FERRY_TRANSPORT_NET)
@@ -16,8 +26,8 @@ static ferry_status read_comm_options(const ferry_comm_options *given, comm_spec
         TRY(handle_check(known.device, HANDLE_DEVICE, "the communicator's device"));
         spec->device = known.device->device;
     }
-    spec->timeout_ms = known.timeout_ms ? known.timeout_ms : config->comm_timeout_ms;
-    spec->transport = known.transport ? known.transport : config->transport;
+    spec->timeout_ms = known.timeout_ms ? known.timeout_ms : spec->timeout_ms;
+    spec->transport = known.transport ? known.transport : spec->transport;
     return FERRY_OK;
 }
 
@@ -42,11 +52,9 @@ ferry_status ferry_comm_create(ferry_context *context, int rank, int size,
     if (size < 1 || size > FERRY_MAX_RANKS || rank < 0 || rank >= size)
         return fail(FERRY_INVALID, "there is no rank %d of %d: a communicator has 1 to %d ranks",
                     rank, size, FERRY_MAX_RANKS);
-    comm_spec spec = {.context = context,
-                      .rank = rank,
-                      .size = size,
-                      .allgather = allgather,
-                      .argument = argument};
+    comm_spec spec = default_spec(context, rank, size);
+    spec.allgather = allgather;
+    spec.argument = argument;
     char problem[ERROR_TEXT_SIZE];
     ferry_status own = read_comm_options(options, &spec);
     if (own != FERRY_OK)
@@ -75,13 +83,27 @@ ferry_status ferry_comm_create_local(ferry_context *context, ferry_device *const
     for (int r = 0; r < count; r++) {
         TRY(handle_check(devices[r], HANDLE_DEVICE, "a rank's device"));
         known.device = devices[r];
-        specs[r] = (comm_spec){.context = context, .rank = r, .size = count};
+        specs[r] = default_spec(context, r, count);
         TRY(read_comm_options(&known, &specs[r]));
     }
     TRY(begin_creating(context));
     ferry_status status = comm_create_local(specs, count, comms);
     context->communicators--;
     return status;
+}
+
+ferry_status ferry_comm_split(ferry_comm *comm, int color, int key,
+                              const ferry_comm_options *options, ferry_comm **part)
+{
+    TRY(handle_check_open(comm, HANDLE_COMM, "the communicator"));
+    TRY(check_given(part, "the place for the communicator"));
+    comm_spec spec = comm_options_of(comm);
+    char problem[ERROR_TEXT_SIZE];
+    ferry_status own = read_comm_options(options, &spec);
+    if (own != FERRY_OK)
+        spec.problem = memcpy(problem, error_text(), sizeof problem);
+    ferry_status status = comm_split(comm, color, key, &spec, part);
+    return own != FERRY_OK ? fail(own, "%s", problem) : status;
 }
 
 ferry_status ferry_comm_destroy(ferry_comm *comm)

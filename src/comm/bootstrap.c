@@ -12,6 +12,8 @@
 #include "comm/internal.h"
 
 #define MAX_ADDRESS (256 * KIB)
+/* In place of a version. */
+enum { NO_MEMORY_TO_JOIN = 0 };
 
 /* Ranks whose node_ids are equal can share memory. */
 typedef struct node_id {
@@ -47,11 +49,23 @@ static ferry_status check_versions(const comm_spec *spec, uint32_t *versions)
     uint32_t mine = WIRE_VERSION;
     TRY(gather(spec, &mine, versions, sizeof mine));
     for (int r = 0; r < spec->size; r++) {
+        if (versions[r] == NO_MEMORY_TO_JOIN)
+            return fail(FERRY_RANK_FAILED,
+                        "rank %d cannot join: it has no memory for a communicator", r);
         if (versions[r] != mine)
             return fail(FERRY_UNSUPPORTED, "rank %d has version %u of the wire format, not %u", r,
                         versions[r], mine);
     }
     return FERRY_OK;
+}
+
+ferry_status comm_decline(const comm_spec *spec)
+{
+    /* Nobody reads the result, so one static buffer serves every thread. */
+    static uint32_t versions[FERRY_MAX_RANKS];
+    static const uint32_t mine = NO_MEMORY_TO_JOIN;
+    gather(spec, &mine, versions, sizeof mine);
+    return fail(FERRY_NO_MEMORY, "no memory for a communicator of %d ranks", spec->size);
 }
 
 static void describe_rank(const comm_spec *spec, rank_info *me)
@@ -245,7 +259,7 @@ ferry_status comm_bootstrap(communicator *c, const comm_spec *spec)
     void *buffer = calloc(size, max_size(sizeof(rank_info), sizeof(rank_address)));
     ferry_status status = buffer && c->ring_order && c->peers && c->neighbours
                               ? exchange_all(c, spec, buffer)
-                              : fail(FERRY_NO_MEMORY, "no memory for %zu ranks", size);
+                              : comm_decline(spec);
     free(buffer);
     return status;
 }

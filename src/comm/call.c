@@ -75,7 +75,7 @@ void call_hold_buffer(call *self, size_t index, ferry_buffer *buffer)
  * Proves the codec on a device as for a copy within it. Only forced compression waits for the
  * proof.
  */
-static ferry_status open_codec(const call *self, const allocation *memory)
+static ferry_status open_codec(call *self, const allocation *memory)
 {
     ferry_context *context = self->header.context;
     copy_desc desc = {.dst = memory, .src = memory, .size = self->report.bytes};
@@ -89,6 +89,16 @@ static ferry_status open_codec(const call *self, const allocation *memory)
     pair_request(context->pairs, found.which, found.unproven & PROTOCOL_BIT(PROTOCOL_COMPRESSED));
     if (found.candidates[PROTOCOL_COMPRESSED].obstacle)
         return FERRY_UNSUPPORTED;
+    const candidate *codec = &found.candidates[PROTOCOL_COMPRESSED];
+    plan best;
+    for (protocol_id each = 0; each < PROTOCOL_COUNT; each++) {
+        if (protocol_route(each) != FERRY_ROUTE_STAGED)
+            found.candidates[each].obstacle = "it does not go through a ring";
+    }
+    self->op.codec_gains =
+        plan_choose(found.candidates, desc.size, &best) && plan_traits(&best)->compresses;
+    self->op.codec_rate =
+        codec->timings ? (float)((double)desc.size / candidate_seconds(codec, desc.size)) : 0;
     return route_open(PROTOCOL_COMPRESSED, memory, memory);
 }
 
@@ -193,21 +203,22 @@ ferry_status call_run(call *self, ferry_request **request)
     return status;
 }
 
-ferry_status call_message(ferry_comm *ranks, copy_desc *desc, bool sends, int peer, int tag,
-                          const ferry_message_options *options, ferry_request **request)
+ferry_status call_messages(ferry_comm *ranks, step *steps, size_t count,
+                           const ferry_message_options *options, ferry_request **request)
 {
     call *self;
-    ferry_status status = call_create(ranks, options, 1, &self);
+    ferry_status status = call_create(ranks, options, count, &self);
     if (status != FERRY_OK) {
-        copy_desc_free(desc);
+        copy_desc_free(&steps->desc);
         return status;
     }
-    self->desc = *desc;
-    self->steps[0] = (step){.sends = sends, .peer = peer, .desc = *desc};
+    self->desc = steps->desc;
     self->op.channel = CHANNEL_USER;
-    self->op.tag = tag;
-    self->report.bytes = desc->size;
-    call_hold_buffer(self, 0, buffer_of(sends ? desc->src : desc->dst));
+    for (size_t i = 0; i < count; i++) {
+        self->steps[i] = steps[i];
+        self->report.bytes += steps[i].desc.size;
+        call_hold_buffer(self, i, buffer_of(step_memory(&steps[i])));
+    }
     return call_run(self, request);
 }
 

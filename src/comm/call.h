@@ -30,9 +30,9 @@ void call_hold_buffer(call *self, size_t index, ferry_buffer *buffer);
 /* Starts it, waits if it should, and hands it out. Takes over the call, also when it fails. */
 ferry_status call_run(call *self, ferry_request **request);
 
-/* Runs one send or receive. Takes over the descriptor, whose other side is comm_remote(). */
-ferry_status call_message(ferry_comm *ranks, copy_desc *desc, bool sends, int peer, int tag,
-                          const ferry_message_options *options, ferry_request **request);
+/* Runs a send, a receive, or one of each without layouts. Takes over the first one's layout. */
+ferry_status call_messages(ferry_comm *ranks, step *steps, size_t count,
+                           const ferry_message_options *options, ferry_request **request);
 
 /* Between these, this thread's calls only start. The outermost end waits for them. */
 void call_group_start(void);

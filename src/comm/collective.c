@@ -4,11 +4,29 @@
 
 #include "comm/call.h"
 #include "comm/internal.h"
-#include "route/reduce.h"
 
 unsigned collective_next_number(communicator *c)
 {
     return c->collectives_called++;
+}
+
+signature collective_signature(const collective_args *args, const ferry_message_options *options)
+{
+    const schedule_spec *spec = &args->spec;
+    bool uneven = collective_table[spec->call].result == EXTENT_PARTS;
+    signature made = {.count = uneven ? 0 : spec->count,
+                      .call = (uint8_t)spec->call,
+                      .type = (uint8_t)args->type,
+                      .reduction = (uint8_t)args->reduction,
+                      .number = (uint8_t)args->number,
+                      .root = (uint32_t)spec->root};
+    if (args->reduction == FERRY_PREMULTIPLIED_SUM)
+        made.detail = reduce_factor(args->type, options->factor);
+    for (int r = 0; spec->call == COLLECTIVE_ALL_GATHER_V && r < spec->size; r++) {
+        made.count += spec->result_parts[r].count;
+        made.detail = (made.detail + spec->result_parts[r].count) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+    return made;
 }
 
 static bool device_can_reduce(const collective_args *args)
@@ -22,116 +40,153 @@ static bool device_can_reduce(const collective_args *args)
     return reduce_open(input->endpoint, args->type) == FERRY_OK;
 }
 
-/* Holds `*out` for the caller. Scratch in the application's own context is not cached, since the
- * application may destroy that context. */
-static ferry_status take_scratch(ferry_comm *ranks, endpoint *at, size_t size, ferry_buffer **out)
+static ferry_status allocate_scratch(ferry_context *context, endpoint *at, endpoint *pinner,
+                                     size_t size, ferry_buffer **out)
 {
+    owned_memory memory;
+    if (!pinner || memory_allocate(at, FERRY_MEMORY_PINNED, pinner, size, &memory) != FERRY_OK)
+        return buffer_allocate_on(context, at, size, out);
+    endpoint_hold(at);
+    return buffer_create(context, &memory, true, &(ferry_buffer_options){0}, out);
+}
+
+/*
+ * Scratch on `near`, or on the host and pinned for it, held for the caller. Scratch in the
+ * application's own context is not cached, since the application may destroy that context.
+ */
+static ferry_status take_scratch(ferry_comm *ranks, endpoint *near, bool on_the_host, size_t size,
+                                 ferry_buffer **out)
+{
+    endpoint *at = on_the_host ? ranks->engine->host : near;
+    endpoint *pinner =
+        at != near && near->life == ENDPOINT_DEFAULT && near->pin_domain && size <= MIB ? near
+                                                                                        : NULL;
     pthread_mutex_lock(&ranks->scratch_lock);
-    ferry_buffer *kept = ranks->scratch;
+    ferry_buffer *kept = ranks->scratch[on_the_host];
     bool fits = kept && kept->memory.view.endpoint == at && kept->memory.view.size >= size;
     ferry_status status =
-        fits ? FERRY_OK : buffer_allocate_on(ranks->header.context, at, size, &kept);
+        fits ? FERRY_OK
+             : allocate_scratch(ranks->header.context, at, pinner, pinner ? MIB : size, &kept);
     if (status == FERRY_OK) {
         buffer_hold(kept);
         *out = kept;
         if (at->life == ENDPOINT_BORROWED) {
             buffer_release(kept);
         } else if (!fits) {
-            buffer_release(ranks->scratch);
-            ranks->scratch = kept;
+            buffer_release(ranks->scratch[on_the_host]);
+            ranks->scratch[on_the_host] = kept;
         }
     }
     pthread_mutex_unlock(&ranks->scratch_lock);
     return status;
 }
 
-static step step_of(const collective_args *args, const buffer_range areas[AREA_COUNT],
-                    const action *what)
+typedef struct binding {
+    const collective_args *args;
+    signature call;
+    buffer_range areas[AREA_COUNT];
+} binding;
+
+static place place_of(const binding *b, location where, size_t size, const allocation **memory)
 {
-    const allocation *remote = &args->ranks->remote;
-    const buffer_range *data = &areas[what->data.in];
-    const allocation *own = what->size ? range_memory(data) : remote;
-    size_t offset = data->offset + what->data.offset;
-    step made = {.round = what->round, .sends = what->sends, .peer = what->peer};
-    made.desc =
-        what->sends
-            ? (copy_desc){.dst = remote, .src = own, .src_offset = offset, .size = what->size}
-            : (copy_desc){.dst = own, .src = remote, .dst_offset = offset, .size = what->size};
-    if (what->operand.in != AREA_NONE && what->size) {
-        const buffer_range *operand = &areas[what->operand.in];
-        bool divides = what->completes && args->reduction == FERRY_AVERAGE;
-        made.reducing =
-            (reduction){range_memory(operand), operand->offset + what->operand.offset, args->type,
-                        args->reduction, divides ? (uint32_t)args->ranks->size : 1};
-    }
+    const buffer_range *in = &b->areas[where.in];
+    *memory = size && where.in != AREA_NONE ? range_memory(in) : &b->args->ranks->remote;
+    return place_in(*memory, size ? in->offset + where.offset : 0);
+}
+
+static step step_of(const binding *b, const action *what)
+{
+    const collective_args *args = b->args;
+    const allocation *unused;
+    step made = {.round = what->round + 1,
+                 .kind = what->kind,
+                 .peer = args->members ? args->members[what->peer] : what->peer,
+                 .tag = what->tag,
+                 .claim = what->claim,
+                 .desc.size = what->size};
+    made.desc.dst_offset = place_of(b, what->to, what->size, &made.desc.dst).offset;
+    made.desc.src_offset = place_of(b, what->from, what->size, &made.desc.src).offset;
+    if (what->kind == STEP_REDUCE)
+        made.reducing = (reduction){.type = args->type,
+                                    .operation = args->reduction,
+                                    .factor = b->call.detail,
+                                    .divisor = what->completes && args->reduction == FERRY_AVERAGE
+                                                   ? (uint32_t)args->spec.size
+                                                   : 1,
+                                    .terms = (uint32_t)what->terms,
+                                    .own = (uint32_t)what->own,
+                                    .own_term = place_of(b, what->own_term, what->size, &unused),
+                                    .stride = what->stride,
+                                    .partial = what->partial};
     return made;
 }
 
-static step *add_own_copy(const collective_args *args, step *next, size_t round,
-                          const buffer_range *to, const buffer_range *from)
+static step copy_step(size_t round, const buffer_range *to, const buffer_range *from)
 {
-    const buffer_range areas[AREA_COUNT] = {[AREA_INPUT] = *from, [AREA_RESULT] = *to};
-    action half = {round,          true, args->ranks->rank, {AREA_INPUT, 0}, from->size,
-                   {AREA_NONE, 0}, false};
-    *next++ = step_of(args, areas, &half);
-    half.sends = false;
-    half.data.in = AREA_RESULT;
-    *next++ = step_of(args, areas, &half);
-    return next;
+    return (step){
+        .round = round,
+        .kind = STEP_COPY,
+        .desc = {range_memory(to), range_memory(from), to->offset, from->offset, from->size, NULL}};
 }
 
-/* Gives the number of steps. On the host, the copies of the input and result follow the scratch. */
-static size_t bind_steps(const collective_args *args, const schedule *rounds, ferry_buffer *scratch,
-                         step *steps)
+/*
+ * Gives the number of steps. With `reduces_on_host`, which is for a device that cannot, copies of
+ * the input and the result follow the schedule's own scratch.
+ */
+static size_t bind_steps(binding *b, const schedule *rounds, bool reduces_on_host, step *steps)
 {
-    buffer_range areas[AREA_COUNT] = {
-        [AREA_INPUT] = args->input, [AREA_RESULT] = args->result, [AREA_SCRATCH] = {scratch, 0, 0}};
+    const collective_args *args = b->args;
+    buffer_range *areas = b->areas;
     step *next = steps;
-    if (args->on_host) {
+    if (reduces_on_host) {
+        ferry_buffer *scratch = areas[AREA_SCRATCH].buffer;
         areas[AREA_INPUT] =
             (buffer_range){scratch, round_up(rounds->scratch_size, 8), args->input.size};
         areas[AREA_RESULT] =
             (buffer_range){scratch, areas[AREA_INPUT].offset + args->input.size, args->result.size};
-        next = add_own_copy(args, next, 0, &areas[AREA_INPUT], &args->input);
+        *next++ = copy_step(0, &areas[AREA_INPUT], &args->input);
     }
     for (size_t i = 0; i < rounds->count; i++)
-        *next++ = step_of(args, areas, &rounds->actions[i]);
-    if (args->on_host && args->result.buffer)
-        next = add_own_copy(args, next, rounds->rounds, &args->result, &areas[AREA_RESULT]);
+        *next++ = step_of(b, &rounds->actions[i]);
+    if (reduces_on_host && args->result.buffer)
+        *next++ = copy_step(rounds->rounds + 1, &args->result, &areas[AREA_RESULT]);
     return (size_t)(next - steps);
 }
 
 static ferry_status start(const collective_args *args, const schedule *rounds,
                           const ferry_message_options *options, ferry_request **request)
 {
-    enum { HOST_COPY_STEPS = 4 };
+    bool reduces_on_host = collective_table[args->spec.call].reduces && args->spec.count > 0 &&
+                           !rounds->scratch_on_host && !device_can_reduce(args);
+    size_t size = reduces_on_host
+                      ? round_up(rounds->scratch_size, 8) + args->input.size + args->result.size
+                      : rounds->scratch_size;
     ferry_buffer *scratch = NULL;
     call *self;
-    if (args->on_host)
-        TRY(take_scratch(args->ranks, args->ranks->header.context->engine->host,
-                         round_up(rounds->scratch_size, 8) + args->input.size + args->result.size,
-                         &scratch));
-    else if (rounds->scratch_size > 0)
-        TRY(take_scratch(args->ranks, range_memory(&args->input)->endpoint, rounds->scratch_size,
-                         &scratch));
-    ferry_status status = call_create(args->ranks, options, rounds->count + HOST_COPY_STEPS, &self);
+    if (size > 0)
+        TRY(take_scratch(args->ranks,
+                         range_memory(args->input.buffer ? &args->input : &args->result)->endpoint,
+                         reduces_on_host || rounds->scratch_on_host, size, &scratch));
+    ferry_status status = call_create(args->ranks, options, rounds->count + 2, &self);
     if (status != FERRY_OK) {
         if (scratch)
             buffer_drop(scratch);
         return status;
     }
+
+    /* A single rank's reduction has no other terms, and so no scratch. */
+    binding bound = {args,
+                     collective_signature(args, options),
+                     {[AREA_INPUT] = args->input,
+                      [AREA_RESULT] = args->result,
+                      [AREA_SCRATCH] = {scratch ? scratch : args->input.buffer, 0, 0}}};
     call_hold_buffer(self, 0, args->result.buffer);
     call_hold_buffer(self, 1, args->input.buffer);
     self->buffers[2] = scratch;
-    self->op.step_count = bind_steps(args, rounds, scratch, self->steps);
+    self->op.step_count = bind_steps(&bound, rounds, reduces_on_host, self->steps);
     self->op.channel = CHANNEL_COLLECTIVE;
     self->op.type = args->type;
-    self->op.call = (signature){.count = args->count,
-                                .call = (uint8_t)args->kind,
-                                .type = (uint8_t)args->type,
-                                .reduction = (uint8_t)args->reduction,
-                                .number = (uint8_t)args->number,
-                                .root = (uint32_t)args->root};
+    self->op.call = bound.call;
     self->report.bytes = max_size(args->input.size, args->result.size);
     return call_run(self, request);
 }
@@ -139,18 +194,10 @@ static ferry_status start(const collective_args *args, const schedule *rounds,
 ferry_status collective_run(collective_args *args, const ferry_message_options *options,
                             ferry_request **request)
 {
+    communicator *c = args->ranks;
     schedule rounds;
-    args->on_host = collective_reduces(args) && args->count > 0 && args->ranks->size > 1 &&
-                    !device_can_reduce(args);
-    schedule_spec spec = {.call = args->kind,
-                          .rank = args->ranks->rank,
-                          .size = args->ranks->size,
-                          .root = args->root,
-                          .ring = args->ranks->ring_order,
-                          .count = args->count,
-                          .element_size = element_size(args->type),
-                          .in_place = args->in_place};
-    TRY(schedule_build(&spec, &rounds));
+    args->spec.ring = c->neighbour_count < (size_t)c->size && !args->members ? c->ring_order : NULL;
+    TRY(schedule_build(&args->spec, &rounds));
     ferry_status status = start(args, &rounds, options, request);
     free(rounds.actions);
     return status;

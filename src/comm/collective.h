@@ -3,43 +3,39 @@
 #define FERRY_COMM_COLLECTIVE_H
 
 #include "comm/comm.h"
-#include "comm/schedule.h"
 
 typedef struct buffer_range {
     ferry_buffer *buffer; /* NULL where the call has none on this rank */
-    size_t offset, size;
+    size_t offset, size;  /* all of the buffer, for uneven parts */
 } buffer_range;
 
 typedef struct collective_args {
     ferry_comm *ranks;
-    collective kind;
+    /* Which call, its count and its root. collective_run() sets the ring. */
+    schedule_spec spec;
+    const int *members; /* if only some ranks take part: each one's rank in `ranks` */
     buffer_range result, input;
-    size_t count;
     ferry_type type;
     ferry_reduction reduction;
-    int root;
     unsigned number;
-    bool in_place;
-    /* The device cannot reduce these buffers, so the host does it on copies of them. */
-    bool on_host;
 } collective_args;
 
-static inline bool collective_reduces(const collective_args *args)
+static inline const allocation *range_memory(const buffer_range *range)
 {
-    return args->kind == COLLECTIVE_REDUCE || args->kind == COLLECTIVE_ALL_REDUCE ||
-           args->kind == COLLECTIVE_REDUCE_SCATTER;
-}
-
-static inline const allocation *range_memory(const buffer_range *e)
-{
-    return &e->buffer->memory.view;
+    return &range->buffer->memory.view;
 }
 
 /* Numbers the next collective. Call it also for one that is then refused. */
 unsigned collective_next_number(communicator *c);
 
+/* What the ranks must agree on. */
+signature collective_signature(const collective_args *args, const ferry_message_options *options);
+
 /* The arguments have been checked. */
 ferry_status collective_run(collective_args *args, const ferry_message_options *options,
                             ferry_request **request);
+
+/* Every rank calls it, and it blocks. `spec` has the new communicator's options. */
+ferry_status comm_split(communicator *c, int color, int key, comm_spec *spec, communicator **out);
 
 #endif

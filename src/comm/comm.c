@@ -7,7 +7,7 @@ ferry_status comm_create(const comm_spec *spec, communicator **out)
 {
     communicator *c = malloc(sizeof *c);
     if (!c)
-        return fail(FERRY_NO_MEMORY, "no memory for a communicator");
+        return comm_decline(spec);
     engine *e = spec->context->engine;
     *c = (communicator){.header = handle_new(HANDLE_COMM, spec->context),
                         .refcount = 1,
@@ -17,7 +17,13 @@ ferry_status comm_create(const comm_spec *spec, communicator **out)
                         .rank = spec->rank,
                         .size = spec->size,
                         .timeout_ns = spec->timeout_ms * NS_PER_MS,
-                        .last_message = &c->messages};
+                        .device = spec->device,
+                        .requested = spec->transport};
+    TAILQ_INIT(&c->messages);
+    TAILQ_INIT(&c->busy_messages);
+    TAILQ_INIT(&c->operations);
+    TAILQ_INIT(&c->ready_operations);
+    TAILQ_INIT(&c->collectives);
     pthread_mutex_init(&c->lock, NULL);
     pthread_mutex_init(&c->scratch_lock, NULL);
     context_hold(spec->context);
@@ -37,7 +43,8 @@ void comm_destroy(communicator *c)
 {
     c->header.kind = 0;
     comm_close(c);
-    buffer_release(c->scratch);
+    for (size_t i = 0; i < COUNT_OF(c->scratch); i++)
+        buffer_release(c->scratch[i]);
     c->header.context->communicators--;
     comm_drop(c);
 }
@@ -67,6 +74,14 @@ void comm_drop(communicator *c)
 ferry_context *comm_context(const communicator *c)
 {
     return c->header.context;
+}
+
+comm_spec comm_options_of(const communicator *c)
+{
+    return (comm_spec){.context = c->header.context,
+                       .device = c->device,
+                       .timeout_ms = (uint32_t)(c->timeout_ns / NS_PER_MS),
+                       .transport = c->requested};
 }
 
 int comm_rank(const communicator *c)

@@ -2,11 +2,14 @@
 #ifndef FERRY_COMM_COMM_H
 #define FERRY_COMM_COMM_H
 
+#include <sys/queue.h>
+
 #include <gpuferry/comm.h>
 
 #include "comm/packet.h"
+#include "comm/schedule.h"
 #include "engine/buffer.h"
-#include "engine/transfer.h"
+#include "route/reduce.h"
 
 typedef struct ferry_comm communicator;
 
@@ -37,6 +40,8 @@ void comm_hold(communicator *c);
 void comm_drop(communicator *c);
 
 ferry_context *comm_context(const communicator *c);
+/* Its context, device, time-out and transport. */
+comm_spec comm_options_of(const communicator *c);
 int comm_rank(const communicator *c);
 int comm_size(const communicator *c);
 /* Stands in for the other rank's memory in a copy descriptor. */
@@ -45,14 +50,22 @@ const allocation *comm_remote(const communicator *c);
 void comm_abort(communicator *c, const char *reason);
 void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out);
 
-/* One message of an operation. */
+/* A message, a copy or a reduction within an operation. */
 typedef struct step {
     size_t round; /* it starts when all the steps of earlier rounds have ended */
-    bool sends;
+    step_kind kind;
     int peer;
+    int64_t tag;
+    uint64_t claim;
     copy_desc desc;     /* the other rank's side is comm_remote() */
-    reduction reducing; /* of a receive; its operand is NULL if there is none */
+    reduction reducing; /* of STEP_REDUCE */
 } step;
+
+/* The memory of this rank that the step sends, or else writes. */
+static inline const allocation *step_memory(const step *s)
+{
+    return s->kind == STEP_SEND ? s->desc.src : s->desc.dst;
+}
 
 typedef struct operation operation;
 
@@ -61,10 +74,11 @@ struct operation {
     const step *steps; /* by rising round */
     size_t step_count;
     channel channel;
-    int64_t tag;
     signature call;
     ferry_type type;
     ferry_compression compression; /* OFF unless the codec is proven and loaded */
+    bool codec_gains;              /* over a plain copy through a ring, by this device's timings */
+    float codec_rate; /* payload bytes a second, by those timings; 0 if there are none */
     stream_dep dep; /* the caller's stream, with an event recorded; cleared once that is reached */
     /* No message of it touches memory any more. Called with the communicator locked; sets `ended`.
      */
@@ -76,7 +90,8 @@ struct operation {
     char message[ERROR_TEXT_SIZE];
     size_t next_step, live;
     uint64_t wire_bytes;
-    operation *next;
+    TAILQ_ENTRY(operation) in_all, in_ready, in_collectives;
+    bool ready;
 };
 
 /* Collectives run one after another; messages start at once. `attended`: the caller will wait now,

@@ -25,13 +25,10 @@ void packet_list_add(packet_list *list, queued_packet *added)
     list->count++;
 }
 
-queued_packet *packet_list_take(packet_list *list, queued_packet *before)
+queued_packet *packet_list_take(packet_list *list)
 {
-    queued_packet **at = before ? &before->next : &list->first;
-    queued_packet *taken = *at;
-    *at = taken->next;
-    if (list->last == taken)
-        list->last = before;
+    queued_packet *taken = list->first;
+    list->first = taken->next;
     list->count--;
     return taken;
 }
@@ -63,15 +60,19 @@ static uint64_t packet_tag(const communicator *c)
 
 static void control_receive(communicator *c, queued_packet *slot)
 {
-    net_receive(c->net, &slot->body, sizeof slot->body, packet_tag(c), &slot->request);
+    net_receive(c->net, &slot->body, sizeof slot->body + MAX_EAGER, packet_tag(c), &slot->request);
 }
 
 ferry_status control_open(communicator *c)
 {
     for (size_t i = 0; c->net && i < POSTED_PACKETS; i++) {
-        control_receive(c, &c->posted[i]);
-        if (c->posted[i].request.error)
-            return fail(FERRY_DRIVER_ERROR, "UCX takes no receive: %s", c->posted[i].request.error);
+        c->posted[i] = calloc(1, sizeof(queued_packet) + MAX_EAGER);
+        if (!c->posted[i])
+            return fail(FERRY_NO_MEMORY, "no memory to receive packets");
+        control_receive(c, c->posted[i]);
+        if (c->posted[i]->request.error)
+            return fail(FERRY_DRIVER_ERROR, "UCX takes no receive: %s",
+                        c->posted[i]->request.error);
     }
     return FERRY_OK;
 }
@@ -87,15 +88,16 @@ static void connect_to(communicator *c, peer *to)
         peer_lose(to, error_text());
 }
 
-static bool put(communicator *c, peer *to, const packet *sent)
+static bool put(communicator *c, peer *to, const packet *sent, const void *payload)
 {
     /* Through our own mapping where it is ours, so that a race detector sees one address. */
-    return mailbox_put(to->rank == c->rank ? &c->box : &to->box, c->peers[c->rank].local_rank,
-                       sent);
+    return mailbox_put(to->rank == c->rank ? &c->box : &to->box, c->peers[c->rank].local_rank, sent,
+                       payload);
 }
 
-bool control_send(communicator *c, peer *to, packet *sent)
+bool control_send_eager(communicator *c, peer *to, packet *sent, const void *payload, size_t size)
 {
+    sent->payload_size = (uint32_t)size;
     memcpy(sent->secret, c->secret, sizeof sent->secret);
     sent->version = WIRE_VERSION;
     sent->from = (uint32_t)c->rank;
@@ -103,19 +105,28 @@ bool control_send(communicator *c, peer *to, packet *sent)
         connect_to(c, to);
     if (to->lost_at)
         return false;
-    if (to->control_transport == FERRY_TRANSPORT_SHM && !to->outgoing.first && put(c, to, sent))
+    if (to->control_transport == FERRY_TRANSPORT_SHM && !to->outgoing.first &&
+        put(c, to, sent, payload))
         return true;
 
-    queued_packet *queued = calloc(1, sizeof *queued);
+    queued_packet *queued = calloc(1, sizeof *queued + size);
     if (!queued) {
         peer_lose(to, "there is no memory for a packet to it");
         return false;
     }
     queued->body = *sent;
+    if (size > 0)
+        memcpy(queued->payload, payload, size);
     packet_list_add(&to->outgoing, queued);
     if (to->control_transport == FERRY_TRANSPORT_NET)
-        net_send(&to->link, &queued->body, sizeof queued->body, packet_tag(c), &queued->request);
+        net_send(&to->link, &queued->body, sizeof queued->body + size, packet_tag(c),
+                 &queued->request);
     return true;
+}
+
+bool control_send(communicator *c, peer *to, packet *sent)
+{
+    return control_send_eager(c, to, sent, NULL, 0);
 }
 
 void control_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id)
@@ -127,12 +138,13 @@ static bool flush(communicator *c, peer *to)
 {
     bool moved = false;
     for (queued_packet *first; (first = to->outgoing.first); moved = true) {
-        if (to->control_transport == FERRY_TRANSPORT_NET ? !net_request_ended(&first->request)
-                                                         : !put(c, to, &first->body))
+        if (to->control_transport == FERRY_TRANSPORT_NET
+                ? !net_request_ended(&first->request)
+                : !put(c, to, &first->body, first->payload))
             break;
         if (first->request.error)
             peer_lose(to, first->request.error);
-        free(packet_list_take(&to->outgoing, NULL));
+        free(packet_list_take(&to->outgoing));
     }
     if (to->link.error)
         peer_lose(to, to->link.error);
@@ -158,6 +170,7 @@ static void deliver(communicator *c, const packet *received, int expected)
         return;
     peer_activate(c, from);
     from->unanswered_since = 0;
+    from->heard_from = true;
     if (received->kind >= PACKET_PING)
         watchdog_on_packet(c, from, received);
     else if (received->kind >= PACKET_IPC_CLOSE)
@@ -171,11 +184,10 @@ static void deliver(communicator *c, const packet *received, int expected)
 static bool poll_mailbox(communicator *c)
 {
     bool moved = false;
-    packet received;
+    packet received[1 + MAX_EAGER / sizeof(packet) + 1];
     for (size_t sender = 0; sender < c->neighbour_count; sender++) {
-        for (size_t i = 0; i < MAX_PACKETS_A_PASS && mailbox_take(&c->box, sender, &received);
-             i++) {
-            deliver(c, &received, c->neighbours[sender]);
+        for (size_t i = 0; i < MAX_PACKETS_A_PASS && mailbox_take(&c->box, sender, received); i++) {
+            deliver(c, received, c->neighbours[sender]);
             moved = true;
         }
     }
@@ -186,10 +198,11 @@ static bool poll_net(communicator *c)
 {
     bool moved = net_progress(c->net);
     for (size_t i = 0; i < MAX_PACKETS_A_PASS; i++, moved = true) {
-        queued_packet *slot = &c->posted[c->next_posted % POSTED_PACKETS];
+        queued_packet *slot = c->posted[c->next_posted % POSTED_PACKETS];
         if (!net_request_ended(&slot->request))
             break;
-        if (!slot->request.error && slot->request.length == sizeof slot->body)
+        if (!slot->request.error &&
+            slot->request.length == sizeof slot->body + slot->body.payload_size)
             deliver(c, &slot->body, -1);
         control_receive(c, slot);
         c->next_posted++;
@@ -210,8 +223,8 @@ bool control_poll(communicator *c)
 static bool requests_ended(communicator *c)
 {
     bool ended = true;
-    for (size_t i = 0; i < POSTED_PACKETS; i++)
-        ended &= net_request_ended(&c->posted[i].request);
+    for (size_t i = 0; i < POSTED_PACKETS && c->posted[i]; i++)
+        ended &= net_request_ended(&c->posted[i]->request);
     for (peer *each = c->active; each; each = each->next_active) {
         for (queued_packet *sent = each->outgoing.first; sent; sent = sent->next)
             ended &= net_request_ended(&sent->request);
@@ -223,14 +236,16 @@ static void close_net(communicator *c)
 {
     for (peer *each = c->active; each; each = each->next_active)
         net_disconnect(&each->link);
-    for (size_t i = 0; i < POSTED_PACKETS; i++)
-        net_cancel(c->net, &c->posted[i].request);
+    for (size_t i = 0; i < POSTED_PACKETS && c->posted[i]; i++)
+        net_cancel(c->net, &c->posted[i]->request);
     for (int64_t deadline = clock_deadline(1000); clock_ns() < deadline;) {
         if (!net_progress(c->net) && requests_ended(c))
             break;
     }
     net_close(c->net);
     c->net = NULL;
+    for (size_t i = 0; i < POSTED_PACKETS; i++)
+        free(c->posted[i]);
 }
 
 void control_close(communicator *c)
@@ -239,7 +254,7 @@ void control_close(communicator *c)
         close_net(c);
     for (peer *each = c->active; each; each = each->next_active) {
         while (each->outgoing.first) {
-            queued_packet *unsent = packet_list_take(&each->outgoing, NULL);
+            queued_packet *unsent = packet_list_take(&each->outgoing);
             if (unsent->body.kind == PACKET_RTS)
                 direct_drop_local_buffer(each, &unsent->body.rts);
             free(unsent);

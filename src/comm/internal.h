@@ -13,9 +13,10 @@
 enum { POSTED_PACKETS = 32, KEPT_RINGS = 4 };
 
 typedef struct queued_packet {
-    packet body;
     net_request request;
     struct queued_packet *next;
+    packet body;
+    char payload[]; /* body.payload_size bytes */
 } queued_packet;
 
 typedef struct packet_list {
@@ -48,8 +49,7 @@ typedef struct exported_buffer {
     struct exported_buffer *next;
 } exported_buffer;
 
-/* What a test pattern showed of a direct transport from one of the peer's devices to one of ours.
- */
+/* What a test pattern showed of GPUDirect RDMA from one of the peer's devices to one of ours. */
 typedef struct path_proof {
     uint32_t their_device;
     const device *ours;
@@ -71,7 +71,9 @@ typedef struct peer {
     mailbox box;
     net_link link;
     bool connected, bye_received, bye_sent, bye_done;
-    packet_list outgoing, unmatched_rts;
+    packet_list outgoing;
+    bool heard_from;
+    double wire_rate; /* the best seen of a large uncompressed message from it; 0 at first */
     attachment *rings;
     ipc_import *imports;
     exported_buffer *exports;
@@ -83,6 +85,7 @@ typedef struct peer {
     bool listed;
     struct peer *next_active;
 
+    unsigned small_direct_messages;
     ferry_peer_info info;
 } peer;
 
@@ -92,9 +95,11 @@ typedef struct peer {
  *   send:     UNMATCHED --CTS--> MATCHED --> MOVING --> CONFIRMING --last CREDIT--> ENDED
  *   receive:  UNMATCHED --RTS--> MATCHED --> CTS_SENT --START--> MOVING --drained--> ENDED
  *
- * A send over ipc or local skips MOVING, since its receiver does the copy. An empty message ends
- * with its CTS. A REFUSE ends both sides at once. When the communicator fails, every message goes
- * to ENDED as soon as its transfer has drained.
+ * A checked receive waits in CHECKING after MOVING, and after a mismatch both sides return to
+ * MATCHED. A send over ipc or local skips MOVING, since its receiver does the copy. An eager send
+ * starts in CONFIRMING, and its receive skips CTS_SENT. A copy or a reduction has no peer, and is
+ * only MATCHED and MOVING. An empty message ends with its CTS. A REFUSE ends both sides at once.
+ * When the communicator fails, every message goes to ENDED as soon as its transfer has drained.
  */
 typedef enum message_state {
     MESSAGE_UNMATCHED,
@@ -102,6 +107,7 @@ typedef enum message_state {
     MESSAGE_CTS_SENT, /* a receive that waits for START */
     MESSAGE_MOVING,
     MESSAGE_CONFIRMING, /* a send that waits for its last credit */
+    MESSAGE_CHECKING,   /* a receive that has its bytes, and waits for the sender's digest */
     MESSAGE_ENDED
 } message_state;
 
@@ -116,6 +122,7 @@ typedef struct message {
     rts_header rts;
     cts_header cts;
 
+    /* One attempt. start_again() clears from here to `eager`. */
     uint64_t announced, credited; /* chunks */
     uint64_t last_credit;
     uint32_t wire_sizes[MAX_SLOTS];
@@ -127,9 +134,19 @@ typedef struct message {
     exported_buffer *exported;
     ipc_import *imported;
     const allocation *local_source; /* the sender's buffer, in the same context; held */
-    allocation destination;         /* as a direct copy sees it */
 
-    struct message *next;
+    queued_packet *eager; /* the RTS with its payload */
+    allocation eager_source;
+
+    struct pair *pair; /* whose proof allowed ipc */
+    int64_t started_at;
+    transfer *digesting; /* a send's digest, until that has been sent */
+    bool has_digest, retried;
+    uint64_t digest;     /* the sender's */
+    cts_header next_cts; /* the second one, while the first attempt drains */
+    TAILQ_ENTRY(message) in_all, in_busy;
+    struct message *next_unmatched;
+    bool busy, indexed;
     bool has_transfer;
     transfer transfer; /* last, since it is set up only when needed */
 } message;
@@ -142,6 +159,8 @@ struct ferry_comm {
     allocation remote;
     int rank, size;
     int64_t timeout_ns;
+    const device *device; /* of its options, or NULL */
+    ferry_transport requested;
     uint8_t secret[SECRET_SIZE];
     int *ring_order;
     peer *peers;
@@ -152,21 +171,25 @@ struct ferry_comm {
     /* Refused ones count too, or a rank that went on would pair its next with the others' last. */
     atomic_uint collectives_called;
     pthread_mutex_t scratch_lock;
-    ferry_buffer *scratch; /* collectives run one at a time, so they share it */
+    ferry_buffer *scratch[2]; /* on a device, and on the host. Collectives run one at a time */
 
     pthread_mutex_t lock; /* of all the members below */
     atomic_int waiters;
     mailbox box;
     segment liveness;
     net *net;
-    queued_packet posted[POSTED_PACKETS];
+    queued_packet *posted[POSTED_PACKETS];
     size_t next_posted;
 
     peer *active; /* the peers that this rank has exchanged a packet with */
-    message *messages, **last_message;
-    operation *operations;
+    /* Busy messages and ready operations can move without a packet. A pass looks at no others. */
+    TAILQ_HEAD(, message) messages, busy_messages;
+    TAILQ_HEAD(, operation) operations, ready_operations, collectives;
+    size_t message_count;
+    void *unmatched, *by_id; /* match.c's tables */
     uint64_t messages_sent, random;
     int64_t watched_at, failed_at;
+    int64_t resumed_at;            /* when this process last ran again after a pause */
     char failure[ERROR_TEXT_SIZE]; /* empty while all is well */
     packet blame;                  /* the ABORT that tells of the failure */
     bool closing, closed;
@@ -179,11 +202,18 @@ static inline bool comm_failed(const communicator *c)
 
 static inline const allocation *own_memory(const message *m)
 {
-    return m->step->sends ? m->step->desc.src : m->step->desc.dst;
+    return step_memory(m->step);
+}
+
+static inline bool is_send(const message *m)
+{
+    return m->step->kind == STEP_SEND;
 }
 
 /* bootstrap.c */
 ferry_status comm_bootstrap(communicator *c, const comm_spec *spec);
+/* Tells the other ranks that this one has no memory to join, and gives FERRY_NO_MEMORY. */
+ferry_status comm_decline(const comm_spec *spec);
 
 /* operation.c */
 progress_poll comm_serve;
@@ -195,6 +225,8 @@ void comm_fail_quietly(communicator *c, int culprit, const char *text);
 void comm_queue(communicator *c, operation *op);
 /* Whether the operation's stream has reached the call. */
 bool operation_may_move(communicator *c, operation *op);
+/* One of its steps has ended. */
+void operation_step_ended(communicator *c, operation *op);
 void operation_fail(operation *op, ferry_status status, const char *text);
 uint64_t comm_random(communicator *c);
 /* Lets go of all that is kept for a peer and not in use. */
@@ -204,18 +236,42 @@ void peer_forget(communicator *c, peer *gone);
 ferry_status control_open(communicator *c);
 /* False if it was not sent. */
 bool control_send(communicator *c, peer *to, packet *sent);
+bool control_send_eager(communicator *c, peer *to, packet *sent, const void *payload, size_t size);
 void control_send_kind(communicator *c, peer *to, packet_kind kind, uint64_t id);
 bool control_poll(communicator *c);
 void control_close(communicator *c);
 void peer_activate(communicator *c, peer *other);
 void peer_lose(peer *lost, const char *cause);
 void packet_list_add(packet_list *list, queued_packet *added);
-queued_packet *packet_list_take(packet_list *list, queued_packet *before);
+queued_packet *packet_list_take(packet_list *list);
 /* Makes a peer's text a printable string. */
 void clean_text(char *text, size_t size);
 
+/* match.c: finding a message for a packet, in time that does not grow with the number pending. */
+/* The oldest RTS that waits for this receive, for free(). Without one, the receive is queued. */
+ferry_status match_receive(communicator *c, message *m, queued_packet **rts);
+/* The oldest receive that waits for this RTS. Without one, `rts` is taken over and queued. */
+ferry_status match_rts(communicator *c, peer *from, queued_packet *rts, message **m);
+/* From then on match_find() knows the message, by its peer, its direction and its id. */
+ferry_status match_index(communicator *c, message *m);
+message *match_find(communicator *c, peer *from, bool sends, uint64_t id);
+/* Takes an ended message out of both tables. */
+void match_forget(communicator *c, message *m);
+/* Frees every RTS that is still queued. */
+void match_close(communicator *c);
+
+/* digest.c: checks in service, between two processes. */
+/* The receiver's choice, for its CTS. */
+void digest_choose(message *m);
+ferry_status digest_begin_sending(message *m);
+/* Sends the digest once it is known. False while a device may still be reading the buffer. */
+bool digest_advance(message *m, bool *moved);
+/* After a mismatch: rules the message's direct transport out. False if it took none. */
+bool digest_retire_transport(message *m);
+
 /* message.c */
 ferry_status message_post(communicator *c, operation *op, const step *desc);
+/* An eager packet is followed by its payload. */
 void message_on_packet(communicator *c, peer *from, const packet *received);
 bool messages_advance(communicator *c);
 void message_refuse(message *m, const char *text);
@@ -225,7 +281,7 @@ transfer *message_begin_transfer(message *m, const copy_desc *desc, const plan *
 void message_send_packet(message *m, packet *sent);
 
 /* rendezvous.c. FERRY_TIMEOUT: the receiver cannot choose yet, so ask again later. */
-void rendezvous_fill_rts(message *m);
+void rendezvous_fill_rts(message *m, bool eager);
 ferry_status rendezvous_fill_cts(message *m);
 uint32_t device_number(const device *on);
 
@@ -238,7 +294,7 @@ ferry_status staging_begin_receiving(message *m, const chunking *chunks, ring *t
 ferry_status staging_note_arrival(transfer *t, size_t index, size_t wire_size);
 size_t staging_wire_size(const transfer *t, const chunk *piece);
 stage_poll staging_count_credits;
-void staging_add_sink(message *m);
+void staging_add_destination(message *m);
 /* Sends START. It is the set_up of a sender's last stage, since the chunking is known by then. */
 ferry_status staging_send_start(transfer *t, stage *self);
 
@@ -268,6 +324,7 @@ void direct_drop_exports(peer *to);
 
 /* proof.c. FERRY_TIMEOUT while the pattern is on its way. */
 ferry_status proof_require(message *m);
+void proof_retire(message *m, const char *detail);
 void proof_on_packet(communicator *c, peer *from, const packet *received);
 
 /* watchdog.c */

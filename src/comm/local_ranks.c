@@ -14,60 +14,83 @@ typedef struct rank_thread {
     const void *contribution;
     pthread_t thread;
     ferry_comm *comm;
-    ferry_status status;
-    char message[ERROR_TEXT_SIZE];
 } rank_thread;
 
 struct local_bootstrap {
     int count;
-    pthread_mutex_t start_lock; /* held until all the threads exist, or cannot */
+    pthread_mutex_t lock; /* of the members below */
+    pthread_cond_t changed;
+    int64_t arrivals, cancelled_at; /* at the barrier: in all, and when the first rank failed */
     bool cancelled;
-    pthread_barrier_t barrier;
+    ferry_status status;
+    char message[ERROR_TEXT_SIZE];
     rank_thread ranks[];
 };
+
+/* A barrier that a rank's failure releases, since that rank will never arrive. */
+static bool await_all(local_bootstrap *shared)
+{
+    pthread_mutex_lock(&shared->lock);
+    int64_t wanted = (shared->arrivals++ / shared->count + 1) * shared->count;
+    pthread_cond_broadcast(&shared->changed);
+    while (shared->arrivals < wanted && !shared->cancelled)
+        pthread_cond_wait(&shared->changed, &shared->lock);
+    bool complete =
+        shared->arrivals >= wanted && (!shared->cancelled || shared->cancelled_at >= wanted);
+    pthread_mutex_unlock(&shared->lock);
+    return complete;
+}
+
+static void cancel(local_bootstrap *shared, ferry_status status)
+{
+    pthread_mutex_lock(&shared->lock);
+    if (!shared->cancelled) {
+        shared->status = status;
+        shared->cancelled_at = shared->arrivals;
+        snprintf(shared->message, sizeof shared->message, "%s", error_text());
+    }
+    shared->cancelled = true;
+    pthread_cond_broadcast(&shared->changed);
+    pthread_mutex_unlock(&shared->lock);
+}
 
 static int gather_in_process(void *argument, const void *mine, void *all, size_t size)
 {
     rank_thread *self = argument;
+    local_bootstrap *shared = self->shared;
     self->contribution = mine;
-    pthread_barrier_wait(&self->shared->barrier);
-    for (int r = 0; r < self->shared->count; r++)
-        memcpy((char *)all + (size_t)r * size, self->shared->ranks[r].contribution, size);
-    pthread_barrier_wait(&self->shared->barrier);
-    return 0;
+    if (!await_all(shared))
+        return 1;
+    pthread_mutex_lock(&shared->lock); /* ranks that have declined share one `all` */
+    for (int r = 0; r < shared->count; r++)
+        memcpy((char *)all + (size_t)r * size, shared->ranks[r].contribution, size);
+    pthread_mutex_unlock(&shared->lock);
+    return !await_all(shared);
 }
 
 static void *create_rank(void *argument)
 {
     rank_thread *self = argument;
-    pthread_mutex_lock(&self->shared->start_lock);
-    bool cancelled = self->shared->cancelled;
-    pthread_mutex_unlock(&self->shared->start_lock);
-    if (cancelled)
-        return NULL;
-    self->status = comm_create(&self->spec, &self->comm);
-    snprintf(self->message, sizeof self->message, "%s", error_text());
+    ferry_status status = comm_create(&self->spec, &self->comm);
+    if (status != FERRY_OK)
+        cancel(self->shared, status);
     return NULL;
 }
 
 static ferry_status run_rank_threads(local_bootstrap *m)
 {
-    ferry_status status = FERRY_OK;
     int started = 0;
-    pthread_mutex_lock(&m->start_lock);
-    while (started < m->count && status == FERRY_OK) {
-        status =
+    for (; started < m->count; started++) {
+        ferry_status status =
             thread_start("ferry-join", create_rank, &m->ranks[started], &m->ranks[started].thread);
-        started += status == FERRY_OK;
+        if (status != FERRY_OK) {
+            cancel(m, status);
+            break;
+        }
     }
-    m->cancelled = status != FERRY_OK;
-    pthread_mutex_unlock(&m->start_lock);
-    for (int r = 0; r < started; r++) {
+    for (int r = 0; r < started; r++)
         pthread_join(m->ranks[r].thread, NULL);
-        if (status == FERRY_OK && m->ranks[r].status != FERRY_OK)
-            status = fail(m->ranks[r].status, "%s", m->ranks[r].message);
-    }
-    return status;
+    return m->cancelled ? fail(m->status, "%s", m->message) : FERRY_OK;
 }
 
 ferry_status comm_create_local(const comm_spec *specs, int count, communicator **out)
@@ -81,8 +104,8 @@ ferry_status comm_create_local(const comm_spec *specs, int count, communicator *
         m->ranks[r].spec.allgather = gather_in_process;
         m->ranks[r].spec.argument = &m->ranks[r];
     }
-    pthread_mutex_init(&m->start_lock, NULL);
-    pthread_barrier_init(&m->barrier, NULL, (unsigned)count);
+    pthread_mutex_init(&m->lock, NULL);
+    condition_init(&m->changed);
     ferry_status status = run_rank_threads(m);
     for (int r = 0; r < count; r++) {
         if (status == FERRY_OK)
@@ -90,8 +113,8 @@ ferry_status comm_create_local(const comm_spec *specs, int count, communicator *
         else if (m->ranks[r].comm)
             comm_destroy(m->ranks[r].comm);
     }
-    pthread_barrier_destroy(&m->barrier);
-    pthread_mutex_destroy(&m->start_lock);
+    pthread_cond_destroy(&m->changed);
+    pthread_mutex_destroy(&m->lock);
     free(m);
     return status;
 }

@@ -75,10 +75,21 @@ bool operation_may_move(communicator *c, operation *op)
     return reached;
 }
 
-static bool start_round(communicator *c, operation *op)
+static void make_ready(communicator *c, operation *op)
 {
-    if (op->live > 0 || op->next_step == op->step_count || op->status != FERRY_OK)
-        return false;
+    if (!op->ready)
+        TAILQ_INSERT_TAIL(&c->ready_operations, op, in_ready);
+    op->ready = true;
+}
+
+void operation_step_ended(communicator *c, operation *op)
+{
+    if (--op->live == 0)
+        make_ready(c, op);
+}
+
+static void start_round(communicator *c, operation *op)
+{
     size_t round = op->steps[op->next_step].round;
     for (; op->next_step < op->step_count && op->steps[op->next_step].round == round;
          op->next_step++) {
@@ -87,36 +98,53 @@ static bool start_round(communicator *c, operation *op)
         comm_fail(c, c->rank, "failed: %s", error_text());
         operation_fail(op, FERRY_RANK_FAILED, c->failure);
     }
-    return true;
 }
 
-static bool is_finished(communicator *c, operation *op)
+static void finish(communicator *c, operation *op)
 {
-    return op->live == 0 && (op->status != FERRY_OK ||
-                             (op->next_step == op->step_count && operation_may_move(c, op)));
+    TAILQ_REMOVE(&c->operations, op, in_all);
+    if (op->channel == CHANNEL_COLLECTIVE) {
+        TAILQ_REMOVE(&c->collectives, op, in_collectives);
+        if (!TAILQ_EMPTY(&c->collectives) && TAILQ_FIRST(&c->collectives)->live == 0)
+            make_ready(c, TAILQ_FIRST(&c->collectives));
+    }
+    release_stream_dep(c, op, false);
+    op->on_drained(op);
+}
+
+static void fail_operations(communicator *c)
+{
+    for (operation *op = TAILQ_FIRST(&c->operations); op; op = TAILQ_NEXT(op, in_all)) {
+        if (op->live > 0 || op->next_step < op->step_count || op->dep.pooled)
+            operation_fail(op, FERRY_RANK_FAILED, c->failure);
+        if (op->live == 0)
+            make_ready(c, op);
+        /* Memory that a driver will not let go of must not keep the caller waiting. */
+        else if (clock_ns() - c->failed_at > DRAIN_GRACE_NS)
+            op->ended = true;
+    }
 }
 
 static bool advance_operations(communicator *c)
 {
-    bool moved = false, collective_runs = false;
-    for (operation **at = &c->operations; *at;) {
-        operation *op = *at;
-        if (comm_failed(c) && (op->live > 0 || op->next_step < op->step_count || op->dep.pooled))
-            operation_fail(op, FERRY_RANK_FAILED, c->failure);
-        if (op->channel != CHANNEL_COLLECTIVE || !collective_runs)
-            moved |= start_round(c, op);
-        if (!is_finished(c, op)) {
-            collective_runs |= op->channel == CHANNEL_COLLECTIVE;
-            /* Memory that a driver will not let go of must not keep the caller waiting. */
-            if (comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS)
-                op->ended = true;
-            at = &op->next;
+    bool moved = false;
+    if (comm_failed(c))
+        fail_operations(c);
+    for (operation *op = TAILQ_FIRST(&c->ready_operations), *next; op; op = next) {
+        bool has_steps = op->status == FERRY_OK && op->next_step < op->step_count;
+        /* A message announces itself at once, to keep its order. All else waits for its stream. */
+        bool waits = op->status == FERRY_OK && !(has_steps && op->channel != CHANNEL_COLLECTIVE) &&
+                     !operation_may_move(c, op);
+        next = TAILQ_NEXT(op, in_ready);
+        if (waits)
             continue;
-        }
-        *at = op->next;
-        release_stream_dep(c, op, false);
-        op->on_drained(op);
+        TAILQ_REMOVE(&c->ready_operations, op, in_ready);
+        op->ready = false;
         moved = true;
+        if (has_steps)
+            start_round(c, op);
+        else
+            finish(c, op);
     }
     return moved;
 }
@@ -133,11 +161,11 @@ static bool advance(communicator *c)
 
 void comm_queue(communicator *c, operation *op)
 {
-    operation **end = &c->operations;
-    while (*end)
-        end = &(*end)->next;
-    op->next = NULL;
-    *end = op;
+    TAILQ_INSERT_TAIL(&c->operations, op, in_all);
+    if (op->channel == CHANNEL_COLLECTIVE)
+        TAILQ_INSERT_TAIL(&c->collectives, op, in_collectives);
+    if (op->channel != CHANNEL_COLLECTIVE || op == TAILQ_FIRST(&c->collectives))
+        make_ready(c, op);
 }
 
 void comm_start(communicator *c, operation *op, bool attended)
@@ -158,20 +186,23 @@ void comm_serve(progress_service *service, progress_pass *result)
     if (c->waiters > 0 || pthread_mutex_trylock(&c->lock) != 0)
         return;
     result->moved |= advance(c);
-    result->urgent |=
-        c->operations && !(comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS);
+    result->urgent |= !TAILQ_EMPTY(&c->operations) &&
+                      !(comm_failed(c) && clock_ns() - c->failed_at > DRAIN_GRACE_NS);
     pthread_mutex_unlock(&c->lock);
 }
 
 ferry_status comm_wait(communicator *c, operation *op, int64_t deadline)
 {
-    bool others_pending = false;
+    bool others_pending = !op->ended;
     c->waiters++;
     for (backoff pause = {0}; !op->ended;) {
-        pthread_mutex_lock(&c->lock);
-        bool moved = advance(c);
-        others_pending = c->operations != NULL;
-        pthread_mutex_unlock(&c->lock);
+        /* Another thread may hold the lock for long, while it pins memory, say. */
+        bool moved = false;
+        if (pthread_mutex_trylock(&c->lock) == 0) {
+            moved = advance(c);
+            others_pending = !TAILQ_EMPTY(&c->operations);
+            pthread_mutex_unlock(&c->lock);
+        }
         if (deadline != NO_DEADLINE && clock_ns() >= deadline)
             break;
         if (moved)
@@ -208,7 +239,7 @@ void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out)
 
 static bool has_calls_pending(const communicator *c)
 {
-    for (const operation *op = c->operations; op; op = op->next) {
+    for (const operation *op = TAILQ_FIRST(&c->operations); op; op = TAILQ_NEXT(op, in_all)) {
         if (op->channel != CHANNEL_PROOF)
             return true;
     }
@@ -229,14 +260,14 @@ static bool all_have_answered(communicator *c)
 
 static bool is_drained(communicator *c)
 {
-    return c->operations == NULL;
+    return TAILQ_EMPTY(&c->operations);
 }
 
 /* Unlocked between passes, since a request's waiter may be driving it too. */
 static void advance_until(communicator *c, bool (*done)(communicator *c))
 {
-    int64_t deadline = clock_deadline(BYE_WAIT_MS);
-    for (backoff pause = {0}; (advance(c), !done(c)) && clock_ns() < deadline;) {
+    countdown limit = countdown_start(BYE_WAIT_MS);
+    for (backoff pause = {0}; (advance(c), !done(c)) && !countdown_expired(&limit);) {
         pthread_mutex_unlock(&c->lock);
         backoff_pause(&pause);
         pthread_mutex_lock(&c->lock);
@@ -261,12 +292,13 @@ void comm_close(communicator *c)
     }
     advance_until(c, all_have_answered);
 
-    for (operation *op = c->operations; op; op = op->next) {
+    for (operation *op = TAILQ_FIRST(&c->operations); op; op = TAILQ_NEXT(op, in_all)) {
         operation_fail(op, FERRY_RANK_FAILED, "the communicator was destroyed");
         op->ended = true;
     }
     for (peer *each = c->active; each; each = each->next_active)
         peer_forget(c, each);
+    match_close(c);
     control_close(c);
     c->closed = true;
     pthread_mutex_unlock(&c->lock);
@@ -275,11 +307,6 @@ void comm_close(communicator *c)
 
 void peer_forget(communicator *c, peer *gone)
 {
-    while (gone->unmatched_rts.first) {
-        queued_packet *unmatched = packet_list_take(&gone->unmatched_rts, NULL);
-        direct_drop_local_buffer(gone, &unmatched->body.rts);
-        free(unmatched);
-    }
     shm_forget_rings(c, gone, 0);
     direct_close_imports(c, gone);
     direct_drop_exports(gone);

@@ -12,6 +12,13 @@
  * The CREDIT for the last chunk ends the send. Over ipc and local the receiver copies from the
  * sender's buffer after START, and the whole message counts as one chunk.
  *
+ * A small message from host memory is eager: its bytes follow its RTS, and only the CREDIT comes
+ * back. Within a collective not even that does.
+ *
+ * If the CTS asks for a check, the sender also sends a DIGEST of its buffer. After a mismatch on a
+ * direct transport the receiver sends a second CTS in place of the last CREDIT, and the message
+ * starts again through the host.
+ *
  *     PROVE --> a test pattern      proves a direct transport, as a message on CHANNEL_PROOF
  *     IPC_CLOSE --> IPC_CLOSED      before the sender frees an exported buffer
  *     PING --> PONG                 the watchdog: is the peer alive, and whom does it wait for?
@@ -22,9 +29,10 @@
 #define FERRY_COMM_PACKET_H
 
 #include "backend/backend.h"
+#include "engine/check.h"
 
 /* One version covers the packets, the mailboxes, the bootstrap and the codec. */
-enum { WIRE_VERSION = 1, SECRET_SIZE = 16 };
+enum { WIRE_VERSION = 2, SECRET_SIZE = 16 };
 
 typedef enum packet_kind {
     PACKET_RTS = 1,
@@ -33,6 +41,7 @@ typedef enum packet_kind {
     PACKET_START,
     PACKET_CHUNK,
     PACKET_CREDIT,
+    PACKET_DIGEST,
     PACKET_PROVE,     /* asks for a test pattern */
     PACKET_IPC_CLOSE, /* asks to close an import */
     PACKET_IPC_CLOSED,
@@ -53,11 +62,16 @@ enum {
     RTS_CAN_COMPRESS = 4,   /* the sender would compress */
     RTS_DEVICE_NET = 8,     /* the sender could hand UCX its device memory */
     RTS_MUST_COMPRESS = 16, /* compression is forced on */
+    RTS_CODEC_GAINS = 32,   /* the sender's timings favour compression through a ring */
+    RTS_EAGER = 64,         /* the payload follows the packet */
 };
+
+#define MAX_EAGER (16 * KIB)
 
 /* What every rank must agree on for a collective. */
 typedef struct signature {
     uint64_t count;
+    uint64_t detail; /* the factor of a pre-multiplied sum, or a hash of uneven counts */
     uint8_t call, type, reduction;
     uint8_t number; /* of collectives that the rank has called before, modulo 256 */
     uint32_t root;
@@ -66,6 +80,10 @@ typedef struct signature {
 typedef struct rts_header {
     uint64_t size;
     int64_t tag;
+    uint64_t claim;
+    uint32_t mean_run; /* of a region; 0 if the bytes are contiguous */
+    uint32_t check;    /* the check_kind that the sender asks for, at least */
+    float codec_rate;
     signature call;
     uint32_t channel, type, flags;
     uint32_t device; /* the sender's own number for it */
@@ -80,6 +98,7 @@ typedef struct cts_header {
     uint64_t token; /* net: the tag of the first chunk */
     uint64_t max_chunk;
     uint32_t transport, flags;
+    check_spec check;
     char reason[192];
 } cts_header;
 
@@ -93,17 +112,20 @@ typedef struct packet {
     uint8_t secret[SECRET_SIZE];
     uint16_t version, kind;
     uint32_t from;
-    uint64_t id; /* of the message, as its sender numbers them */
+    uint32_t payload_size; /* of the bytes that follow the packet */
+    uint64_t id;           /* of the message, as its sender numbers them */
     union {
         rts_header rts;
         cts_header cts;
         chunking start;
+        uint64_t digest;
         struct {
             uint64_t count;     /* chunks written, or finished with */
             uint64_t wire_size; /* CHUNK: of the last */
         } chunks;
         struct {
             uint32_t device;
+            uint64_t size;
         } prove;
         struct {
             int32_t rank; /* PONG: who holds the sender up, or -1. ABORT: who is at fault */

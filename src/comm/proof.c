@@ -1,67 +1,43 @@
-/* Proving a direct path between two ranks: the receiver asks for a test pattern, and checks it. */
+/*
+ * Proving GPUDirect RDMA between two ranks: the receiver asks for the test pattern, and checks it.
+ * No helper can do that, since it takes the ranks' own connection.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "comm/internal.h"
-#include "route/route.h"
+#include "probe/pattern.h"
 
-#define PATTERN_SIZE (8 * MIB)
-#define PATTERN_WORDS (PATTERN_SIZE / sizeof(uint64_t))
+/* The message leaves this much out at each end, as the unaligned rounds of other proofs do. */
+enum { MARGIN = 3 };
+#define MAX_PATTERN_SIZE (128 * MIB)
 
-/* The operation's tag seeds the pattern. */
+/* The step's tag seeds the pattern. */
 typedef struct pattern_run {
     operation op;
     step step;
     communicator *comm;
-    const allocation *memory;
+    ferry_buffer *buffer;
     path_proof *result; /* on the receiver */
 } pattern_run;
 
-static uint64_t pattern_word(uint64_t seed, size_t index)
+/* What the sender's buffer holds, or what the receiver's holds before the message. */
+static pattern pattern_of(const pattern_run *run, side which)
 {
-    return (seed + index) * UINT64_C(0x9E3779B97F4A7C15);
+    return (pattern){.seed = (uint64_t)run->step.tag + (which == SIDE_DST ? MAX_PATTERN_SIZE : 0)};
 }
 
-static ferry_status copy_with_host(communicator *c, const allocation *memory, uint64_t *words,
-                                   bool to_host)
+static ferry_status use_pattern(pattern_run *run, bool checks)
 {
-    allocation host = {.endpoint = c->engine->host, .size = PATTERN_SIZE};
-    host.base = words;
-    copy_desc desc = {
-        .dst = to_host ? &host : memory, .src = to_host ? memory : &host, .size = PATTERN_SIZE};
-    transfer copy;
-    transfer_init(&copy, c->engine, &desc,
-                  &(plan){.protocol = PROTOCOL_LOCAL, .tuned.chunk = PATTERN_SIZE});
-    route_build(&copy);
-    ferry_status status = transfer_wait(&copy, NO_DEADLINE);
-    transfer_destroy(&copy);
-    return status;
-}
-
-static ferry_status fill(communicator *c, const allocation *memory, uint64_t seed)
-{
-    uint64_t *words = malloc(PATTERN_SIZE);
-    if (!words)
+    const allocation *memory = &run->buffer->memory.view;
+    pattern_range all = {run->comm->engine, memory, 0, memory->size, malloc(memory->size)};
+    if (!all.words)
         return fail(FERRY_NO_MEMORY, "no memory for a test pattern");
-    for (size_t i = 0; i < PATTERN_WORDS; i++)
-        words[i] = pattern_word(seed, i);
-    ferry_status status = copy_with_host(c, memory, words, false);
-    free(words);
-    return status;
-}
-
-static ferry_status check(communicator *c, const allocation *memory, uint64_t seed)
-{
-    uint64_t *words = malloc(PATTERN_SIZE);
-    if (!words)
-        return fail(FERRY_NO_MEMORY, "no memory for a test pattern");
-    ferry_status status = copy_with_host(c, memory, words, true);
-    for (size_t i = 0; i < PATTERN_WORDS && status == FERRY_OK; i++) {
-        if (words[i] != pattern_word(seed, i))
-            status = fail(FERRY_BROKEN_ROUTE, "a test pattern arrived wrong, from byte %zu on",
-                          i * sizeof *words);
-    }
-    free(words);
+    ferry_status status =
+        checks ? pattern_check(&all, pattern_of(run, SIDE_SRC), pattern_of(run, SIDE_DST), MARGIN)
+               : pattern_write(&all,
+                               pattern_of(run, run->step.kind == STEP_SEND ? SIDE_SRC : SIDE_DST));
+    free(all.words);
     return status;
 }
 
@@ -77,24 +53,22 @@ static void conclude(peer *from, path_proof *result, ferry_status status)
 static void on_drained(operation *op)
 {
     pattern_run *run = (pattern_run *)op;
-    communicator *c = run->comm;
     if (run->result)
-        conclude(&c->peers[run->step.peer], run->result,
-                 op->status == FERRY_OK ? check(c, run->memory, (uint64_t)op->tag)
+        conclude(&run->comm->peers[run->step.peer], run->result,
+                 op->status == FERRY_OK ? use_pattern(run, true)
                                         : fail(op->status, "%s", op->message));
-    if (run->memory)
-        buffer_release(buffer_of(run->memory));
+    buffer_release(run->buffer);
     free(run);
 }
 
-static ferry_status fill_new_buffer(pattern_run *run, endpoint *at, uint64_t seed)
+static ferry_status fill_new_buffer(pattern_run *run, endpoint *at, size_t size)
 {
-    ferry_buffer *buffer;
-    TRY(buffer_allocate_on(run->comm->header.context, at, PATTERN_SIZE, &buffer));
-    run->memory = &buffer->memory.view;
-    TRY(fill(run->comm, run->memory, seed));
-    *(run->step.sends ? &run->step.desc.src : &run->step.desc.dst) = run->memory;
-    run->step.desc.size = PATTERN_SIZE;
+    copy_desc *desc = &run->step.desc;
+    TRY(buffer_allocate_on(run->comm->header.context, at, size, &run->buffer));
+    TRY(use_pattern(run, false));
+    *(run->step.kind == STEP_SEND ? &desc->src : &desc->dst) = &run->buffer->memory.view;
+    desc->src_offset = desc->dst_offset = MARGIN;
+    desc->size = size - 2 * (size_t)MARGIN;
     return FERRY_OK;
 }
 
@@ -108,12 +82,13 @@ static pattern_run *create_run(communicator *c, const peer *other, bool sends, i
     if (!run)
         return NULL;
     run->comm = c;
-    run->step =
-        (step){.sends = sends, .peer = other->rank, .desc = {.dst = &c->remote, .src = &c->remote}};
+    run->step = (step){.kind = sends ? STEP_SEND : STEP_RECEIVE,
+                       .tag = tag,
+                       .peer = other->rank,
+                       .desc = {.dst = &c->remote, .src = &c->remote}};
     run->op.steps = &run->step;
     run->op.step_count = 1;
     run->op.channel = CHANNEL_PROOF;
-    run->op.tag = tag;
     run->op.compression = FERRY_COMPRESS_OFF;
     run->op.on_drained = on_drained;
     return run;
@@ -123,10 +98,10 @@ static void ask_for_pattern(message *m, path_proof *result)
 {
     communicator *c = m->comm;
     int64_t tag = (int64_t)(comm_random(c) >> 1);
+    size_t size = pattern_size_for(own_memory(m)->endpoint->device);
     pattern_run *run = create_run(c, m->peer, false, tag);
-    ferry_status status =
-        run ? fill_new_buffer(run, own_memory(m)->endpoint, (uint64_t)tag + PATTERN_WORDS)
-            : fail(FERRY_NO_MEMORY, "no memory for a test pattern");
+    ferry_status status = run ? fill_new_buffer(run, own_memory(m)->endpoint, size)
+                              : fail(FERRY_NO_MEMORY, "no memory for a test pattern");
     if (status != FERRY_OK) {
         conclude(m->peer, result, status);
         if (run)
@@ -137,15 +112,27 @@ static void ask_for_pattern(message *m, path_proof *result)
     comm_queue(c, &run->op);
     control_send(
         c, m->peer,
-        &(packet){.kind = PACKET_PROVE, .id = (uint64_t)tag, .prove.device = m->rts.device});
+        &(packet){.kind = PACKET_PROVE, .id = (uint64_t)tag, .prove = {m->rts.device, size}});
+}
+
+static path_proof *find_proof(const message *m)
+{
+    path_proof *known = m->peer->proofs;
+    while (known &&
+           (known->their_device != m->rts.device || known->ours != own_memory(m)->endpoint->device))
+        known = known->next;
+    return known;
+}
+
+void proof_retire(message *m, const char *detail)
+{
+    conclude(m->peer, find_proof(m), fail(FERRY_BROKEN_ROUTE, "%s", detail));
 }
 
 ferry_status proof_require(message *m)
 {
     const device *ours = own_memory(m)->endpoint->device;
-    path_proof *known = m->peer->proofs;
-    while (known && (known->their_device != m->rts.device || known->ours != ours))
-        known = known->next;
+    path_proof *known = find_proof(m);
     if (!known) {
         known = malloc(sizeof *known);
         if (!known)
@@ -160,19 +147,20 @@ ferry_status proof_require(message *m)
                                               : fail(FERRY_UNSUPPORTED, "%s", known->detail);
 }
 
-static ferry_status fill_on_device(pattern_run *run, uint32_t number, uint64_t seed)
+static ferry_status fill_on_device(pattern_run *run, uint32_t number, size_t size)
 {
     engine *e = run->comm->engine;
     const device *devices;
     size_t count;
     endpoint *at;
-    if (!backend_of((ferry_api)(number >> 16)))
+    if (size == 0 || size % MIB != 0 || size > MAX_PATTERN_SIZE ||
+        !backend_of((ferry_api)(number >> 16)))
         return FERRY_INVALID;
     TRY(engine_devices(e, (ferry_api)(number >> 16), &devices, &count));
     if ((number & 0xFFFF) >= count)
         return FERRY_INVALID;
     TRY(endpoint_acquire(e, &devices[number & 0xFFFF], NULL, &at));
-    ferry_status status = fill_new_buffer(run, at, seed);
+    ferry_status status = fill_new_buffer(run, at, size);
     endpoint_release(e, at);
     return status;
 }
@@ -183,6 +171,6 @@ void proof_on_packet(communicator *c, peer *from, const packet *received)
         c->closing || comm_failed(c) ? NULL : create_run(c, from, true, (int64_t)received->id);
     if (!run)
         return;
-    fill_on_device(run, received->prove.device, received->id);
+    fill_on_device(run, received->prove.device, received->prove.size);
     comm_queue(c, &run->op);
 }

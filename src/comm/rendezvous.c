@@ -4,6 +4,7 @@
 
 #include "comm/internal.h"
 #include "probe/pairs.h"
+#include "select/verify.h"
 
 /*
  * Below these, two copy engines and the shared ring are done sooner than a direct copy. On one card
@@ -43,18 +44,25 @@ static bool net_takes_device_memory(const message *m)
            !net_link_is_tcp(&m->peer->link);
 }
 
-void rendezvous_fill_rts(message *m)
+void rendezvous_fill_rts(message *m, bool eager)
 {
     const operation *op = m->op;
     const device *on = own_memory(m)->endpoint->device;
     m->rts = (rts_header){.size = m->step->desc.size,
-                          .tag = op->tag,
+                          .tag = m->step->tag,
+                          .claim = m->step->claim,
+                          .flags = eager ? RTS_EAGER : 0,
                           .call = op->call,
                           .channel = op->channel,
                           .type = op->type,
                           .device = device_number(on)};
-    if (m->step->desc.size == 0)
+    if (eager || m->step->desc.size == 0)
         return;
+    m->rts.mean_run =
+        is_one_run(m) ? 0 : (uint32_t)min_size(m->step->desc.layout->mean_run, UINT32_MAX);
+    m->rts.check = verify_kind(&m->comm->engine->config, false, m->step->desc.size, 0);
+    m->rts.codec_rate = op->codec_rate;
+    m->rts.flags |= op->codec_gains ? RTS_CODEC_GAINS : 0;
     snprintf(m->rts.uuid, sizeof m->rts.uuid, "%s", on->uuid);
     if (op->compression != FERRY_COMPRESS_OFF)
         m->rts.flags |=
@@ -76,55 +84,65 @@ static bool must_compress(const message *m)
     return m->rts.flags & RTS_MUST_COMPRESS && m->op->compression == FERRY_COMPRESS_ON;
 }
 
+/* The codec takes multiprocessors from the application, so it must win by more than noise. */
+#define CODEC_MARGIN 1.1
+
 /*
- * Compression pays on a network, which is slower than the codec. It does not between two processes
- * on one card, whose kernels take turns.
+ * On a node, both devices' timings must favour compression, and two processes on one card would
+ * take turns with their kernels. Between nodes, both codecs must outrun the network as it has been
+ * seen.
  */
 static bool should_compress(const message *m)
 {
     if (!(m->rts.flags & RTS_CAN_COMPRESS) || m->op->compression == FERRY_COMPRESS_OFF ||
         m->rts.type != m->op->type)
         return false;
-    return must_compress(m) ||
-           (m->step->desc.size >= MIN_COMPRESSED_SIZE &&
-            (m->peer->control_transport == FERRY_TRANSPORT_NET || !on_one_card(m)));
+    if (must_compress(m) || m->step->desc.size < MIN_COMPRESSED_SIZE)
+        return must_compress(m);
+    if (m->peer->control_transport == FERRY_TRANSPORT_SHM)
+        return m->rts.flags & RTS_CODEC_GAINS && m->op->codec_gains && !on_one_card(m);
+    double needed = m->peer->wire_rate * CODEC_MARGIN;
+    return needed > 0 && m->rts.codec_rate > needed && m->op->codec_rate > needed;
 }
 
-static ferry_status prove_peer(ferry_context *context, const device *dst, const device *src)
+/* FERRY_OK if ipc is proven and, unless it was asked for, not timed as slower than a ring. */
+static ferry_status plan_ipc(message *m)
 {
-    pair *which;
-    TRY(pair_find(context->pairs, &(pair_key){.dst = dst, .src = src}, &which));
-    pair_request(context->pairs, which, PROTOCOL_BIT(PROTOCOL_PEER));
-    const proof_result *found = &pair_known(which)->protocols[PROTOCOL_PEER];
-    if (found->result == FERRY_VERDICT_OK)
-        return FERRY_OK;
-    if (found->result == FERRY_VERDICT_UNTRIED && !*found->detail)
-        return fail(FERRY_TIMEOUT, "peer copies between the two GPUs are still being proven");
-    return fail(FERRY_UNSUPPORTED, "no peer copies from %s to %s: %s", src->name, dst->name,
-                found->detail);
-}
-
-/* FERRY_OK once `peer` is proven both ways; FERRY_TIMEOUT while that is pending. */
-static ferry_status prove_peers(ferry_context *context, endpoint *ours, const char *their_uuid)
-{
-    const device *devices;
-    size_t count;
-    if (context->engine->config.disabled_routes & FERRY_ROUTE_BIT(FERRY_ROUTE_PEER))
+    ferry_context *context = m->comm->header.context;
+    const allocation *own = own_memory(m);
+    pair_key key = {.dst = own->endpoint->device,
+                    .dst_kind = m->step->desc.layout ? FERRY_MEMORY_DEFAULT : own->kind};
+    bool forced = m->peer->requested == FERRY_TRANSPORT_IPC;
+    if (!on_one_card(m) &&
+        context->engine->config.disabled_routes & FERRY_ROUTE_BIT(FERRY_ROUTE_PEER))
         return fail(FERRY_UNSUPPORTED, "peer copies are disabled by a setting");
-    TRY(engine_devices(context->engine, ours->backend->api, &devices, &count));
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(devices[i].uuid, their_uuid) != 0)
-            continue;
-        TRY(prove_peer(context, &devices[i], ours->device));
-        return prove_peer(context, ours->device, &devices[i]);
-    }
-    return fail(FERRY_UNSUPPORTED, "the receiver's process does not see the sender's GPU");
+    TRY(engine_device_by_uuid(context->engine, key.dst, m->rts.uuid, &key.src));
+    TRY(pair_find(context->pairs, &key, &m->pair));
+    pair_request(context->pairs, m->pair,
+                 PROTOCOL_BIT(PROTOCOL_IPC) | (forced ? 0 : PROTOCOL_BIT(PROTOCOL_STAGED)));
+
+    const proof_result *results = pair_known(m->pair)->protocols;
+    const proof_result *ipc =
+        &results[verdict_is_fault(results[PROTOCOL_PEER].result) ? PROTOCOL_PEER : PROTOCOL_IPC];
+    const proof_result *staged = &results[PROTOCOL_STAGED];
+    m->peer->info.verdict = ipc->result;
+    if (ipc->result != FERRY_VERDICT_OK && *ipc->detail)
+        return fail(FERRY_UNSUPPORTED, "%s%s",
+                    on_one_card(m) ? "" : "no peer copies: ", ipc->detail);
+    if (ipc->result != FERRY_VERDICT_OK ||
+        (!forced && staged->result == FERRY_VERDICT_UNTRIED && !*staged->detail))
+        return fail(FERRY_TIMEOUT, "copies from the sender's memory are still being proven");
+    size_t size = m->step->desc.size;
+    double ratio = forced || !ipc->timings.count || !staged->timings.count
+                       ? 0
+                       : curve_seconds(&ipc->timings, size) / curve_seconds(&staged->timings, size);
+    return ratio > 1 ? fail(FERRY_UNSUPPORTED, "it would take %.2f times as long as a ring", ratio)
+                     : FERRY_OK;
 }
 
 static ferry_status try_ipc(message *m)
 {
     endpoint *at = own_memory(m)->endpoint;
-    bool proving = m->op->channel == CHANNEL_PROOF;
     if (m->peer->requested == FERRY_TRANSPORT_SHM)
         return fail(FERRY_UNSUPPORTED, "a setting asks for shm");
     if (!(m->rts.flags & RTS_IPC_HANDLE))
@@ -133,13 +151,10 @@ static ferry_status try_ipc(message *m)
         return fail(FERRY_UNSUPPORTED, "the receiver's buffer is not CUDA memory");
     if (must_compress(m))
         return fail(FERRY_UNSUPPORTED, "compression is forced");
-    if (!proving && m->peer->requested != FERRY_TRANSPORT_IPC &&
+    if (m->peer->requested != FERRY_TRANSPORT_IPC &&
         m->step->desc.size < (on_one_card(m) ? MIN_IPC_ON_ONE_CARD : MIN_IPC))
         return fail(FERRY_UNSUPPORTED, "a message this small is quicker through the ring");
-    if (!proving && !on_one_card(m))
-        TRY(prove_peers(m->comm->header.context, at, m->rts.uuid));
-    if (!proving)
-        TRY(proof_require(m));
+    TRY(plan_ipc(m));
     return direct_open(m);
 }
 
@@ -157,8 +172,7 @@ static ferry_status choose_on_node(message *m)
         snprintf(cts->reason, sizeof cts->reason, "a test pattern arrived intact over CUDA IPC");
         return FERRY_OK;
     }
-    if (m->op->channel == CHANNEL_PROOF ||
-        (status == FERRY_TIMEOUT && m->peer->requested == FERRY_TRANSPORT_IPC))
+    if (status == FERRY_TIMEOUT && m->peer->requested == FERRY_TRANSPORT_IPC)
         return status;
     cts->transport = FERRY_TRANSPORT_SHM;
     cts->flags = should_compress(m) ? CTS_COMPRESSED : 0;
@@ -199,5 +213,7 @@ static ferry_status choose_on_net(message *m)
 ferry_status rendezvous_fill_cts(message *m)
 {
     m->cts = (cts_header){.max_chunk = MAX_CHUNK};
-    return m->peer->control_transport == FERRY_TRANSPORT_NET ? choose_on_net(m) : choose_on_node(m);
+    TRY(m->peer->control_transport == FERRY_TRANSPORT_NET ? choose_on_net(m) : choose_on_node(m));
+    digest_choose(m);
+    return FERRY_OK;
 }

@@ -2,41 +2,90 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/util.h"
 
-/* Up to this size a step's latency counts for more than its bytes, so trees beat rings. */
-#define SMALL_MESSAGE (128 * KIB)
+/* Up to this many bytes a rank, latency counts for more than bytes: the call runs in host memory.
+ */
+#define SMALL_CALL (256 * KIB)
+/* Between nodes, parts above this go round the ring, which crosses each network link only once. */
+#define MAX_DIRECT_NET_PART (64 * KIB)
 #define MIN_SEGMENT (512 * KIB)
 #define MAX_SEGMENT (32 * MIB)
-enum { PEERS_A_ROUND = 4, SEGMENTS_A_RANK = 8, SMALL_GROUP = 16 };
+/* Large messages go to this many peers at a time, which bounds their staging memory. */
+enum { PEERS_A_ROUND = 4, SEGMENTS_A_RANK = 8 };
 
-/* Positions count along the ring. */
+const collective_traits collective_table[COLLECTIVE_COUNT] = {
+    [COLLECTIVE_BARRIER] = {.name = "barrier"},
+    [COLLECTIVE_BROADCAST] = {"broadcast", .result = EXTENT_ONE},
+    [COLLECTIVE_REDUCE] = {"reduce", EXTENT_ONE, EXTENT_ONE, .result_on_root_only = true,
+                           .reduces = true},
+    [COLLECTIVE_ALL_REDUCE] = {"all-reduce", EXTENT_ONE, EXTENT_ONE, .reduces = true},
+    [COLLECTIVE_ALL_GATHER] = {"all-gather", EXTENT_ONE, .result = EXTENT_EACH_RANK},
+    [COLLECTIVE_REDUCE_SCATTER] = {"reduce-scatter", EXTENT_EACH_RANK, EXTENT_ONE, .reduces = true},
+    [COLLECTIVE_ALL_TO_ALL] = {"all-to-all", EXTENT_EACH_RANK, .result = EXTENT_EACH_RANK},
+    [COLLECTIVE_GATHER] = {"gather", EXTENT_ONE, EXTENT_EACH_RANK, .result_on_root_only = true},
+    [COLLECTIVE_SCATTER] = {"scatter", EXTENT_EACH_RANK, EXTENT_ONE, .input_on_root_only = true},
+    [COLLECTIVE_ALL_GATHER_V] = {"uneven all-gather", EXTENT_ONE, .result = EXTENT_PARTS},
+    [COLLECTIVE_ALL_TO_ALL_V] = {"uneven all-to-all", EXTENT_PARTS, .result = EXTENT_PARTS},
+};
+
+static byte_range range_of(const schedule_spec *spec, extent used, const ferry_part *parts,
+                           int rank)
+{
+    size_t bytes = spec->count * spec->element_size;
+    if (used == EXTENT_PARTS)
+        return (byte_range){parts[rank].offset, parts[rank].count * spec->element_size};
+    return (byte_range){used == EXTENT_EACH_RANK ? (size_t)rank * bytes : 0,
+                        used == EXTENT_NONE ? 0 : bytes};
+}
+
+static bool passes_between(const schedule_spec *spec, int sender, int receiver)
+{
+    const collective_traits *traits = &collective_table[spec->call];
+    bool from_root_only = traits->input_on_root_only || spec->call == COLLECTIVE_BROADCAST;
+    return (!from_root_only || sender == spec->root) &&
+           (!traits->result_on_root_only || receiver == spec->root);
+}
+
+byte_range schedule_sent_to(const schedule_spec *spec, int peer)
+{
+    extent used =
+        spec->call == COLLECTIVE_BROADCAST ? EXTENT_ONE : collective_table[spec->call].input;
+    return passes_between(spec, spec->rank, peer) ? range_of(spec, used, spec->input_parts, peer)
+                                                  : (byte_range){0};
+}
+
+byte_range schedule_received_from(const schedule_spec *spec, int peer)
+{
+    return passes_between(spec, peer, spec->rank)
+               ? range_of(spec, collective_table[spec->call].result, spec->result_parts, peer)
+               : (byte_range){0};
+}
+
 typedef struct builder {
     const schedule_spec *spec;
+    const collective_traits *traits;
     schedule result;
     size_t capacity;
     bool out_of_memory;
-    int ranks, position;
+    int ranks, rank;
     size_t bytes; /* of `count` elements */
 } builder;
 
-static int wrap(const builder *b, int position)
+static int wrap(const builder *b, int rank)
 {
-    return (position % b->ranks + b->ranks) % b->ranks;
+    return (rank % b->ranks + b->ranks) % b->ranks;
 }
 
-static int rank_at(const builder *b, int position)
-{
-    return b->spec->ring[wrap(b, position)];
-}
-
-static int position_of(const builder *b, int rank)
+/* The rank `distance` places after `rank` on the ring. */
+static int along_ring(const builder *b, int rank, int distance)
 {
     int position = 0;
-    while (b->spec->ring[position] != rank)
+    while (b->spec->ring && b->spec->ring[position] != rank)
         position++;
-    return position;
+    return b->spec->ring ? b->spec->ring[wrap(b, position + distance)] : wrap(b, rank + distance);
 }
 
 static location at(area in, size_t offset)
@@ -44,25 +93,28 @@ static location at(area in, size_t offset)
     return (location){in, offset};
 }
 
-static location beyond(location base, size_t offset)
+static size_t size_of(const builder *b, extent used)
 {
-    return (location){base.in, base.offset + offset};
+    return used == EXTENT_EACH_RANK ? b->bytes * (size_t)b->ranks
+           : used == EXTENT_ONE     ? b->bytes
+                                    : 0;
+}
+
+static bool has_result(const builder *b)
+{
+    return !b->traits->result_on_root_only || b->rank == b->spec->root;
 }
 
 static void add(builder *b, action added)
 {
     schedule *s = &b->result;
-    if (s->count == b->capacity) {
-        action *grown = realloc(s->actions, (2 * b->capacity + 16) * sizeof *grown);
-        if (!grown) {
-            b->out_of_memory = true;
-            return;
-        }
-        s->actions = grown;
-        b->capacity = 2 * b->capacity + 16;
-    }
-    if (added.data.in == AREA_SCRATCH)
-        s->scratch_size = max_size(s->scratch_size, added.data.offset + added.size);
+    if (added.size == 0 && (added.kind >= STEP_COPY || added.tag == TAG_DATA))
+        return;
+    b->out_of_memory |= !array_reserve(&s->actions, &b->capacity, s->count + 1, sizeof added);
+    if (b->out_of_memory)
+        return;
+    if (added.to.in == AREA_SCRATCH)
+        s->scratch_size = max_size(s->scratch_size, added.to.offset + added.size);
     added.round = s->rounds;
     s->actions[s->count++] = added;
 }
@@ -72,263 +124,373 @@ static void end_round(builder *b)
     b->result.rounds++;
 }
 
-static void send_to(builder *b, int position, location data, size_t size)
+static void send_to(builder *b, int peer, int tag, location from, size_t size)
 {
-    add(b, (action){.sends = true, .peer = rank_at(b, position), .data = data, .size = size});
+    add(b,
+        (action){.kind = STEP_SEND, .peer = wrap(b, peer), .tag = tag, .from = from, .size = size});
 }
 
-static void receive_from(builder *b, int position, location data, size_t size)
+static void receive_from(builder *b, int peer, int tag, location to, size_t size)
 {
-    add(b, (action){.peer = rank_at(b, position), .data = data, .size = size});
+    add(b,
+        (action){.kind = STEP_RECEIVE, .peer = wrap(b, peer), .tag = tag, .to = to, .size = size});
 }
 
-static void combine_from(builder *b, int position, location data, size_t size, location operand,
-                         bool completes)
+static void copy(builder *b, location to, location from, size_t size)
 {
-    add(b, (action){.peer = rank_at(b, position),
-                    .data = data,
-                    .size = size,
-                    .operand = operand,
-                    .completes = completes});
+    add(b, (action){.kind = STEP_COPY, .to = to, .from = from, .size = size});
 }
 
-static void copy_own(builder *b, location to, location from, size_t size)
+static void exchange_signatures(builder *b, int distance)
 {
-    send_to(b, b->position, from, size);
-    receive_from(b, b->position, to, size);
+    send_to(b, b->rank + distance, TAG_AGREE, at(AREA_NONE, 0), 0);
+    receive_from(b, b->rank - distance, TAG_AGREE, at(AREA_NONE, 0), 0);
 }
 
 /* Empty messages at doubling distances: after them each rank knows that all make the same call. */
 static void agree(builder *b)
 {
     for (int distance = 1; distance < b->ranks; distance *= 2) {
-        send_to(b, b->position + distance, at(AREA_NONE, 0), 0);
-        receive_from(b, b->position - distance, at(AREA_NONE, 0), 0);
+        exchange_signatures(b, distance);
         end_round(b);
     }
 }
 
-static void tree_broadcast(builder *b, int root)
+/* ---- Small calls: the data travels with the signatures, between scratch areas on the host. ----
+ */
+
+/* Bruck's all-gather. Slot j of the scratch then holds the input of the rank j places before. */
+static void gather_inputs(builder *b, size_t size)
 {
-    int own = wrap(b, b->position - root);
-    int reach = 1;
-    while (reach < b->ranks && !(own & reach))
-        reach *= 2;
-    if (own > 0) {
-        receive_from(b, b->position - reach, at(AREA_RESULT, 0), b->bytes);
+    copy(b, at(AREA_SCRATCH, 0), at(AREA_INPUT, 0), size);
+    end_round(b);
+    for (int distance = 1; distance < b->ranks; distance *= 2) {
+        size_t slots = min_size((size_t)distance, (size_t)(b->ranks - distance));
+        send_to(b, b->rank + distance, TAG_AGREE, at(AREA_SCRATCH, 0), slots * size);
+        receive_from(b, b->rank - distance, TAG_AGREE, at(AREA_SCRATCH, (size_t)distance * size),
+                     slots * size);
         end_round(b);
     }
-    for (reach /= 2; reach > 0; reach /= 2) {
-        if (own + reach < b->ranks)
-            send_to(b, b->position + reach, at(AREA_RESULT, 0), b->bytes);
+}
+
+static void small_reduction(builder *b)
+{
+    size_t size = size_of(b, b->traits->input);
+    size_t part = b->traits->input == EXTENT_EACH_RANK ? (size_t)b->rank * b->bytes : 0;
+    gather_inputs(b, size);
+    if (!has_result(b))
+        return;
+    location own = at(AREA_SCRATCH, part);
+    add(b, (action){.kind = STEP_REDUCE,
+                    .to = own,
+                    .from = at(AREA_SCRATCH, size + part),
+                    .size = b->bytes,
+                    .own_term = own,
+                    .terms = b->ranks,
+                    .own = b->rank,
+                    .stride = size,
+                    .completes = true});
+    end_round(b);
+    copy(b, at(AREA_RESULT, 0), own, b->bytes);
+}
+
+static void small_all_gather(builder *b)
+{
+    size_t all = size_of(b, EXTENT_EACH_RANK);
+    gather_inputs(b, b->bytes);
+    for (int slot = 0; slot < b->ranks; slot++)
+        copy(b, at(AREA_SCRATCH, all + (size_t)wrap(b, b->rank - slot) * b->bytes),
+             at(AREA_SCRATCH, (size_t)slot * b->bytes), b->bytes);
+    end_round(b);
+    copy(b, at(AREA_RESULT, 0), at(AREA_SCRATCH, all), all);
+}
+
+static void small_broadcast(builder *b)
+{
+    int own = wrap(b, b->rank - b->spec->root);
+    location held = at(AREA_SCRATCH, 0);
+    copy(b, held, at(AREA_RESULT, 0), own == 0 ? b->bytes : 0);
+    end_round(b);
+    for (int distance = 1; distance < b->ranks; distance *= 2) {
+        send_to(b, b->rank + distance, TAG_AGREE, held,
+                own < distance && own + distance < b->ranks ? b->bytes : 0);
+        receive_from(b, b->rank - distance, TAG_AGREE, held,
+                     own >= distance && own < 2 * distance ? b->bytes : 0);
+        end_round(b);
+    }
+    copy(b, at(AREA_RESULT, 0), held, own == 0 ? 0 : b->bytes);
+}
+
+/* Sends each peer at these distances its range. Distance 0 is this rank's own. */
+static void exchange_ranges(builder *b, location result, location input, int first, int end)
+{
+    for (int distance = first; distance < end && distance < b->ranks; distance++) {
+        byte_range out = schedule_sent_to(b->spec, wrap(b, b->rank + distance));
+        byte_range in = schedule_received_from(b->spec, wrap(b, b->rank - distance));
+        location from = at(input.in, input.offset + out.offset);
+        location to = at(result.in, result.offset + in.offset);
+        if (distance == 0) {
+            copy(b, to, from, in.size);
+            continue;
+        }
+        send_to(b, b->rank + distance, TAG_DATA, from, out.size);
+        receive_from(b, b->rank - distance, TAG_DATA, to, in.size);
+    }
+}
+
+static void small_exchange(builder *b)
+{
+    bool has_input = !b->traits->input_on_root_only || b->rank == b->spec->root;
+    size_t input_size = has_input ? size_of(b, b->traits->input) : 0;
+    copy(b, at(AREA_SCRATCH, 0), at(AREA_INPUT, 0), input_size);
+    end_round(b);
+    exchange_ranges(b, at(AREA_SCRATCH, input_size), at(AREA_SCRATCH, 0), 0, b->ranks);
+    agree(b);
+    copy(b, at(AREA_RESULT, 0), at(AREA_SCRATCH, input_size),
+         has_result(b) ? size_of(b, b->traits->result) : 0);
+}
+
+static void small_call(builder *b)
+{
+    b->result.scratch_on_host = true;
+    if (b->traits->reduces)
+        small_reduction(b);
+    else if (b->spec->call == COLLECTIVE_ALL_GATHER)
+        small_all_gather(b);
+    else if (b->spec->call == COLLECTIVE_BROADCAST)
+        small_broadcast(b);
+    else
+        small_exchange(b);
+}
+
+/* ---- Large reductions: each rank reduces one part, which the ranks then pass on. ---- */
+
+/* An all-reduce or a reduce is split evenly, at multiples of 256 bytes. */
+static byte_range part_of(const builder *b, int rank)
+{
+    if (b->traits->input == EXTENT_EACH_RANK)
+        return (byte_range){(size_t)rank * b->bytes, b->bytes};
+    size_t units = divide_up(b->bytes, 256);
+    size_t each = units / (size_t)b->ranks;
+    size_t more = units % (size_t)b->ranks;
+    size_t index = (size_t)rank;
+    size_t start = min_size((each * index + min_size(index, more)) * 256, b->bytes);
+    return (byte_range){start, min_size((each + (index < more)) * 256, b->bytes - start)};
+}
+
+static byte_range segment_of(byte_range whole, size_t offset, size_t segment)
+{
+    size_t start = min_size(offset, whole.size);
+    return (byte_range){whole.offset + start, min_size(segment, whole.size - start)};
+}
+
+static bool takes_ring(const builder *b, size_t part_size)
+{
+    return b->spec->ring && part_size > MAX_DIRECT_NET_PART;
+}
+
+static void end_round_after(builder *b, int distance, size_t part_size)
+{
+    if (distance == b->ranks - 1 ||
+        (distance % PEERS_A_ROUND == 0 && part_size > MAX_DIRECT_NET_PART))
+        end_round(b);
+}
+
+/* Every rank sends straight to every other, so one step reduces all the terms, in rank order. */
+static void reduce_directly(builder *b, location to, size_t offset, size_t segment)
+{
+    byte_range own = segment_of(part_of(b, b->rank), offset, segment);
+    int tag = offset == 0 ? TAG_AGREE : TAG_DATA;
+    for (int distance = 1; distance < b->ranks; distance++) {
+        byte_range theirs = segment_of(part_of(b, wrap(b, b->rank + distance)), offset, segment);
+        send_to(b, b->rank + distance, tag, at(AREA_INPUT, theirs.offset), theirs.size);
+        receive_from(b, b->rank - distance, tag, at(AREA_SCRATCH, (size_t)(distance - 1) * segment),
+                     own.size);
+        end_round_after(b, distance, segment);
+    }
+    add(b, (action){.kind = STEP_REDUCE,
+                    .to = to,
+                    .from = at(AREA_SCRATCH, 0),
+                    .size = own.size,
+                    .own_term = at(AREA_INPUT, own.offset),
+                    .terms = b->ranks,
+                    .own = b->rank,
+                    .stride = segment,
+                    .completes = true});
+    end_round(b);
+}
+
+/* The partial result goes round the ring, and is rounded at each rank. */
+static void reduce_round_ring(builder *b, location to, size_t offset, size_t segment)
+{
+    byte_range passed = segment_of(part_of(b, along_ring(b, b->rank, -1)), offset, segment);
+    location partial = at(AREA_INPUT, passed.offset);
+    if (offset == 0)
+        exchange_signatures(b, 1);
+    for (int turn = 1; turn < b->ranks; turn++) {
+        bool last = turn == b->ranks - 1;
+        send_to(b, along_ring(b, b->rank, 1), TAG_DATA, partial, passed.size);
+        passed = segment_of(part_of(b, along_ring(b, b->rank, -turn - 1)), offset, segment);
+        receive_from(b, along_ring(b, b->rank, -1), TAG_DATA, at(AREA_SCRATCH, 0), passed.size);
+        end_round(b);
+        partial = last ? to : at(AREA_SCRATCH, segment);
+        add(b, (action){.kind = STEP_REDUCE,
+                        .to = partial,
+                        .from = at(AREA_SCRATCH, 0),
+                        .size = passed.size,
+                        .own_term = at(AREA_INPUT, passed.offset),
+                        .terms = 2,
+                        .own = 1,
+                        .partial = turn > 1,
+                        .completes = last});
+        end_round(b);
+    }
+}
+
+/* Each rank's part of the result is in place. `part` gives them. */
+static void pass_parts_on(builder *b, byte_range (*part)(const builder *b, int rank))
+{
+    size_t largest = part(b, 0).size;
+    bool ring = takes_ring(b, largest);
+    for (int turn = 1; turn < b->ranks; turn++) {
+        byte_range out = part(b, ring ? along_ring(b, b->rank, 1 - turn) : b->rank);
+        byte_range in = part(b, ring ? along_ring(b, b->rank, -turn) : wrap(b, b->rank - turn));
+        send_to(b, ring ? along_ring(b, b->rank, 1) : b->rank + turn, TAG_DATA,
+                at(AREA_RESULT, out.offset), out.size);
+        receive_from(b, ring ? along_ring(b, b->rank, -1) : b->rank - turn, TAG_DATA,
+                     at(AREA_RESULT, in.offset), in.size);
+        if (ring)
+            end_round(b);
+        else
+            end_round_after(b, turn, largest);
+    }
+}
+
+static void send_parts_to_root(builder *b, location own, size_t offset, size_t segment)
+{
+    if (!has_result(b))
+        send_to(b, b->spec->root, TAG_DATA, own,
+                segment_of(part_of(b, b->rank), offset, segment).size);
+    for (int distance = 1; distance < b->ranks && has_result(b); distance++) {
+        byte_range in = segment_of(part_of(b, wrap(b, b->rank - distance)), offset, segment);
+        receive_from(b, b->rank - distance, TAG_DATA, at(AREA_RESULT, in.offset), in.size);
     }
     end_round(b);
 }
 
-/* Leaves the result in the root's `sum`. Other ranks use theirs along the way. */
-static void tree_reduce(builder *b, int root, location sum, size_t size)
+static void large_reduction(builder *b)
 {
-    int own = wrap(b, b->position - root);
-    location so_far = at(AREA_INPUT, 0);
-    for (int reach = 1; reach < b->ranks; reach *= 2) {
-        if (own & reach) {
-            send_to(b, b->position - reach, so_far, size);
-            end_round(b);
-            return;
-        }
-        if (own + reach < b->ranks) {
-            combine_from(b, b->position + reach, sum, size, so_far, 2 * reach >= b->ranks);
-            so_far = sum;
-            end_round(b);
-        }
+    size_t largest = part_of(b, 0).size;
+    bool ring = takes_ring(b, largest);
+    size_t held = ring ? 2 : (size_t)b->ranks - 1; /* segments of scratch */
+    size_t limit = max_size(2 * MAX_SEGMENT / max_size(held, 2), MIN_SEGMENT);
+    size_t segment = round_up(min_size(largest, limit), 256);
+    size_t start = b->traits->input == EXTENT_EACH_RANK ? 0 : part_of(b, b->rank).offset;
+    for (size_t offset = 0; offset < largest; offset += segment) {
+        location to = has_result(b) ? at(AREA_RESULT, start + offset) : at(AREA_SCRATCH, 0);
+        (ring ? reduce_round_ring : reduce_directly)(b, to, offset, segment);
+        if (b->traits->result_on_root_only)
+            send_parts_to_root(b, to, offset, segment);
     }
+    if (b->spec->call == COLLECTIVE_ALL_REDUCE)
+        pass_parts_on(b, part_of);
 }
 
-/* Enough segments that filling the line is a small part of the time, whatever its length. */
-static size_t segment_size(const builder *b)
+/* ---- Other large calls write what arrives straight to the result, so they agree first. ---- */
+
+/* In segments along the ring, so many that filling the line is a small part of the time. */
+static void line_broadcast(builder *b)
 {
     size_t wanted = b->ranks == 2 ? b->bytes : b->bytes / SEGMENTS_A_RANK / (size_t)(b->ranks - 2);
-    return round_up(min_size(max_size(wanted, MIN_SEGMENT), MAX_SEGMENT), 64 * KIB);
-}
-
-static void line_broadcast(builder *b, int root)
-{
-    int own = wrap(b, b->position - root);
-    size_t segment = segment_size(b);
+    size_t segment = round_up(min_size(max_size(wanted, MIN_SEGMENT), MAX_SEGMENT), 64 * KIB);
+    int next = along_ring(b, b->rank, 1);
     for (size_t offset = 0; offset < b->bytes + segment; offset += segment) {
-        if (own > 0 && offset < b->bytes)
-            receive_from(b, b->position - 1, at(AREA_RESULT, offset),
+        if (b->rank != b->spec->root && offset < b->bytes)
+            receive_from(b, along_ring(b, b->rank, -1), TAG_DATA, at(AREA_RESULT, offset),
                          min_size(segment, b->bytes - offset));
-        if (own < b->ranks - 1 && offset > 0)
-            send_to(b, b->position + 1, at(AREA_RESULT, offset - segment),
+        if (next != b->spec->root && offset > 0)
+            send_to(b, next, TAG_DATA, at(AREA_RESULT, offset - segment),
                     min_size(segment, b->bytes - (offset - segment)));
         end_round(b);
     }
 }
 
-static void line_reduce(builder *b, int root)
+/* Only a pair knows the size of its part, so each pair compares that before all agree. */
+static void compare_part_sizes(builder *b)
 {
-    int own = wrap(b, b->position - root - 1);
-    int last = b->ranks - 1;
-    size_t segment = segment_size(b);
-    for (size_t k = 0, offset = 0; offset < b->bytes + segment; k++, offset += segment) {
-        if (own > 0 && offset < b->bytes)
-            combine_from(b, b->position - 1,
-                         own == last ? at(AREA_RESULT, offset) : at(AREA_SCRATCH, k % 2 * segment),
-                         min_size(segment, b->bytes - offset), at(AREA_INPUT, offset), own == last);
-        if (own < last && k > 0)
-            send_to(b, b->position + 1,
-                    own == 0 ? at(AREA_INPUT, offset - segment)
-                             : at(AREA_SCRATCH, (k - 1) % 2 * segment),
-                    min_size(segment, b->bytes - (offset - segment)));
-        end_round(b);
+    for (int distance = 1; distance < b->ranks; distance++) {
+        int to = wrap(b, b->rank + distance);
+        int from = wrap(b, b->rank - distance);
+        add(b, (action){.kind = STEP_SEND,
+                        .peer = to,
+                        .tag = TAG_AGREE,
+                        .claim = schedule_sent_to(b->spec, to).size});
+        add(b, (action){.kind = STEP_RECEIVE,
+                        .peer = from,
+                        .tag = TAG_AGREE,
+                        .claim = schedule_received_from(b->spec, from).size});
     }
+    end_round(b);
 }
 
-/* Where part `index` of an all-reduce starts: evenly, at multiples of 256 bytes. */
-static size_t part_start(const builder *b, int index)
+static byte_range gathered_part(const builder *b, int rank)
 {
-    size_t units = divide_up(b->bytes, 256);
-    size_t ranks = (size_t)b->ranks;
-    size_t i = (size_t)index;
-    return min_size((units / ranks * i + min_size(i, units % ranks)) * 256, b->bytes);
+    return schedule_received_from(b->spec, rank);
 }
 
-static void ring_all_reduce(builder *b)
+static void large_exchange(builder *b)
 {
-    for (int turn = 0; turn < 2 * (b->ranks - 1); turn++) {
-        int out = wrap(b, b->position - turn);
-        int in = wrap(b, out - 1);
-        size_t out_start = part_start(b, out);
-        size_t in_start = part_start(b, in);
-        size_t in_size = part_start(b, in + 1) - in_start;
-        send_to(b, b->position + 1, at(turn == 0 ? AREA_INPUT : AREA_RESULT, out_start),
-                part_start(b, out + 1) - out_start);
-        if (turn < b->ranks - 1)
-            combine_from(b, b->position - 1, at(AREA_RESULT, in_start), in_size,
-                         at(AREA_INPUT, in_start), turn == b->ranks - 2);
-        else
-            receive_from(b, b->position - 1, at(AREA_RESULT, in_start), in_size);
-        end_round(b);
-    }
-}
-
-static location part_of(const builder *b, area in, int position)
-{
-    return at(in, (size_t)rank_at(b, position) * b->bytes);
-}
-
-static bool takes_one_step(const builder *b)
-{
-    return b->ranks <= SMALL_GROUP && b->bytes * (size_t)b->ranks <= SMALL_MESSAGE;
-}
-
-static void all_gather(builder *b)
-{
+    bool swaps = b->spec->call == COLLECTIVE_ALL_TO_ALL && b->spec->in_place;
+    if (swaps)
+        copy(b, at(AREA_SCRATCH, 0), at(AREA_INPUT, 0), size_of(b, EXTENT_EACH_RANK));
+    if (b->spec->call == COLLECTIVE_ALL_TO_ALL_V)
+        compare_part_sizes(b);
+    agree(b);
+    location input = at(swaps ? AREA_SCRATCH : AREA_INPUT, 0);
     if (!b->spec->in_place)
-        copy_own(b, part_of(b, AREA_RESULT, b->position), at(AREA_INPUT, 0), b->bytes);
-    for (int turn = 1; turn < b->ranks; turn++) {
-        int distance = takes_one_step(b) ? turn : 1;
-        send_to(b, b->position + distance,
-                turn == distance ? at(AREA_INPUT, 0)
-                                 : part_of(b, AREA_RESULT, b->position - turn + 1),
-                b->bytes);
-        receive_from(b, b->position - distance, part_of(b, AREA_RESULT, b->position - turn),
-                     b->bytes);
-        if (!takes_one_step(b))
-            end_round(b);
+        exchange_ranges(b, at(AREA_RESULT, 0), input, 0, 1);
+    if (b->spec->call == COLLECTIVE_ALL_GATHER && takes_ring(b, b->bytes)) {
+        end_round(b);
+        pass_parts_on(b, gathered_part);
+        return;
     }
-    end_round(b);
-}
-
-static void small_reduce_scatter(builder *b)
-{
-    tree_reduce(b, 0, at(AREA_SCRATCH, 0), b->bytes * (size_t)b->ranks);
-    for (int position = 0; b->position == 0 && position < b->ranks; position++)
-        send_to(b, position, part_of(b, AREA_SCRATCH, position), b->bytes);
-    receive_from(b, 0, at(AREA_RESULT, 0), b->bytes);
-    end_round(b);
-}
-
-static void ring_reduce_scatter(builder *b)
-{
-    size_t segment = min_size(round_up(b->bytes, 256), MAX_SEGMENT);
-    for (size_t offset = 0; offset < b->bytes; offset += segment) {
-        size_t size = min_size(segment, b->bytes - offset);
-        location so_far = beyond(part_of(b, AREA_INPUT, b->position - 1), offset);
-        for (int turn = 1; turn < b->ranks; turn++) {
-            bool last = turn == b->ranks - 1;
-            send_to(b, b->position + 1, so_far, size);
-            so_far =
-                last ? at(AREA_RESULT, offset) : at(AREA_SCRATCH, (size_t)(turn + 1) % 2 * segment);
-            combine_from(b, b->position - 1, so_far, size,
-                         beyond(part_of(b, AREA_INPUT, b->position - turn - 1), offset), last);
-            end_round(b);
-        }
-    }
-}
-
-static void all_to_all(builder *b)
-{
-    area from = b->spec->in_place ? AREA_SCRATCH : AREA_INPUT;
-    if (b->spec->in_place) {
-        copy_own(b, at(AREA_SCRATCH, 0), at(AREA_INPUT, 0), b->bytes * (size_t)b->ranks);
+    for (int first = 1; first < b->ranks; first += PEERS_A_ROUND) {
+        exchange_ranges(b, at(AREA_RESULT, 0), input, first, first + PEERS_A_ROUND);
         end_round(b);
     }
-    for (int distance = 0; distance < b->ranks; distance++) {
-        send_to(b, b->position + distance, part_of(b, from, b->position + distance), b->bytes);
-        receive_from(b, b->position - distance, part_of(b, AREA_RESULT, b->position - distance),
-                     b->bytes);
-        if (!takes_one_step(b) && distance % PEERS_A_ROUND == PEERS_A_ROUND - 1)
-            end_round(b);
-    }
-    end_round(b);
 }
 
-static void move_data(builder *b)
+static void build(builder *b)
 {
-    int root = position_of(b, b->spec->root);
-    bool small = b->bytes <= SMALL_MESSAGE;
-    switch (b->spec->call) {
-    case COLLECTIVE_BROADCAST:
-        (small ? tree_broadcast : line_broadcast)(b, root);
-        break;
-    case COLLECTIVE_REDUCE:
-        if (small)
-            tree_reduce(b, root, at(b->position == root ? AREA_RESULT : AREA_SCRATCH, 0), b->bytes);
-        else
-            line_reduce(b, root);
-        break;
-    case COLLECTIVE_ALL_REDUCE:
-        if (!small) {
-            ring_all_reduce(b);
-            break;
-        }
-        tree_reduce(b, 0, at(AREA_RESULT, 0), b->bytes);
-        tree_broadcast(b, 0);
-        break;
-    case COLLECTIVE_ALL_GATHER:
-        all_gather(b);
-        break;
-    case COLLECTIVE_REDUCE_SCATTER:
-        (takes_one_step(b) ? small_reduce_scatter : ring_reduce_scatter)(b);
-        break;
-    default:
-        all_to_all(b);
+    bool uneven = b->traits->result == EXTENT_PARTS;
+    /* What a rank then holds in its scratch. */
+    size_t held = b->traits->reduces
+                      ? size_of(b, b->traits->input) * (size_t)b->ranks
+                      : max_size(size_of(b, b->traits->input), size_of(b, b->traits->result));
+    if (b->bytes == 0 && !uneven) {
+        agree(b);
+    } else if (b->ranks > 1 && !uneven && b->bytes <= SMALL_CALL && held <= SMALL_CALL) {
+        small_call(b);
+    } else if (b->traits->reduces) {
+        large_reduction(b);
+    } else if (b->spec->call == COLLECTIVE_BROADCAST) {
+        agree(b);
+        if (b->ranks > 1)
+            line_broadcast(b);
+    } else {
+        large_exchange(b);
     }
+    end_round(b);
 }
 
 ferry_status schedule_build(const schedule_spec *spec, schedule *out)
 {
-    builder b = {.spec = spec, .ranks = spec->size, .bytes = spec->count * spec->element_size};
-    b.position = position_of(&b, spec->rank);
-    agree(&b);
-    if (b.bytes > 0 && b.ranks > 1) {
-        move_data(&b);
-    } else if (b.bytes > 0 && spec->call != COLLECTIVE_BROADCAST && !spec->in_place) {
-        copy_own(&b, at(AREA_RESULT, 0), at(AREA_INPUT, 0), b.bytes);
-        end_round(&b);
-    }
+    builder b = {.spec = spec,
+                 .traits = &collective_table[spec->call],
+                 .ranks = spec->size,
+                 .rank = spec->rank,
+                 .bytes = spec->count * spec->element_size};
+    build(&b);
     if (b.out_of_memory) {
         free(b.result.actions);
         return fail(FERRY_NO_MEMORY, "no memory to schedule a collective");

@@ -32,15 +32,6 @@ typedef ferry_status stage_start(transfer *t, stage *self, const chunk *piece);
  */
 typedef ferry_status stage_poll(transfer *t, stage *self, size_t *finished);
 
-/* The destination gets what arrives combined with the operand, which may be the destination. */
-typedef struct reduction {
-    const allocation *operand; /* on the destination's endpoint */
-    size_t operand_offset;
-    ferry_type type;
-    uint32_t operation; /* a ferry_reduction */
-    uint32_t divisor;   /* above 1: the result is divided by it */
-} reduction;
-
 struct stage {
     /* For a stage whose work is another process's or a network's, and so is on no queue. */
     stage_poll *poll;
@@ -49,6 +40,7 @@ struct stage {
     stage_start *start; /* enqueues one chunk's work on the stage's queue */
     /* Optional: enqueues what the stage needs before its first chunk, such as a table. */
     ferry_status (*set_up)(transfer *t, stage *self);
+    const void *argument; /* for start() */
     bool needs_result; /* start() reads what the stage before has written, so it is never linked */
     bool uses_scratch; /* a buffer for each slot */
     /* Its kernel waits on flags in the ring, so the stage before need only be enqueued. */
@@ -142,7 +134,6 @@ struct transfer {
     stage *last_reader, *first_writer;
     uint64_t flag_base;
     coding coding;
-    const reduction *reducing;
     bool has_fixed_chunking;
     size_t saved_bytes; /* of the payload, that did not have to cross */
 

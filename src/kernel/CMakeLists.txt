@@ -4,12 +4,14 @@ list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
 add_library(ferry_kernels STATIC table.c modules.c)
 target_link_libraries(ferry_kernels PUBLIC ferry_base)
-# Every kernel has the same parameters, and views its bytes through wider types.
-target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-aliasing)
+# Every kernel has the same parameters, and views its bytes through wider types. A fused
+# multiply-add would round differently from device to device.
+target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-aliasing -ffp-contract=off)
 
 # Each module's own headers, in the order in which OpenCL C needs them. The default is MODULE.h.
 set(checksum_headers pack.h checksum.h)
-set(reduce_fp64_headers reduce.h)
+set(reduce_headers element.h reduce.h)
+set(reduce_fp64_headers ${reduce_headers})
 
 foreach(module IN LISTS modules)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${module}.c)

@@ -67,7 +67,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #include "kernel/kernels.h"
 
 #define KERNEL(name) void name(u8 *dst, const u8 *src, u8 *aux, kernel_args args, host_group *group)
-#define HELPER static inline
+#define HELPER static inline __attribute__((always_inline))
 #define GLOBAL
 #define SHARED
 #define SHARED_POINTER

@@ -1,41 +1,76 @@
-/* ferry_reduce*: dst = src combined with aux, element by element, over `size` bytes. */
+/*
+ * ferry_reduce*: combines REDUCE_TERMS operands of `size` bytes into dst, which may be the one at
+ * aux. Term REDUCE_OWN is at aux. The term j places before it, counted round, is at src, j - 1
+ * strides on.
+ */
 #ifndef FERRY_KERNEL_REDUCE_H
 #define FERRY_KERNEL_REDUCE_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernel/element.h"
+#endif
 
 /* kernel_args.word */
 #define REDUCE_TYPE 0
 #define REDUCE_OPERATION 1
-#define REDUCE_DIVISOR 2 /* above 1: divide the result by it */
+#define REDUCE_DIVISOR 2
+#define REDUCE_FACTOR 3
+#define REDUCE_TERMS 4
+#define REDUCE_OWN 5
+#define REDUCE_STRIDE 6
+#define REDUCE_PARTIAL 7 /* 1: the terms at src are results, which have had their factor */
 
-/* The values of ferry_type and ferry_reduction. */
-#define REDUCE_BF16 1
-#define REDUCE_FP16 2
-#define REDUCE_FP32 3
-#define REDUCE_INT32 5
-#define REDUCE_PRODUCT 1
-#define REDUCE_MIN 2
-#define REDUCE_MAX 3
+HELPER u64 load_element(GLOBAL const u8 *from, u64 index, u32 bytes)
+{
+    if (bytes <= 2)
+        return bytes == 1 ? from[index] : ((GLOBAL const u16 *)from)[index];
+    return bytes == 4 ? ((GLOBAL const u32 *)from)[index] : ((GLOBAL const u64 *)from)[index];
+}
 
-/* Any other operation is a sum. `a != a` finds a NaN. */
-#define COMBINE(a, b, operation)                                           \
-    ((operation) == REDUCE_PRODUCT ? (a) * (b)                             \
-     : (operation) == REDUCE_MIN   ? ((a) < (b) || (a) != (a) ? (a) : (b)) \
-     : (operation) == REDUCE_MAX   ? ((a) > (b) || (a) != (a) ? (a) : (b)) \
-                                   : (a) + (b))
+HELPER void store_element(GLOBAL u8 *to, u64 index, u32 bytes, u64 bits)
+{
+    if (bytes == 1)
+        to[index] = (u8)bits;
+    else if (bytes == 2)
+        ((GLOBAL u16 *)to)[index] = (u16)bits;
+    else if (bytes == 4)
+        ((GLOBAL u32 *)to)[index] = (u32)bits;
+    else
+        ((GLOBAL u64 *)to)[index] = bits;
+}
+
+/* `type` is the word REDUCE_TYPE. Where it is a constant, the compiler drops the other types' code.
+ */
+HELPER void reduce_elements(GLOBAL u8 *dst, GLOBAL const u8 *src, GLOBAL const u8 *aux,
+                            const kernel_args *args, u32 type, u64 first, u64 end, u32 step)
+{
+    reduce_rule rule = {type, (u32)args->word[REDUCE_OPERATION], (u32)args->word[REDUCE_DIVISOR],
+                        args->word[REDUCE_FACTOR]};
+    u32 terms = (u32)args->word[REDUCE_TERMS];
+    u32 own = (u32)args->word[REDUCE_OWN];
+    u32 bytes = element_bytes(type);
+    for (u64 i = first; i < end; i += step) {
+        u64 result = 0;
+        for (u32 term = 0; term < terms; term++) {
+            u32 before = term <= own ? own - term : own + terms - term;
+            u64 bits = load_element(before ? src + (before - 1) * args->word[REDUCE_STRIDE] : aux,
+                                    i, bytes);
+            u64 wide = before && args->word[REDUCE_PARTIAL] ? element_widen(bits, type)
+                                                            : element_term(bits, rule);
+            result = term ? element_combine(result, wide, type, rule.operation) : wide;
+        }
+        store_element(dst, i, bytes, element_narrow(result, rule));
+    }
+}
 
 /* A group takes one stretch of the elements, which suits a processor's caches and a GPU alike. */
-#define REDUCE_EACH(type, combine)                                                   \
-    do {                                                                             \
-        GLOBAL type *out = (GLOBAL type *)(dst + args.dst_offset);                   \
-        GLOBAL const type *theirs = (GLOBAL const type *)(src + args.src_offset);    \
-        GLOBAL const type *ours = (GLOBAL const type *)(aux + args.aux_offset);      \
-        u32 operation = (u32)args.word[REDUCE_OPERATION];                            \
-        u32 divisor = (u32)args.word[REDUCE_DIVISOR];                                \
-        u64 count = args.size / sizeof(type);                                        \
-        u64 per_group = (count + GROUPS - 1) / GROUPS;                               \
-        u64 end = (GROUP + 1) * per_group < count ? (GROUP + 1) * per_group : count; \
-        for (u64 i = GROUP * per_group + ITEM; i < end; i += ITEMS)                  \
-            out[i] = combine(theirs[i], ours[i], operation, divisor);                \
+#define REDUCE_GROUP(type)                                                                   \
+    do {                                                                                     \
+        u64 count = args.size / element_bytes(type);                                         \
+        u64 per_group = (count + GROUPS - 1) / GROUPS;                                       \
+        u64 end = (GROUP + 1) * per_group < count ? (GROUP + 1) * per_group : count;         \
+        reduce_elements(dst + args.dst_offset, src + args.src_offset, aux + args.aux_offset, \
+                        &args, type, GROUP * per_group + ITEM, end, ITEMS);                  \
     } while (0)
 
 #endif

@@ -95,7 +95,7 @@ double plan_extra_coded_bytes(ferry_type type)
     return type == FERRY_TYPE_FP16 ? 0.28 : type == FERRY_TYPE_FP32 ? 0.23 : 0;
 }
 
-static double candidate_seconds(const candidate *each, size_t bytes)
+double candidate_seconds(const candidate *each, size_t bytes)
 {
     if (!each->timings)
         return 0;

@@ -45,6 +45,9 @@ typedef struct candidate {
     double extra_bytes;   /* likewise, as a share of the size */
 } candidate;
 
+/* The predicted time; 0 without timings. */
+double candidate_seconds(const candidate *each, size_t bytes);
+
 /* How one side of a region or list gets to or from one run of bytes. */
 typedef enum packing {
     PACKING_NONE,    /* it is one run */

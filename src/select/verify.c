@@ -110,6 +110,18 @@ void verify_build(ferry_context *context, transfer *t)
     build_with_count(context, t, counts ? pair_count_small_copy(t->chosen.pair) : 0);
 }
 
+void verify_build_between_ranks(ferry_context *context, transfer *t)
+{
+    const settings *config = &context->engine->config;
+    if (on_host(t->desc.src) == on_host(t->desc.dst)) {
+        verify_build(context, t);
+        return;
+    }
+    t->context = context;
+    t->recover = recover;
+    build(t, verify_kind(config, false, t->desc.size, 0));
+}
+
 void verify_build_for_reserve(ferry_context *context, transfer *t)
 {
     build_with_count(context, t, 0);

@@ -20,7 +20,10 @@ double verify_seconds(const ferry_context *context, protocol_id protocol, const 
  * memory for its kernels, the transfer starts again through the host if it can.
  */
 void verify_build(ferry_context *context, transfer *t);
-/* The same, but checked if any such transfer may be: for reserving what those will need. */
+/* The same for a step of a message, which is checked also where one side is host memory. */
+void verify_build_between_ranks(ferry_context *context, transfer *t);
+/* As verify_build(), but checked if any such transfer may be: for reserving what those will need.
+ */
 void verify_build_for_reserve(ferry_context *context, transfer *t);
 
 /* Whether a check has retired the plan's protocol since it was chosen. */

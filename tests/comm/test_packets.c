@@ -51,7 +51,7 @@ static packet signed_packet(packet body)
 
 static void put(packet body)
 {
-    require(mailbox_put(&victim->box, 1, &body));
+    require(mailbox_put(&victim->box, 1, &body, NULL));
 }
 
 static packet await_packet(packet_kind kind)

@@ -9,6 +9,7 @@
 #include "route/packing.h"
 #include "route/route.h"
 #include "select/select.h"
+#include "select/verify.h"
 
 static const allocation *local_buffer_in(const peer *from, const rts_header *made)
 {
@@ -236,18 +237,16 @@ static ferry_status begin_receiving(message *m, const chunking *chunks)
     desc.src_offset = m->rts.ipc.offset;
     if (desc.src_offset > desc.src->size || desc.size > desc.src->size - desc.src_offset)
         return fail(FERRY_RANK_FAILED, "it exported a range that lies outside its buffer");
-    if (m->step->reducing.operand) { /* the route then writes to plain scratch memory */
-        m->destination = *desc.dst;
-        m->destination.kind = FERRY_MEMORY_DEFAULT;
-        m->destination.pinned_for = NULL;
-        desc.dst = &m->destination;
-    }
     plan chosen;
     TRY(choose_plan(m->comm->header.context, &desc, &(ferry_copy_options){0}, WAIT_IF_FORCED,
                     &chosen));
     transfer *t = message_begin_transfer(m, &desc, &chosen);
-    route_of(chosen.protocol)->build(t);
-    staging_add_sink(m);
+    if (m->imported) {
+        route_of(chosen.protocol)->build(t);
+        staging_add_destination(m);
+    } else {
+        verify_build_between_ranks(m->comm->header.context, t);
+    }
     m->last_credit = 1;
     return FERRY_OK;
 }

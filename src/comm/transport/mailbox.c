@@ -1,8 +1,9 @@
 #include "comm/transport/mailbox.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
-enum { QUEUE_PACKETS = 32, CACHE_LINE = 128 };
+enum { QUEUE_PACKETS = 128, CACHE_LINE = 128 };
 
 typedef struct packet_queue {
     _Alignas(CACHE_LINE) _Atomic uint64_t written;
@@ -32,14 +33,24 @@ ferry_status mailbox_attach(int id, size_t senders, mailbox *out)
     return segment_attach(id, size_for(senders), &out->memory);
 }
 
-bool mailbox_put(mailbox *box, size_t sender, const packet *sent)
+static size_t slots_for(size_t payload_size)
+{
+    return 1 + divide_up(payload_size, sizeof(packet));
+}
+
+bool mailbox_put(mailbox *box, size_t sender, const packet *sent, const void *payload)
 {
     packet_queue *q = &((mailbox_memory *)box->memory.data)->queues[sender];
     uint64_t written = atomic_load_explicit(&q->written, memory_order_relaxed);
-    if (written - atomic_load_explicit(&q->read, memory_order_acquire) >= QUEUE_PACKETS)
+    size_t size = sent->payload_size;
+    if (written - atomic_load_explicit(&q->read, memory_order_acquire) >
+        QUEUE_PACKETS - slots_for(size))
         return false;
-    q->packets[written % QUEUE_PACKETS] = *sent;
-    atomic_store_explicit(&q->written, written + 1, memory_order_release);
+    q->packets[written++ % QUEUE_PACKETS] = *sent;
+    for (size_t at = 0; at < size; at += sizeof(packet))
+        memcpy(&q->packets[written++ % QUEUE_PACKETS], (const char *)payload + at,
+               min_size(sizeof(packet), size - at));
+    atomic_store_explicit(&q->written, written, memory_order_release);
     return true;
 }
 
@@ -50,8 +61,13 @@ bool mailbox_take(mailbox *box, size_t sender, packet *taken)
     /* Counts further apart than the queue is long are garbage, which must not keep us reading. */
     if (atomic_load_explicit(&q->written, memory_order_acquire) - read - 1 >= QUEUE_PACKETS)
         return false;
-    *taken = q->packets[read % QUEUE_PACKETS];
-    atomic_store_explicit(&q->read, read + 1, memory_order_release);
+    *taken = q->packets[read++ % QUEUE_PACKETS];
+    if (taken->payload_size > MAX_EAGER) /* garbage: its reader will refuse the packet */
+        taken->payload_size = 0;
+    for (size_t at = 0, size = taken->payload_size; at < size; at += sizeof(packet))
+        memcpy((char *)(taken + 1) + at, &q->packets[read++ % QUEUE_PACKETS],
+               min_size(sizeof(packet), size - at));
+    atomic_store_explicit(&q->read, read, memory_order_release);
     return true;
 }
 

@@ -13,8 +13,11 @@ typedef struct mailbox {
 ferry_status mailbox_create(size_t senders, mailbox *out);
 ferry_status mailbox_attach(int id, size_t senders, mailbox *out);
 
-/* Each is false if the queue is full, or empty. One thread at a time for each end of a queue. */
-bool mailbox_put(mailbox *box, size_t sender, const packet *sent);
+/*
+ * A packet's payload takes the slots after it. `taken` needs room for MAX_EAGER bytes after it.
+ * Each is false if the queue is full, or empty. One thread at a time for each end of a queue.
+ */
+bool mailbox_put(mailbox *box, size_t sender, const packet *sent, const void *payload);
 bool mailbox_take(mailbox *box, size_t sender, packet *taken);
 
 /*

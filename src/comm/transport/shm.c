@@ -114,14 +114,6 @@ void shm_release(message *m)
     shm_forget_rings(m->comm, m->peer, KEPT_RINGS);
 }
 
-static ferry_status expect_chunk(transfer *t, stage *self, const chunk *piece)
-{
-    (void)t;
-    (void)self;
-    (void)piece;
-    return FERRY_OK; /* the sender needs no more than the credit that it has had */
-}
-
 static ferry_status count_arrivals(transfer *t, stage *self, size_t *finished)
 {
     message *m = t->owner;
@@ -150,7 +142,7 @@ static ferry_status begin_receiving(message *m, const chunking *chunks)
 {
     TRY(staging_check_chunking(m, chunks, chunks->ring_size <= MAX_RING ? chunks->ring_size : 0));
     TRY(find_ring(m, chunks));
-    TRY(staging_begin_receiving(m, chunks, &m->attached->view, expect_chunk, count_arrivals));
+    TRY(staging_begin_receiving(m, chunks, &m->attached->view, stage_pass, count_arrivals));
     if (m->transfer.chunk_count > m->transfer.slot_count)
         transfer_add_stage(&m->transfer, m->comm->engine->host, QUEUE_OUT, return_slot);
     return FERRY_OK;

@@ -1,7 +1,6 @@
 /* The two halves of a staged transfer, which shm and net join in their own ways. */
 #include "comm/internal.h"
 #include "route/packing.h"
-#include "route/reduce.h"
 #include "route/route.h"
 
 static bool is_compressed(const message *m)
@@ -65,7 +64,6 @@ ferry_status staging_count_credits(transfer *t, stage *self, size_t *finished)
 ferry_status staging_check_chunking(const message *m, const chunking *chunks, size_t ring_size)
 {
     size_t size = m->step->desc.size;
-    /* A chunk must hold whole elements, or a reduction would split one. */
     if (chunks->chunk_size == 0 || chunks->chunk_size > min_size(size, m->cts.max_chunk) ||
         (chunks->chunk_size < size && chunks->chunk_size % SLOT_ALIGNMENT != 0) ||
         chunks->slot_count == 0 || chunks->slot_count > MAX_SLOTS ||
@@ -88,12 +86,12 @@ ferry_status staging_note_arrival(transfer *t, size_t index, size_t wire_size)
     return FERRY_OK;
 }
 
-void staging_add_sink(message *m)
+void staging_add_destination(message *m)
 {
-    if (m->step->reducing.operand)
-        reduce_add(&m->transfer, &m->step->reducing);
-    else
-        packing_add_scatter(&m->transfer);
+    packing_add_scatter(&m->transfer);
+    m->transfer.check = m->cts.check;
+    if (m->cts.check.kind != CHECK_NONE)
+        check_add(&m->transfer, SIDE_DST);
 }
 
 ferry_status staging_begin_receiving(message *m, const chunking *chunks, ring *through,
@@ -106,7 +104,7 @@ ferry_status staging_begin_receiving(message *m, const chunking *chunks, ring *t
         compressed_add_receiving(t);
     else if (through)
         packing_enable(transfer_add_stage(t, t->desc.dst->endpoint, QUEUE_IN, copy_from_ring));
-    staging_add_sink(m);
+    staging_add_destination(m);
     transfer_fix_chunking(t, through, chunks->chunk_size, chunks->slot_count);
     m->last_credit = t->chunk_count;
     return FERRY_OK;
