@@ -17,8 +17,12 @@ void digest_choose(message *m)
     if (m->cts.transport == FERRY_TRANSPORT_LOCAL || m->op->channel == CHANNEL_PROOF)
         return;
     bool direct = is_direct(m) || m->retried;
-    unsigned count = direct && !m->retried ? m->peer->small_direct_messages++ : 0;
-    check_kind kind = verify_kind(&m->comm->engine->config, direct, m->step->desc.size, count);
+    const settings *config = &m->comm->engine->config;
+    /* If large messages counted, they could take every turn that small ones are due. */
+    bool takes_turns =
+        direct && !m->retried && verify_kind(config, true, m->step->desc.size, 1) == CHECK_NONE;
+    check_kind kind = verify_kind(config, direct, m->step->desc.size,
+                                  takes_turns ? m->peer->small_direct_messages++ : 0);
     if (m->rts.check > kind && m->rts.check <= CHECK_FULL)
         kind = m->rts.check;
     m->cts.check = check_spec_for(kind, &m->step->desc, m->rts.mean_run, comm_random(m->comm));

@@ -85,10 +85,11 @@ void check_add(transfer *t, side which)
     t->checked[which].on = on;
 }
 
-static bool takes_kernel(const transfer *t, const allocation *memory)
+static bool takes_kernel(const transfer *t, side which)
 {
+    const allocation *memory = copy_desc_memory(&t->desc, which);
     endpoint *at = memory->endpoint;
-    return t->check.kind == CHECK_FULL && t->attempts < LAST_ATTEMPT &&
+    return t->check.kind == CHECK_FULL && !t->checked[which].kernels_fail &&
            !memory->kernels_may_not_read &&
            at->backend->module_load(at, MODULE_CHECKSUM) == FERRY_OK;
 }
@@ -128,10 +129,16 @@ static bool needs_scratch(const transfer *t, side which)
            (self->owns_arrivals || !endpoint_can(memory->endpoint, CAN_REACH_HOST_MEMORY));
 }
 
+/* If neither side's bytes arrive, the two digests must not agree on what was there before. */
+static unsigned char filler_of(const transfer *t, side which)
+{
+    return (unsigned char)(t->check.seed + which);
+}
+
 static ferry_status set_up_side(transfer *t, side which)
 {
     side_check *self = &t->checked[which];
-    if (takes_kernel(t, copy_desc_memory(&t->desc, which)))
+    if (takes_kernel(t, which))
         TRY(set_up_kernel(t, which));
     self->size = self->kernel.groups ? self->kernel.groups * sizeof(uint64_t)
                                      : t->check.count * t->check.window;
@@ -142,8 +149,7 @@ static ferry_status set_up_side(transfer *t, side which)
     self->arrivals = area ? area + which * (CHECK_AREA_SIZE / 2) : malloc(self->size);
     if (!self->arrivals)
         return fail(FERRY_NO_MEMORY, "no memory to check the copy");
-    /* If neither side's bytes arrive, the two digests must not agree on what was there before. */
-    memset(self->arrivals, (int)(t->check.seed + which), self->size);
+    memset(self->arrivals, filler_of(t, which), self->size);
     if (!needs_scratch(t, which))
         return FERRY_OK;
     return pooled_queue_reserve_check_scratch(t->engine, self->on->pooled, self->size);
@@ -181,7 +187,9 @@ static ferry_status read_windows(const transfer *t, side which, place to)
     const check_spec *spec = &t->check;
     const stage *on = t->checked[which].on;
     const backend *ops = on->endpoint->backend;
-    if (ops->copy_rectangle && !copy_desc_is_scattered(&t->desc, which) && spec->count > 1 &&
+    /* Where the device writes pinned memory itself, one 2-D copy takes all the windows. */
+    if (ops->copy_rectangle && endpoint_can(on->endpoint, CAN_REACH_HOST_MEMORY) &&
+        !copy_desc_is_scattered(&t->desc, which) && spec->count > 1 &&
         spec->pitch >= spec->window && spec->pitch <= MAX_PITCH) {
         place from = place_in(copy_desc_memory(&t->desc, which),
                               copy_desc_offset(&t->desc, which) + spec->first);
@@ -231,12 +239,22 @@ static uint64_t digest_of(const side_check *self, uint64_t seed)
     return sum;
 }
 
+static bool wrote_no_sum(const transfer *t, side which)
+{
+    uint64_t untouched;
+    const side_check *self = &t->checked[which];
+    memset(&untouched, filler_of(t, which), sizeof untouched);
+    return self->kernel.groups && *(const uint64_t *)self->arrivals == untouched;
+}
+
 ferry_status check_finish(transfer *t)
 {
     side_check *sides = t->checked;
     for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
-        if (sides[each].on)
-            sides[each].digest = digest_of(&sides[each], t->check.seed);
+        if (!sides[each].on)
+            continue;
+        sides[each].digest = digest_of(&sides[each], t->check.seed);
+        sides[each].kernels_fail |= wrote_no_sum(t, each);
     }
     if (sides[SIDE_SRC].on && sides[SIDE_DST].on &&
         sides[SIDE_SRC].digest != sides[SIDE_DST].digest)

@@ -12,12 +12,6 @@ typedef struct stage stage;
 
 typedef enum check_kind { CHECK_NONE, CHECK_SAMPLE, CHECK_FULL } check_kind;
 
-/*
- * A copy is tried as planned, then through the host, and then once more without any kernel, in case
- * the kernels that pack or sum its bytes are what is broken.
- */
-enum { LAST_ATTEMPT = 2 };
-
 /* Which bytes are digested: `count` windows, `pitch` apart. It also travels between ranks. */
 typedef struct check_spec {
     uint64_t seed;
@@ -33,7 +27,8 @@ typedef struct side_check {
     void *arrivals; /* host memory that gets the bytes or the kernel's sums */
     size_t size;    /* of those */
     bool owns_arrivals;
-    uint64_t digest; /* once the transfer has drained */
+    bool kernels_fail; /* the kernel wrote no sum. Set beforehand, it has the bytes read back */
+    uint64_t digest;   /* once the transfer has drained */
 } side_check;
 
 /*

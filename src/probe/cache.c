@@ -140,6 +140,13 @@ static json_t *find_routes(const json_t *root, const json_t *key)
     return NULL;
 }
 
+static bool outweighs(const proof_result *found, const proof_result *known)
+{
+    if (known->result == FERRY_VERDICT_OK && !known->disturbed)
+        return verdict_is_fault(found->result) || !found->disturbed;
+    return !verdict_is_fault(known->result);
+}
+
 static void load_from(const json_t *root, const json_t *key, pair_record *into)
 {
     const json_t *routes = find_routes(root, key);
@@ -147,7 +154,7 @@ static void load_from(const json_t *root, const json_t *key, pair_record *into)
         proof_result found;
         if (result_from_json(json_object_get(routes, protocol_name(protocol)), &found) &&
             (found.result == FERRY_VERDICT_OK || verdict_is_fault(found.result)) &&
-            !verdict_is_fault(into->protocols[protocol].result))
+            outweighs(&found, &into->protocols[protocol]))
             into->protocols[protocol] = found;
     }
 }
@@ -271,10 +278,8 @@ static bool store_result(json_t *routes, protocol_id protocol, proof_result foun
     /* Another process's check in service may have retired it while this proof ran. */
     if (verdict_is_fault(before.result) && !clears_faults)
         return true;
-    if (found.disturbed && found.result == FERRY_VERDICT_OK && before.result == FERRY_VERDICT_OK)
+    if (before.result == FERRY_VERDICT_OK && !outweighs(&found, &before))
         return true;
-    if (found.disturbed)
-        found.timings.count = 0;
     return json_object_set_new(routes, protocol_name(protocol), result_to_json(&found)) == 0;
 }
 

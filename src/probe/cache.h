@@ -16,8 +16,8 @@
 void cache_load(const settings *config, const pair_key *key, pair_record *into);
 
 /*
- * Stores the results of these PROTOCOL_BITs. It keeps neither disturbed timings, nor a crash or
- * hang that this job's limits may have caused. A fault in the file stays, unless `clears_faults`.
+ * Stores the results of these PROTOCOL_BITs, but no crash or hang that this job's limits may have
+ * caused. Disturbed timings never replace clean ones. A fault stays, unless `clears_faults`.
  */
 void cache_store(const settings *config, const pair_key *key, uint32_t protocols,
                  const pair_record *found, bool clears_faults);

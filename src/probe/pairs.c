@@ -102,9 +102,10 @@ static uint32_t known_protocols(const pair_record *record)
 {
     uint32_t known = 0;
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        /* A proof that was cached without its disturbed timings is made again. */
+        /* A proof whose timings were disturbed is made again. */
         const proof_result *each = &record->protocols[protocol];
-        if (each->result != FERRY_VERDICT_UNTRIED && !(each->disturbed && each->timings.count == 0))
+        if (verdict_is_fault(each->result) ||
+            (each->result != FERRY_VERDICT_UNTRIED && !each->disturbed))
             known |= PROTOCOL_BIT(protocol);
     }
     return known;
@@ -133,6 +134,10 @@ static pair *create_pair(const pairs *all, const pair_key *key)
         return NULL;
     }
     cache_load(all->config, key, &first->record);
+    for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (first->record.protocols[protocol].disturbed)
+            first->record.protocols[protocol].timings.count = 0;
+    }
     fresh->key = *key;
     fresh->latest = first;
     fresh->settled = known_protocols(&first->record);
@@ -235,13 +240,19 @@ unsigned pair_count_small_copy(pair *which)
     return atomic_fetch_add_explicit(&which->small_copies, 1, memory_order_relaxed);
 }
 
-/* Another process may have tried the pair while this one waited for the lock. */
+/*
+ * Another process may have tried the pair while this one waited for the lock. Its timings serve
+ * even if they were disturbed, since this process's own would meet the same load.
+ */
 static void adopt_from_cache(proof_task *task, uint32_t *protocols)
 {
     pair_record cached = {0};
     cache_load(task->all->config, &task->which->key, &cached);
     uint32_t adopted = *protocols & known_protocols(&cached);
     for (protocol_id protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+        if (cached.protocols[protocol].result == FERRY_VERDICT_OK &&
+            pair_known(task->which)->protocols[protocol].result == FERRY_VERDICT_UNTRIED)
+            adopted |= *protocols & PROTOCOL_BIT(protocol);
         if (adopted & PROTOCOL_BIT(protocol))
             publish(task, protocol, &cached.protocols[protocol]);
     }

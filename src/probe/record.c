@@ -58,8 +58,10 @@ json_t *result_to_json(const proof_result *found)
     char detail[DETAIL_SIZE];
     memcpy(detail, found->detail, sizeof detail);
     keep_printable(detail);
-    return json_pack("{ss ss so sb}", "status", verdict_name(found->result), "detail", detail,
-                     "samples", samples, "disturbed", found->disturbed);
+    json_t *object = json_pack("{ss ss s[]}", "status", verdict_name(found->result), "detail",
+                               detail, "samples");
+    json_object_set_new(object, found->disturbed ? "disturbed_samples" : "samples", samples);
+    return object;
 }
 
 /* Kernels move a tile in aligned words, so a file must not choose just any size. */
@@ -86,12 +88,13 @@ bool result_from_json(const json_t *object, proof_result *out)
 {
     const char *status = json_string_value(json_object_get(object, "status"));
     const char *detail = json_string_value(json_object_get(object, "detail"));
-    const json_t *samples = json_object_get(object, "samples");
+    const json_t *disturbed = json_object_get(object, "disturbed_samples");
+    const json_t *samples = disturbed ? disturbed : json_object_get(object, "samples");
     if (!status || !detail || !json_is_array(samples) || json_array_size(samples) > MAX_SAMPLES)
         return false;
 
     proof_result found = {.timings.count = json_array_size(samples),
-                          .disturbed = json_is_true(json_object_get(object, "disturbed"))};
+                          .disturbed = disturbed != NULL};
     while (strcmp(status, verdict_names[found.result]) != 0) {
         if (++found.result == COUNT_OF(verdict_names))
             return false;

@@ -22,7 +22,7 @@ typedef struct proof_result {
     ferry_verdict result;
     char detail[DETAIL_SIZE]; /* a clause that says why, unless the result is ok */
     curve timings;
-    /* Other work took the processor from the timings, so they serve only this process. */
+    /* Other work took the processor from the timings, so no later process uses them. */
     bool disturbed;
 } proof_result;
 

@@ -10,6 +10,8 @@
 /* By default, direct copies from this size on are all sampled, and one in SMALL_PERIOD below it. */
 #define ALWAYS_SAMPLED_SIZE (4 * MIB)
 enum { SMALL_PERIOD = 64 };
+/* Attempt 0 is as planned, the next goes through the host, and one more if that was wrong too. */
+enum { LAST_ATTEMPT = 2 };
 
 /* What reading a sample back adds, and the bytes a second that a GPU's checksum covers. */
 #define CHECK_SECONDS 6e-6
@@ -64,6 +66,21 @@ static void retire(const transfer *t)
         pair_retire(t->context->pairs, t->chosen.pair, protocol, check_mismatch_text(&t->check));
 }
 
+/* A device whose checksum kernel did nothing gets no kernels in the next attempt. */
+static void start_again(transfer *t, plan *again)
+{
+    check_kind kind = t->check.kind;
+    const bool kernels_fail[2] = {t->checked[0].kernels_fail, t->checked[1].kernels_fail};
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++) {
+        if (kernels_fail[each] && again->packing[each] == PACKING_SCRATCH)
+            again->packing[each] = PACKING_DRIVER;
+    }
+    transfer_restart(t, again);
+    build(t, kind);
+    for (side each = SIDE_SRC; each <= SIDE_DST; each++)
+        t->checked[each].kernels_fail = kernels_fail[each];
+}
+
 static bool recover(transfer *t, ferry_status cause)
 {
     char problem[ERROR_TEXT_SIZE];
@@ -86,13 +103,7 @@ static bool recover(transfer *t, ferry_status cause)
         error_set("%s", problem);
         return false;
     }
-    for (side each = SIDE_SRC; each <= SIDE_DST && t->attempts + 1 == LAST_ATTEMPT; each++) {
-        if (again.packing[each] == PACKING_SCRATCH)
-            again.packing[each] = PACKING_DRIVER;
-    }
-    check_kind kind = t->check.kind;
-    transfer_restart(t, &again);
-    build(t, kind);
+    start_again(t, &again);
     return true;
 }
 

@@ -1,5 +1,8 @@
 #include "tool/bench/ranks/ping_pong.h"
 
+#include <string.h>
+
+#include "base/clock.h"
 #include "tool/bench/bench_buffers.h"
 #include "tool/bench/library.h"
 #include "tool/bench/ranks/nccl.h"
@@ -75,12 +78,28 @@ static ferry_status trace_links(round_trip *self, ping_pong_result *found)
     return FERRY_OK;
 }
 
+/* Each direction has its own proof, and a rank's report tells only of its latest message. */
+static ferry_status await_proofs(round_trip *self)
+{
+    enum { PAUSE_MS = 20, MAX_PAUSES = 3000 };
+    for (int pauses = 0; pauses < MAX_PAUSES; pauses++) {
+        ping_pong_result seen;
+        TRY(trace_links(self, &seen));
+        if (!strstr(seen.links[INITIATOR].reason, " still ") &&
+            !strstr(seen.links[RESPONDER].reason, " still "))
+            break;
+        clock_sleep(PAUSE_MS * NS_PER_MS);
+    }
+    return FERRY_OK;
+}
+
 static ferry_status measure(round_trip *self, ping_pong_result *found)
 {
     const ping_pong_spec *spec = self->spec;
     checker *check = self->role == IDLE_RANK ? NULL : &self->buffers.checker;
     if (check)
         TRY(bench_buffers_open(&self->buffers));
+    TRY(await_proofs(self));
     rank_variant variants[3] = {{.run = run_ours, .state = self, .checker = check}};
     rank_variant *next = variants + 1;
     rank_variant *staged = spec->against_staged ? next++ : NULL;

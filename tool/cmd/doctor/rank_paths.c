@@ -21,9 +21,9 @@ static const advice broken_shortcut = {
     "shows those settings."};
 static const advice no_ipc = {
     "ipc", HTML_WARNING,
-    "CUDA IPC needs both ranks to see both cards, and peer access between them.",
-    "Give every rank all the node's GPUs (CUDA_VISIBLE_DEVICES, the container's devices) and one "
-    "PID namespace. `gpuferry topo` shows which pairs have peer access."};
+    "CUDA IPC needs peer access between the cards, and is taken only where it timed faster.",
+    "Give every rank's container all the node's GPUs and one PID namespace. `gpuferry topo` shows "
+    "which pairs have peer access."};
 static const advice on_tcp = {
     "net", HTML_WARNING, "UCX found no RDMA device that both ranks can use.",
     "If the nodes have InfiniBand or RoCE, check `ucx_info -d`, UCX_TLS, UCX_NET_DEVICES and that "
