@@ -4,9 +4,10 @@ include(environment.cmake)
 add_subdirectory(fake_cuda)
 
 add_library(ferry_test_support STATIC support/test_buffer.c support/groups.c support/test_stream.c support/fixture.c
-            support/copy_case.c support/sequence.c support/range_copy.c)
+            support/copy_case.c support/sequence.c support/range_copy.c support/proof_file.c)
 target_include_directories(ferry_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig::CMOCKA)
+target_link_libraries(ferry_test_support PUBLIC gpuferry ferry_drivers PkgConfig::CMOCKA
+                      PRIVATE PkgConfig::JANSSON)
 
 # One process, so that each pair is proven once. Proofs are also quicker on small devices.
 ferry_add_cmocka_test(conformance
@@ -20,13 +21,20 @@ ferry_add_test(conformance_brief COMMAND test_conformance copies
                ENVIRONMENT FAKE_CUDA_MEMORY=96M FERRY_TEST_DEVICES=cuda:0,cuda:1)
 ferry_add_cmocka_test(stand_in
   SOURCES stand_in/main.c stand_in/failures.c stand_in/halo.c stand_in/hangs.c
-          stand_in/peers.c stand_in/settings.c stand_in/upkeep.c
+          stand_in/peers.c stand_in/settings.c stand_in/upkeep.c stand_in/rigged.c
+          stand_in/checks.c stand_in/seeded_faults.c
   LIBRARIES ferry_test_support fake_cuda ENVIRONMENT FAKE_CUDA_DEVICES=10 FAKE_CUDA_MEMORY=16M)
 if(NOT POCL_ICD)
   target_compile_definitions(test_stand_in PRIVATE WITHOUT_OPENCL)
 endif()
 
 add_subdirectory(api)
+# It replaces malloc, as sanitizers do.
+if(NOT FERRY_SANITIZE)
+  ferry_add_cmocka_test(failed_allocations SOURCES stand_in/test_failed_allocations.c
+                        LIBRARIES ferry_test_support ENVIRONMENT FAKE_CUDA_MEMORY=16M)
+endif()
+
 add_subdirectory(backend)
 add_subdirectory(base)
 add_subdirectory(comm)

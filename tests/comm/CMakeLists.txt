@@ -7,7 +7,8 @@ if(NOT POCL_ICD)
   target_compile_definitions(ferry_test_rank_procs PRIVATE WITHOUT_OPENCL)
 endif()
 
-ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c
+ferry_add_cmocka_test(comm SOURCES main.c faults.c ipc.c messages.c scale.c checks.c choices.c
+                              failed_sender.c
                       LIBRARIES ferry_test_rank_procs fake_cuda ENVIRONMENT ${on_loopback})
 ferry_add_cmocka_test(comm_nodes SOURCES test_nodes.c LIBRARIES ferry_test_rank_procs
                       ENVIRONMENT ${on_loopback})

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "comm/suite.h"
@@ -35,6 +36,36 @@ TEST(a_stopped_rank_is_named)
     for (size_t i = 0; i < 2; i++)
         rank_procs_run((rank_procs_spec){lose_rank_1, 3, "host", transports[i], SHORT_TIMEOUT_MS,
                                          .victims = 1U << 1, .variant = SIGSTOP});
+}
+
+static void sleep_through_the_timeout(rank_proc *self)
+{
+    test_buffer own = test_buffer_alloc(self->place, 100 * KIB);
+    ferry_request *pending = NULL;
+    if (self->rank == 0)
+        assert_ok(ferry_receive(self->comm, own.buffer, 0, own.size, 1, 0, NULL, &pending));
+    rank_procs_barrier(self);
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    struct itimerspec later = {.it_value.tv_sec = 2, .it_interval.tv_sec = 1};
+    require(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    require(timer_settime(timer, 0, &later, NULL) == 0);
+    raise(SIGSTOP);
+    timer_delete(timer);
+    clock_sleep(50 * NS_PER_MS); /* so that the watchdog looks before the message moves */
+    if (self->rank == 0)
+        assert_ok(ferry_request_wait(pending, FERRY_WAIT_FOREVER));
+    else
+        pass_pattern(self, &own, 1, 0, 1);
+    require(test_buffer_holds(&own, 1));
+    ferry_request_release(pending);
+    test_buffer_release(&own);
+}
+
+TEST(a_job_that_is_suspended_for_longer_than_its_timeout_goes_on)
+{
+    rank_procs_run(
+        (rank_procs_spec){sleep_through_the_timeout, 2, "host", .timeout_ms = SHORT_TIMEOUT_MS});
 }
 
 /* Each rank waits for the next, and the first has waited longest. The last makes no call. */
@@ -234,6 +265,7 @@ int run_faults(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_rank_is_named),
         cmocka_unit_test(a_stopped_rank_is_named),
+        cmocka_unit_test(a_job_that_is_suspended_for_longer_than_its_timeout_goes_on),
         cmocka_unit_test(an_absent_rank_is_named_behind_a_chain_of_waiting_ones),
         cmocka_unit_test(a_rank_that_misses_a_collective_or_has_left_is_named),
         cmocka_unit_test(ranks_that_disagree_all_fail_and_nothing_is_written),

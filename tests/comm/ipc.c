@@ -80,8 +80,8 @@ static const struct {
     {.memory = FERRY_MEMORY_VIRTUAL, .reason = "no IPC handle"},
     {.faults = "ipc-corrupt=1M", .reason = "arrived wrong", .verdict = FERRY_VERDICT_CORRUPT},
     {.faults = "ipc-open", .reason = "cannot open", .verdict = FERRY_VERDICT_UNAVAILABLE},
-    {"cuda:0,cuda:1", "no-peer", .reason = "no peer copies"},
-    {"cuda:0,cuda:1", "drop:0-1", .reason = "no peer copies"},
+    {"cuda:0,cuda:1", "no-peer", .reason = "no peer copies", .verdict = FERRY_VERDICT_UNAVAILABLE},
+    {"cuda:0,cuda:1", "drop:0-1", .reason = "no peer copies", .verdict = FERRY_VERDICT_CORRUPT},
 };
 
 static void fall_back(rank_proc *self)

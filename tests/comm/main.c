@@ -8,6 +8,9 @@ int main(int argc, char **argv)
         {"ipc", run_ipc},
         {"faults", run_faults},
         {"scale", run_scale},
+        {"checks", run_checks},
+        {"choices", run_choices},
+        {"failed_sender", run_failed_sender},
     };
     return run_groups(groups, COUNT_OF(groups), argc, argv);
 }

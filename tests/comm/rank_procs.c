@@ -60,22 +60,25 @@ int rank_procs_allgather(void *argument, const void *mine, void *all, size_t siz
  * Keeps cached proofs apart: those of a sound driver must not hide an injected fault, and those of
  * a faulty one must not reach other tests.
  */
-static void set_faults(const char *faults)
+static void use_cache(const char *name)
 {
     char folder[PATH_MAX];
     require(getenv("XDG_CACHE_HOME"));
-    snprintf(folder, sizeof folder, "%s/%s", getenv("XDG_CACHE_HOME"), faults);
+    snprintf(folder, sizeof folder, "%s/%s", getenv("XDG_CACHE_HOME"), name);
     mkdir(folder, 0700);
     setenv("XDG_CACHE_HOME", folder, 1);
-    setenv("FAKE_CUDA_FAULTS", faults, 1);
 }
 
 static void work(const rank_procs_spec *spec, int rank)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setenv("CMOCKA_TEST_ABORT", "1", 1); /* or the child would go on to the next test */
+    if (spec->cache || spec->faults)
+        use_cache(spec->cache ? spec->cache : spec->faults);
     if (spec->faults)
-        set_faults(spec->faults);
+        setenv("FAKE_CUDA_FAULTS", spec->faults, 1);
+    if (spec->verify)
+        setenv("GPUFERRY_VERIFY", spec->verify, 1);
     if (spec->prepare)
         spec->prepare(rank);
     static rank_proc self;

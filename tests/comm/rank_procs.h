@@ -32,6 +32,8 @@ struct rank_procs_spec {
     uint32_t timeout_ms; /* default 30 s */
     size_t staging_limit;
     const char *faults;        /* the stand-in driver's */
+    const char *cache;         /* the name of a proof cache of the run's own; default: `faults` */
+    const char *verify;        /* GPUFERRY_VERIFY */
     void (*prepare)(int rank); /* runs first in each process */
     bool bare;                 /* the body makes the communicator itself */
     unsigned victims;          /* a bit for each rank that must end by SIGKILL, or stop */

@@ -52,9 +52,10 @@ static void crowd(rank_proc *self)
 {
     enum { PART = 40000 };
     connect_on_first_use(self);
-    send_the_least(self);
+    assert_ok(ferry_barrier(self->comm, NULL, NULL));
     require(count_connections(self) <= 2 * 5); /* each way at each doubling distance */
     rank_procs_barrier(self);
+    send_the_least(self);
 
     size_t size = (size_t)self->size * PART;
     test_buffer out = test_buffer_alloc(self->place, size);

@@ -8,5 +8,8 @@ int run_messages(void);
 int run_ipc(void);
 int run_faults(void);
 int run_scale(void);
+int run_checks(void);
+int run_choices(void);
+int run_failed_sender(void);
 
 #endif

@@ -6,7 +6,7 @@
 #include "comm/internal.h"
 #include "support/test.h"
 
-enum { SIZE = 8192, GUARD = 256, RING_SIZE = 65536, MESSAGE_ID = 5 };
+enum { SIZE = 2 * MAX_EAGER, GUARD = 256, RING_SIZE = 65536, MESSAGE_ID = 5 };
 
 static ferry_context *context;
 static ferry_device *host;

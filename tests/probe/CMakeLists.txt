@@ -4,7 +4,7 @@ add_executable(probe_application application.c)
 target_link_libraries(probe_application PRIVATE gpuferry ferry_base PkgConfig::JANSSON)
 
 # Small devices keep each proof short.
-foreach(topic faults helper cache)
+foreach(topic faults helper cache guest)
   ferry_add_test(probe_${topic}
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py
     ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tool

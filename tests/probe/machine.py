@@ -15,9 +15,11 @@ FORWARD = ("cuda:0", "cuda:1")
 
 
 class MachineTest(FreshMachineTest):
-    def start(self, *words, pair=FORWARD, size="1M"):
+    def start(self, *words, pair=FORWARD, size="1M", prefix=()):
         return subprocess.Popen(
-            [APPLICATION, *pair, size, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            [*prefix, APPLICATION, *pair, size, *words],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
 
     def finish(self, process):
@@ -44,3 +46,36 @@ class MachineTest(FreshMachineTest):
         if script:
             (folder / HELPER.name).write_text(f"#!/bin/sh\n{script}\n")
             (folder / HELPER.name).chmod(0o755)
+
+
+class LoggedHelperTest(MachineTest):
+    """Each helper that the library starts writes its process id to a log."""
+
+    def setUp(self):
+        super().setUp()
+        self.log = self.folder / "starts"
+        self.log.touch()
+        self.replace_helper(f'echo $$ >> "{self.log}"; exec $HELPER_PREFIX "{HELPER}" "$@"')
+        self.cache = self.folder / "gpuferry"
+
+    def helpers_started(self):
+        """Since the last call."""
+        count = len(self.log.read_text().splitlines())
+        self.log.write_text("")
+        return count
+
+    def cache_file(self):
+        (path,) = self.cache.glob("*.json")
+        return path
+
+    def cached_routes(self):
+        (pair,) = json.loads(self.cache_file().read_text())["pairs"]
+        return pair["routes"]
+
+    def trust_timings(self):
+        """Rewrites the cache as an idle machine would have left it."""
+        for path in self.cache.glob("*.json"):
+            whole = json.loads(path.read_text())
+            for route in (route for pair in whole["pairs"] for route in pair["routes"].values()):
+                route["samples"] = route.pop("disturbed_samples", route["samples"])
+            path.write_text(json.dumps(whole))

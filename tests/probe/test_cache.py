@@ -5,30 +5,14 @@ import os
 import shutil
 import unittest
 
-from machine import HELPER, MachineTest
+from machine import LoggedHelperTest
 
 
-class CacheTest(MachineTest):
-    def setUp(self):
-        super().setUp()
-        self.log = self.folder / "starts"
-        self.log.touch()
-        self.replace_helper(f'echo started >> "{self.log}"; exec "{HELPER}" "$@"')
-        self.cache = self.folder / "gpuferry"
-
-    def helpers_started(self):
-        """Since the last call."""
-        count = len(self.log.read_text().splitlines())
-        self.log.write_text("")
-        return count
-
-    def cache_file(self):
-        (path,) = self.cache.glob("*.json")
-        return path
-
+class CacheTest(LoggedHelperTest):
     def assert_proves(self, helpers):
         self.assertEqual(self.copy()["peer"], "ok")
         self.assertEqual(self.helpers_started(), helpers)
+        self.trust_timings()
 
 
 class Cache(CacheTest):
@@ -63,8 +47,7 @@ class Cache(CacheTest):
             "truncated": good[: len(good) // 2],
             "nested": "[" * 100000,
             "other boot": changed("boot", to="0"),
-            "other host": changed("host", to="elsewhere"),
-            "other format": changed("format", to=2),
+            "other format": changed("format", to=1),
             "other driver": changed("pairs", 0, "key", "src", to=source + "1"),
             "negative time": changed(*routes, "peer", "samples", 0, 1, to=-1),
             "odd tile": changed(*routes, "zero-copy", "samples", 0, 3, to=4097),
@@ -94,6 +77,13 @@ class Administrator(CacheTest):
 
     def test_a_supplied_file_spares_the_probe(self):
         self.assert_proves(helpers=1)
+        self.publish_cache()
+        self.assert_proves(helpers=0)
+
+    def test_a_supplied_file_holds_under_a_containers_host_name(self):
+        self.assert_proves(helpers=1)
+        whole = json.loads(self.cache_file().read_text())
+        self.cache_file().write_text(json.dumps({**whole, "host": "elsewhere"}))
         self.publish_cache()
         self.assert_proves(helpers=0)
 

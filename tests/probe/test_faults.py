@@ -92,6 +92,49 @@ class Cuda(FaultTest):
         self.assertEqual(self.copy("once")["peer"], "ok")
 
 
+class PeerAccess(FaultTest):
+    def uses(self, report):
+        return {
+            (check["use"], check["status"])
+            for check in report["peer_access"]
+            if check["memory"] == "default"
+        }
+
+    def test_a_sound_link_shows_in_the_text_the_page_and_the_json(self):
+        page = self.folder / "page.html"
+        text = self.run_tool("doctor", "--from", "cuda:0", "--to", "cuda:1", "--html", page).stdout
+        self.assertIn("kernel-stores ok  kernel-loads ok  ipc ok", text)
+        self.assertIn("checks of kernel stores", page.read_text())
+        self.assertEqual({status for _, status in self.uses(self.doctor())}, {"ok"})
+
+    def assert_only_kernels_fail(self, status):
+        report = self.doctor(exit_code=1)
+        self.assertEqual(faults_in(report), set())
+        self.assertEqual(
+            self.uses(report), {("kernel-stores", status), ("kernel-loads", status), ("ipc", "ok")}
+        )
+        return report["findings"][0]
+
+    def test_kernels_that_lose_their_bytes(self):
+        os.environ["FAKE_CUDA_FAULTS"] = "peer-kernel-drop"
+        self.assertIn("NCCL_P2P_DISABLE=1", self.assert_only_kernels_fail("corrupt")["remedy"])
+
+    def test_kernels_that_hang(self):
+        os.environ.update(FAKE_CUDA_FAULTS="peer-kernel-hang", GPUFERRY_PROOF_TIMEOUT_MS="1500")
+        self.assertIn("NCCL will hang too", self.assert_only_kernels_fail("hang")["cause"])
+
+    def test_reads_from_another_process(self):
+        os.environ["FAKE_CUDA_FAULTS"] = "ipc-corrupt=1M"
+        report = self.doctor(exit_code=1)
+        self.assertIn(("ipc", "corrupt"), self.uses(report))
+        self.assertIn("CUDA IPC", report["findings"][0]["cause"])
+
+    def test_only_doctor_reaches_the_far_end(self):
+        os.environ["FAKE_CUDA_FAULTS"] = "corrupt=6M"
+        self.assertEqual(self.copy()["peer"], "ok")
+        self.assertIn(("peer", "default", "corrupt"), faults_in(self.doctor(exit_code=1)))
+
+
 class AmdExtension(FaultTest):
     def setUp(self):
         super().setUp()

@@ -118,7 +118,8 @@ TEST(no_pinned_memory_left)
     ferry_buffer *buffer = NULL;
     assert_refused(ferry_buffer_alloc(machine.locations[0].device, SIZE, &pinned, &buffer),
                    FERRY_NO_MEMORY, "memory");
-    assert_refused(range_copy_copy(&attempt), FERRY_NO_MEMORY, "pin");
+    require(range_copy_passes(&attempt));
+    assert_int_equal(counters().pinned_bytes, 0);
 
     set_faults("");
     require(range_copy_passes(&attempt));

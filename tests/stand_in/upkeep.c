@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "stand_in/suite.h"
-#include "support/copy_case.h"
+#include "support/sequence.h"
 
 enum { BURST = 16, ENOUGH_FOR_TWO_SWEEPS = 600 };
 
@@ -97,12 +97,56 @@ TEST(opencl_scratch_goes_with_its_queues)
     assert_int_equal(cost_of_next_burst("1", FERRY_API_OPENCL, ENOUGH_FOR_TWO_SWEEPS), 8 * BURST);
 }
 
+static ferry_prepared *commit_staged(copy_case *cases, const size_t *sizes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        cases[i] = copy_case_of_range(0, 0, sizes[i]);
+        cases[i].options.route = FERRY_ROUTE_STAGED;
+        cases[i].options.chunk_size = sizes[i];
+        copy_case_open(&cases[i], gpu1, gpu0);
+    }
+    return prepare_copy_cases(machine.context, cases, count);
+}
+
+static void release_staged(ferry_prepared *set, copy_case *cases, size_t count)
+{
+    ferry_prepared_release(set);
+    for (size_t i = 0; i < count; i++)
+        copy_case_close(&cases[i]);
+}
+
+/*
+ * Rings of 4 MiB fill the pool. The small copy's commit borrows one, and the large copy's then
+ * evicts others, which leaves room for a small ring. The start must still take the borrowed one.
+ */
+TEST(a_start_takes_the_rings_that_its_commit_had)
+{
+    enum { RINGS = 10 };
+    ferry_options options = {.size = sizeof options,
+                             .staging_limit = RINGS * (4 * MIB + 8 * KIB) + 240 * KIB};
+    machine_open("no-peer,ptx", &options, NULL);
+    copy_case cases[RINGS];
+    size_t sizes[RINGS];
+    for (size_t i = 0; i < RINGS; i++)
+        sizes[i] = 300 * KIB;
+    release_staged(commit_staged(cases, sizes, RINGS), cases, RINGS);
+
+    ferry_prepared *set = commit_staged(cases, (size_t[]){KIB, 5 * MIB}, 2);
+    uint64_t committed = allocations();
+    assert_ok(ferry_prepared_start(set, NULL));
+    copy_case_check(cases, ferry_prepared_wait(set, -1));
+    assert_int_equal(allocations(), committed);
+    release_staged(set, cases, 2);
+    machine_close();
+}
+
 int run_upkeep(void)
 {
     const struct CMUnitTest upkeep[] = {
         cmocka_unit_test(large_scratch_serves_a_copy_on_whichever_queue),
         cmocka_unit_test(neither_a_pause_nor_a_quick_run_of_copies_frees_anything),
         cmocka_unit_test(the_queues_of_a_burst_go_and_cuda_memory_stays),
+        cmocka_unit_test(a_start_takes_the_rings_that_its_commit_had),
         cmocka_unit_test(opencl_scratch_goes_with_its_queues),
     };
     return cmocka_run_group_tests(upkeep, NULL, NULL);
