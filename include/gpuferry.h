@@ -56,7 +56,7 @@ typedef enum ferry_status {
     FERRY_NO_MEMORY = 4,    /**< host, pinned or device memory ran out */
     FERRY_DRIVER_ERROR = 5, /**< the message has the driver's call and its code */
     FERRY_TIMEOUT = 6,      /**< still running; nothing was cancelled */
-    FERRY_BROKEN_ROUTE = 7, /**< the forced route failed its proof; nothing was written */
+    FERRY_BROKEN_ROUTE = 7, /**< a forced route failed its proof, or a copy its check in service */
     FERRY_FORKED = 8,       /**< the handle belongs to the parent process */
     FERRY_SYSTEM_ERROR = 9, /**< the operating system refused something */
     FERRY_BAD_FILE = 10,    /**< the message has the file, the line and the cause */
