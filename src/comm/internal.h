@@ -270,7 +270,7 @@ bool digest_advance(message *m, bool *moved);
 bool digest_retire_transport(message *m);
 
 /* message.c */
-ferry_status message_post(communicator *c, operation *op, const step *desc);
+ferry_status message_post(communicator *c, operation *op, const step *what);
 /* An eager packet is followed by its payload. */
 void message_on_packet(communicator *c, peer *from, const packet *received);
 bool messages_advance(communicator *c);
