@@ -50,7 +50,7 @@ static ferry_status read_side(engine *e, json_t *request, const device **on, fer
     int memory;
     const char *identity;
     if (json_unpack(request, "{si ss si}", "api", &api, "identity", &identity, "memory", &memory) ||
-        !backend_of((ferry_api)api))
+        !backend_of((ferry_api)api) || memory < 0 || memory > FERRY_MEMORY_MANAGED)
         return fail(FERRY_INVALID, HELPER_NAME " was given a bad request");
     const device *devices;
     size_t count;

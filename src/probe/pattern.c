@@ -9,6 +9,7 @@
 /* Peer writes have been seen to fail only beyond the first tens of MiB. */
 #define GPU_PATTERN_SIZE (128 * MIB)
 #define CPU_PATTERN_SIZE (8 * MIB)
+#define PIECE_SIZE (2 * MIB)
 
 size_t pattern_size_for(const device *on)
 {
@@ -60,50 +61,80 @@ static inline uint64_t word_of(pattern whole, size_t index)
     return (word & halves * 0x807F) | (halves * 120 + exponents) << 7;
 }
 
+/* The part of the range that starts `done` bytes in, and is small enough to stay in the cache. */
+static pattern_range piece_of(const pattern_range *range, size_t done)
+{
+    pattern_range piece = *range;
+    piece.offset += done;
+    piece.size = min_size(PIECE_SIZE, range->size - done);
+    return piece;
+}
+
 ferry_status pattern_write(const pattern_range *range, pattern written)
 {
     uint64_t *words = range->words;
-    for (size_t i = 0, count = range->size / sizeof *words; i < count; i++)
-        words[i] = word_of(written, i);
-    return exchange_with_host(range, SIDE_SRC);
+    for (size_t done = 0; done < range->size; done += PIECE_SIZE) {
+        pattern_range piece = piece_of(range, done);
+        pattern part = pattern_from(written, done);
+        for (size_t i = 0, count = piece.size / sizeof *words; i < count; i++)
+            words[i] = word_of(part, i);
+        TRY(exchange_with_host(&piece, SIDE_SRC));
+    }
+    return FERRY_OK;
 }
 
-/* Puts the expected bytes in place of margins that are intact, and spoils those that are not. */
-static void fold_margins(uint64_t *words, size_t count, pattern expected, pattern before,
-                         size_t margin)
+/* What a check looks for, and the wrong words that it has found so far. */
+typedef struct comparison {
+    pattern expected, before;
+    size_t margin, count;
+    size_t first_wrong, wrong, unwritten;
+} comparison;
+
+/* The word at `index` as it should be: in the margins, the bytes from before the copy. */
+static uint64_t word_with_margins(const comparison *c, size_t index)
 {
-    uint64_t first = word_of(expected, 0) ^ word_of(before, 0);
-    uint64_t last = word_of(expected, count - 1) ^ word_of(before, count - 1);
-    memset((char *)&first + margin, 0, sizeof first - margin);
-    memset(&last, 0, sizeof last - margin);
-    words[0] ^= first;
-    words[count - 1] ^= last;
+    uint64_t word = word_of(c->expected, index);
+    uint64_t old = word_of(c->before, index);
+    size_t tail = sizeof word - c->margin;
+    if (index == 0)
+        memcpy(&word, &old, c->margin);
+    if (index == c->count - 1)
+        memcpy((char *)&word + tail, (char *)&old + tail, c->margin);
+    return word;
+}
+
+/* `words` are those from `start` on. */
+static void compare(comparison *c, const uint64_t *words, size_t start, size_t count)
+{
+    pattern expected = c->expected;
+    uint64_t differences = (words[0] ^ word_with_margins(c, start)) |
+                           (words[count - 1] ^ word_with_margins(c, start + count - 1));
+    for (size_t i = 1; i + 1 < count; i++)
+        differences |= words[i] ^ word_of(expected, start + i);
+    for (size_t i = 0; differences && i < count; i++) {
+        if (words[i] == word_with_margins(c, start + i))
+            continue;
+        if (c->wrong++ == 0)
+            c->first_wrong = start + i;
+        c->unwritten += words[i] == word_of(c->before, start + i);
+    }
 }
 
 ferry_status pattern_check(const pattern_range *range, pattern expected, pattern before,
                            size_t margin)
 {
-    uint64_t *words = range->words;
-    size_t count = range->size / sizeof *words;
-    size_t first = 0;
-    TRY(exchange_with_host(range, SIDE_DST));
-    bool ends_untouched =
-        words[0] == word_of(before, 0) && words[count - 1] == word_of(before, count - 1);
-    fold_margins(words, count, expected, before, margin);
-    while (first < count && words[first] == word_of(expected, first))
-        first++;
-    if (first == count)
-        return FERRY_OK;
-
-    size_t wrong = 0;
-    size_t unwritten = 0;
-    for (size_t i = first; i < count; i++) {
-        wrong += words[i] != word_of(expected, i);
-        unwritten +=
-            words[i] == word_of(before, i) || (ends_untouched && (i == 0 || i == count - 1));
+    const size_t word_size = sizeof *range->words;
+    comparison c = {
+        .expected = expected, .before = before, .margin = margin, .count = range->size / word_size};
+    for (size_t done = 0; done < range->size; done += PIECE_SIZE) {
+        pattern_range piece = piece_of(range, done);
+        TRY(exchange_with_host(&piece, SIDE_DST));
+        compare(&c, piece.words, done / word_size, piece.size / word_size);
     }
+    if (c.wrong == 0)
+        return FERRY_OK;
     return fail(FERRY_BROKEN_ROUTE, "%s of a %s test copy %s, from offset %s on",
-                text_of_size(wrong * sizeof *words).text, text_of_size(range->size).text,
-                unwritten == wrong ? "never arrived" : "arrived wrong",
-                text_of_size(range->offset + first * sizeof *words).text);
+                text_of_size(c.wrong * word_size).text, text_of_size(range->size).text,
+                c.unwritten == c.wrong ? "never arrived" : "arrived wrong",
+                text_of_size(range->offset + c.first_wrong * word_size).text);
 }

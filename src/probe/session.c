@@ -45,13 +45,25 @@ static bool lock_device(proof_session *s, const device *on, int64_t wait_ms)
     return true;
 }
 
+/* The idle helper and what it has learnt are kept, unless another process takes a device. */
+static void offer_devices(proof_session *s)
+{
+    bool regained = true;
+    for (size_t i = 0; i < s->lock_count; i++)
+        cache_unlock(s->locks[i].token);
+    clock_sleep(20 * NS_PER_MS);
+    for (device_lock *each = s->locks; each < s->locks + s->lock_count; each++)
+        regained &= cache_lock_device(s->config, each->on, 0, s->stop, &each->token);
+    s->began_at = clock_ns();
+    if (!regained)
+        session_end(s);
+}
+
 /* It never waits for one device while it holds another, so two processes cannot deadlock. */
 bool session_lock(proof_session *s, const pair_key *key)
 {
-    if (s->lock_count > 0 && clock_ns() - s->began_at > MAX_SESSION_NS) {
-        session_end(s);
-        clock_sleep(20 * NS_PER_MS);
-    }
+    if (s->lock_count > 0 && clock_ns() - s->began_at > MAX_SESSION_NS)
+        offer_devices(s);
     const device *devices[2] = {key->src, key->dst};
     countdown limit = countdown_start(LOCK_WAIT_MS);
     for (size_t first = 0; !lock_device(s, devices[first], s->lock_count ? 0 : 100) ||

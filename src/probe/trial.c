@@ -29,11 +29,24 @@ ferry_status prober_open(const settings *config, prober *out)
     return engine_create(config, &out->engine);
 }
 
+static void free_kept_sources(prober *p, const endpoint *except_on)
+{
+    for (trial_source *each = p->kept; each < p->kept + COUNT_OF(p->kept); each++) {
+        endpoint *at = each->memory.view.endpoint;
+        if (!at || at == except_on)
+            continue;
+        memory_free(&each->memory);
+        endpoint_release(p->engine, at);
+        *each = (trial_source){0};
+    }
+}
+
 void prober_close(prober *p)
 {
     exporter_stop(&p->source);
     if (p->hung)
         return;
+    free_kept_sources(p, NULL);
     memory_free(&p->host);
     engine_destroy(p->engine);
 }
@@ -67,6 +80,39 @@ static ferry_status allocate_side(const trial *t, endpoint *at, ferry_memory kin
     return memory_allocate(at, kind, kind == FERRY_MEMORY_PINNED ? other : NULL, size, out);
 }
 
+static ferry_status take_source(trial *t)
+{
+    ferry_memory kind = t->request.key.src_kind;
+    trial_source *kept = &t->prober->kept[kind];
+    free_kept_sources(t->prober, t->src_endpoint);
+    if (kept->memory.view.size != source_size(t))
+        return allocate_side(t, t->src_endpoint, kind, t->dst_endpoint, source_size(t),
+                             &t->src.memory);
+    t->src = *kept;
+    *kept = (trial_source){0};
+    endpoint_release(t->prober->engine, t->src_endpoint);
+    return FERRY_OK;
+}
+
+/*
+ * Filling a source is much of a trial's time, so it is kept for the next pair. That is only for a
+ * caller who has lent the far end too, on a GPU with room to spare.
+ */
+static void keep_or_free_source(trial *t)
+{
+    enum { AMPLE_ROOM_FACTOR = 16 };
+    trial_source *kept = &t->prober->kept[t->request.key.src_kind];
+    endpoint *at = t->src.memory.view.endpoint;
+    if (at && t->request.far_end && t->request.key.src_kind != FERRY_MEMORY_PINNED &&
+        !kept->memory.view.endpoint && at->backend->free_bytes &&
+        free_bytes_of(at) >= AMPLE_ROOM_FACTOR * t->size) {
+        endpoint_hold(at);
+        *kept = t->src;
+    } else {
+        memory_free(&t->src.memory);
+    }
+}
+
 static ferry_status allocate_buffers(trial *t)
 {
     prober *p = t->prober;
@@ -81,7 +127,7 @@ static ferry_status allocate_buffers(trial *t)
         TRY(endpoint_acquire(p->engine, key->dst, dst_private ? PRIVATE_CONTEXT : NULL,
                              &t->dst_endpoint));
     }
-    TRY(allocate_side(t, t->src_endpoint, key->src_kind, t->dst_endpoint, source_size(t), &t->src));
+    TRY(take_source(t));
     TRY(allocate_side(t, t->dst_endpoint, key->dst_kind, t->src_endpoint, t->size, &t->dst));
     if (p->host.view.size >= source_size(t))
         return FERRY_OK;
@@ -111,7 +157,7 @@ void trial_close(trial *t)
     if (t->prober->hung) /* a device may still write to the buffers, and a free would wait for it */
         return;
     memory_free(&t->dst);
-    memory_free(&t->src);
+    keep_or_free_source(t);
     if (t->dst_endpoint)
         endpoint_release(t->prober->engine, t->dst_endpoint);
     if (t->src_endpoint)
@@ -120,7 +166,7 @@ void trial_close(trial *t)
 
 static const allocation *source_of(const trial *t)
 {
-    return t->imported.base ? &t->imported : &t->src.view;
+    return t->imported.base ? &t->imported : &t->src.memory.view;
 }
 
 static ferry_status run_copy(trial *t, const copy_desc *desc, plan chosen)
@@ -186,12 +232,12 @@ static ferry_status prove_with_new_bytes(trial *t, const plan *chosen, const pat
 static ferry_status fill_source(trial *t)
 {
     bool like_weights = t->type != FERRY_TYPE_BYTES;
-    if (t->imported.base || (t->src_filled && t->src_pattern.like_weights == like_weights))
+    if (t->imported.base || (t->src.filled && t->src.contents.like_weights == like_weights))
         return FERRY_OK;
-    pattern_range all = range_of(t, &t->src.view, 0, source_size(t));
-    t->src_pattern = new_pattern(t);
-    TRY(pattern_write(&all, t->src_pattern));
-    t->src_filled = true;
+    pattern_range all = range_of(t, &t->src.memory.view, 0, source_size(t));
+    t->src.contents = new_pattern(t);
+    TRY(pattern_write(&all, t->src.contents));
+    t->src.filled = true;
     return FERRY_OK;
 }
 
@@ -203,9 +249,12 @@ static ferry_status prove_round(trial *t, protocol_id protocol, const proof_roun
     if (r->size <= SMALL_SIZE && !t->imported.base)
         return prove_with_new_bytes(t, &chosen, &dst, &src, r->margin);
 
+    /* When the shifts come round, a destination may still hold what the first ones expected. */
+    if (t->src.large_copies == MAX_SHIFTS)
+        t->src = (trial_source){.memory = t->src.memory};
     TRY(fill_source(t));
-    src.offset = SMALL_SIZE + t->large_copies++ % MAX_SHIFTS * SHIFT;
-    pattern whole = t->imported.base ? t->prober->source.contents : t->src_pattern;
+    src.offset = SMALL_SIZE + t->src.large_copies++ * SHIFT;
+    pattern whole = t->imported.base ? t->prober->source.contents : t->src.contents;
     pattern patterns[2] = {pattern_from(whole, src.offset), new_pattern(t)};
     /* The exporter's pattern outlives this trial, so an earlier one may have left it here. */
     if (t->imported.base)
@@ -324,12 +373,12 @@ static ferry_status import_source(trial *t)
 
 static ferry_status open_protocol(trial *t, protocol_id protocol)
 {
-    const char *obstacle = route_of(protocol)->obstacle(&t->dst.view, &t->src.view);
+    const char *obstacle = route_of(protocol)->obstacle(&t->dst.view, &t->src.memory.view);
     if (obstacle)
         return fail(FERRY_UNSUPPORTED, "%s", obstacle);
     ferry_status status = protocol_table[protocol].imports
                               ? import_source(t)
-                              : route_open(protocol, &t->dst.view, &t->src.view);
+                              : route_open(protocol, &t->dst.view, &t->src.memory.view);
     return status == FERRY_OK || status == FERRY_NO_MEMORY ? status : FERRY_UNSUPPORTED;
 }
 
@@ -370,5 +419,5 @@ void trial_run(trial *t, protocol_id protocol, proof_result *out)
      */
     if (route_of(protocol)->abandon &&
         (!t->prober->in_application || verdict_is_fault(out->result)))
-        route_of(protocol)->abandon(&t->dst.view, &t->src.view);
+        route_of(protocol)->abandon(&t->dst.view, &t->src.memory.view);
 }

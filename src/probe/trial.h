@@ -13,6 +13,14 @@ typedef struct timed_pair {
     curve timings;
 } timed_pair;
 
+/* A trial's source, and what it holds. */
+typedef struct trial_source {
+    owned_memory memory;
+    bool filled;
+    pattern contents; /* beyond the part that small copies use */
+    size_t large_copies;
+} trial_source;
+
 /* What one process keeps from trial to trial. */
 typedef struct prober {
     engine *engine;
@@ -21,6 +29,8 @@ typedef struct prober {
     uint64_t seed;
     owned_memory host; /* for patterns */
     exporter source;   /* of IPC proofs */
+    trial_source
+        kept[FERRY_MEMORY_MANAGED + 1]; /* by kind, all on one endpoint, which each holds */
     /* By side: a bit for each GPU, by its index, that has run that half of the codec at length. */
     uint64_t codec_proven[2];
     /* Each protocol's latest timings, whose tunings the next pair of those models tries first. */
@@ -37,12 +47,11 @@ typedef struct trial {
     prober *prober;
     proof_request request;
     endpoint *dst_endpoint, *src_endpoint;
-    owned_memory dst, src;
+    owned_memory dst;
+    trial_source src;
     size_t size;
     allocation imported; /* in place of `src`, while an IPC proof runs */
-    bool src_filled;
-    pattern src_pattern; /* beyond the part that small copies use */
-    size_t large_copies, timed_copies;
+    size_t timed_copies;
     ferry_type type; /* of the test copies, when they are compressed */
 } trial;
 

@@ -129,6 +129,16 @@ class PeerAccess(FaultTest):
         self.assertIn(("ipc", "corrupt"), self.uses(report))
         self.assertIn("CUDA IPC", report["findings"][0]["cause"])
 
+    def test_a_source_that_is_kept_for_the_next_pair_still_finds_its_fault(self):
+        os.environ.update(
+            FAKE_CUDA_DEVICES="3",
+            FAKE_CUDA_MEMORY="16M",
+            FAKE_CUDA_FAULTS="memory=64M,corrupt:0-2=1536K",
+        )
+        report = self.run_json("doctor", "--from", "cuda:0", exit_code=1)
+        broken = {(c["dst"], c["route"]) for c in report["checks"] if c["status"] == "corrupt"}
+        self.assertEqual(broken, {("cuda:2", "peer")})
+
     def test_only_doctor_reaches_the_far_end(self):
         os.environ["FAKE_CUDA_FAULTS"] = "corrupt=6M"
         self.assertEqual(self.copy()["peer"], "ok")
