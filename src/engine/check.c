@@ -9,6 +9,7 @@
 enum { MAX_WINDOWS = 4, MAX_WINDOW = 256 };
 /* Enough groups to keep a large GPU's memory busy. Each writes one u64. */
 enum { MAX_CHECKSUM_GROUPS = CHECK_AREA_SIZE / 2 / sizeof(uint64_t) };
+#define FILLED_BYTES sizeof(uint64_t)
 #define CHECKSUM_TILE (16 * KIB)
 /* The largest pitch of a driver's 2-D copy. */
 #define MAX_PITCH ((size_t)INT32_MAX)
@@ -130,9 +131,9 @@ static bool needs_scratch(const transfer *t, side which)
 }
 
 /* If neither side's bytes arrive, the two digests must not agree on what was there before. */
-static unsigned char filler_of(const transfer *t, side which)
+static unsigned char filler_at(const transfer *t, side which, size_t index)
 {
-    return (unsigned char)(t->check.seed + which);
+    return (unsigned char)((t->check.seed >> index * 8) + which);
 }
 
 static ferry_status set_up_side(transfer *t, side which)
@@ -149,7 +150,10 @@ static ferry_status set_up_side(transfer *t, side which)
     self->arrivals = area ? area + which * (CHECK_AREA_SIZE / 2) : malloc(self->size);
     if (!self->arrivals)
         return fail(FERRY_NO_MEMORY, "no memory to check the copy");
-    memset(self->arrivals, filler_of(t, which), self->size);
+    for (size_t i = 0; i < min_size(self->size, FILLED_BYTES); i++)
+        ((unsigned char *)self->arrivals)[i] = filler_at(t, which, i);
+    if (self->size > FILLED_BYTES)
+        memset((char *)self->arrivals + FILLED_BYTES, 0, self->size - FILLED_BYTES);
     if (!needs_scratch(t, which))
         return FERRY_OK;
     return pooled_queue_reserve_check_scratch(t->engine, self->on->pooled, self->size);
@@ -239,12 +243,14 @@ static uint64_t digest_of(const side_check *self, uint64_t seed)
     return sum;
 }
 
-static bool wrote_no_sum(const transfer *t, side which)
+static bool nothing_arrived(const transfer *t, side which)
 {
-    uint64_t untouched;
     const side_check *self = &t->checked[which];
-    memset(&untouched, filler_of(t, which), sizeof untouched);
-    return self->kernel.groups && *(const uint64_t *)self->arrivals == untouched;
+    const unsigned char *arrivals = self->arrivals;
+    size_t same = 0;
+    while (same < min_size(self->size, FILLED_BYTES) && arrivals[same] == filler_at(t, which, same))
+        same++;
+    return same == FILLED_BYTES;
 }
 
 ferry_status check_finish(transfer *t)
@@ -254,9 +260,12 @@ ferry_status check_finish(transfer *t)
         if (!sides[each].on)
             continue;
         sides[each].digest = digest_of(&sides[each], t->check.seed);
-        sides[each].kernels_fail |= wrote_no_sum(t, each);
+        sides[each].kernels_fail |= sides[each].kernel.groups && nothing_arrived(t, each);
     }
-    if (sides[SIDE_SRC].on && sides[SIDE_DST].on &&
+    /* A direct copy does not use its source's link to the host, and is not to blame for that. */
+    bool inconclusive = t->check.kind == CHECK_SAMPLE && plan_traits(&t->chosen)->direct &&
+                        sides[SIDE_SRC].on && nothing_arrived(t, SIDE_SRC);
+    if (!inconclusive && sides[SIDE_SRC].on && sides[SIDE_DST].on &&
         sides[SIDE_SRC].digest != sides[SIDE_DST].digest)
         return fail(FERRY_BROKEN_ROUTE, "%s", check_mismatch_text(&t->check));
     return FERRY_OK;

@@ -59,7 +59,11 @@ class Guest(LoggedHelperTest):
         for _ in range(3):
             spinner = subprocess.Popen([*ONE_CORE, "sh", "-c", "while :; do :; done"])
             self.addCleanup(self.end, spinner)
-        os.environ.update(GPUFERRY_PROOF="in-process", GPUFERRY_DISABLE="zero-copy")
+        os.environ.update(
+            GPUFERRY_PROOF="in-process",
+            GPUFERRY_DISABLE="zero-copy",
+            FAKE_CUDA_FAULTS="slow=100",  # no long copy fits in one time slice
+        )
         self.copy("once", "force-peer", prefix=ONE_CORE)
         peer = self.cached_routes()["peer"]
         self.assertEqual((peer["status"], peer["samples"]), ("ok", []))

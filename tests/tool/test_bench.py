@@ -113,17 +113,23 @@ class Text(ToolTest):
 class Faults(FreshMachineTest):
     """A fault that appears after a clean proof is left to the bench's own check."""
 
+    def run_with_late_fault(self, arguments, fault):
+        """A proof whose timings were disturbed would be made again, and find the fault."""
+        return self.run_tool(
+            *arguments, exit_code=1, FAKE_CUDA_FAULTS=fault, GPUFERRY_PROOF="never"
+        )
+
     def test_wrong_bytes_exit_1(self):
         arguments = pair("host", "cuda:0", "--sizes", "20001", "--json")
         self.run_tool(*arguments)
-        done = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="corrupt:host-0=20000")
+        done = self.run_with_late_fault(arguments, "corrupt:host-0=20000")
         self.assertIs(json.loads(done.stdout)["results"][0]["verified"], False)
         self.assertRegex(done.stderr, r"route \S+ delivered wrong bytes")
 
     def test_a_wrong_baseline_is_named_and_has_no_rate(self):
         arguments = pair("cuda:0", "cuda:1", "--sizes", "4K", "--route", "peer", "--json")
         self.run_tool(*arguments)
-        done = self.run_tool(*arguments, exit_code=1, FAKE_CUDA_FAULTS="drop:0-host")
+        done = self.run_with_late_fault(arguments, "drop:0-host")
         (row,) = json.loads(done.stdout)["results"]
         self.assertIs(row["verified"], True)
         self.assertLessEqual({"d2h", "malloc", "pinned", "pipeline"}, set(row["baselines_wrong"]))
