@@ -35,7 +35,7 @@ function(ferry_embed_text target symbol)
 endfunction()
 
 # Adds `const char <symbol>[]` to a target: `source` as PTX, or "" if FERRY_CUDA_KERNELS is off.
-# Further arguments are the headers that it includes.
+# Further arguments are the headers that it includes. <symbol>_flags may hold more options.
 function(ferry_embed_ptx target symbol source)
   if(NOT FERRY_PTX_COMMAND)
     ferry_embed_text(${target} ${symbol})
@@ -44,7 +44,7 @@ function(ferry_embed_ptx target symbol source)
   set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.ptx)
   add_custom_command(
     OUTPUT ${ptx}
-    COMMAND ${FERRY_PTX_COMMAND} -I${PROJECT_SOURCE_DIR}/src -o ${ptx} ${source}
+    COMMAND ${FERRY_PTX_COMMAND} ${${symbol}_flags} -I${PROJECT_SOURCE_DIR}/src -o ${ptx} ${source}
     DEPENDS ${source} ${ARGN}
     VERBATIM)
   ferry_embed_text(${target} ${symbol} ${ptx})

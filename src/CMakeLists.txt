@@ -12,16 +12,16 @@ target_link_libraries(ferry_drivers PUBLIC ferry_base ${CMAKE_DL_LIBS})
 
 add_subdirectory(kernel)
 
-add_library(ferry_plan STATIC plan/plan.c plan/protocol.c)
+add_library(ferry_plan STATIC plan/collective_plan.c plan/plan.c plan/protocol.c)
 target_link_libraries(ferry_plan PUBLIC ferry_base)
 
 # Everything below the public functions, shared by the library and its helper.
 add_library(ferry_core STATIC
   backend/cuda/cuda.c backend/cuda/free_memory.c backend/cuda/ipc.c backend/cuda/launch.c
   backend/cuda/memory.c backend/cuda/peer.c backend/cuda/queue.c backend/device.c
-  backend/host/host.c backend/host/workers.c backend/opencl/command.c backend/opencl/discover.c
-  backend/opencl/memory.c backend/opencl/opencl.c backend/opencl/pack_check.c backend/opencl/queue.c
-  backend/opencl/amd_domain.c backend/opencl/widest_grid.c
+  backend/host/host.c backend/host/workers.c backend/opencl/amd_domain.c backend/opencl/command.c
+  backend/opencl/discover.c backend/opencl/memory.c backend/opencl/opencl.c
+  backend/opencl/pack_check.c backend/opencl/queue.c backend/opencl/widest_grid.c
   layout/copy_desc.c layout/layout.c layout/overlap.c
   engine/admission.c engine/buffer.c engine/check.c engine/context.c engine/drive.c
   engine/endpoints.c engine/engine.c engine/handle.c engine/memory.c engine/pool.c engine/progress.c
@@ -40,7 +40,9 @@ add_library(ferry_comm STATIC
   comm/bootstrap.c comm/call.c comm/collective.c comm/comm.c comm/control.c comm/digest.c
   comm/local_ranks.c comm/match.c comm/message.c comm/operation.c comm/proof.c comm/rendezvous.c
   comm/schedule.c comm/split.c comm/transport/direct.c comm/transport/mailbox.c comm/transport/net.c
-  comm/transport/shm.c comm/transport/staging.c comm/watchdog.c)
+  comm/transport/shm.c comm/transport/staging.c comm/watchdog.c comm/window/collectives.c
+  comm/window/messages.c comm/window/setup.c comm/window/submit.c comm/window/watch.c
+  comm/window/window.c)
 if(FERRY_HAS_UCX)
   target_sources(ferry_comm PRIVATE comm/transport/ucx.c comm/transport/ucx_guest.c)
   target_include_directories(ferry_comm SYSTEM PRIVATE ${UCX_INCLUDE_DIR})

@@ -84,6 +84,9 @@ ferry_status ferry_comm_destroy(ferry_comm *comm);
 /** Fails the communicator on every rank. Any thread may call it. `reason` may be NULL. */
 ferry_status ferry_comm_abort(ferry_comm *comm, const char *reason);
 
+/** Never blocks: FERRY_OK, or the failure that the communicator or its enqueued work has met. */
+ferry_status ferry_comm_status(ferry_comm *comm);
+
 /** This rank's number. -1 for a bad handle. */
 int ferry_comm_rank(ferry_comm *comm);
 
@@ -115,6 +118,26 @@ ferry_status ferry_comm_peer(ferry_comm *comm, int rank, ferry_peer_info *info);
  * then returns at once.
  */
 #define FERRY_MESSAGE_ONLY_WAIT 1U
+/**
+ * The call only enqueues its work on the stream, which it needs, and returns. It can be captured
+ * into a CUDA graph, and `request` may be NULL; in a capture it must be.
+ *
+ * This holds among up to 16 CUDA ranks of one node, with buffers and streams of each rank's device.
+ * Other communicators order the call against its stream too, but may block, and refuse a capture.
+ *
+ * Every rank must enqueue the same calls in the same order, with this flag, and must not wait for
+ * its device in between. A send matches the next receive from that rank, whose size and tag must be
+ * the same; sends and receives that depend on each other go into a group. Calls run in the order in
+ * which they were made, also on different streams, but a graph's launch is the caller's to order.
+ *
+ * The first call sets the ranks' shared window up, and waits for that. If a rank's options named no
+ * device, it also waits for that rank's own first call.
+ *
+ * If a rank dies, stalls for the time-out or enqueues another call, every wait on every rank ends,
+ * and later enqueued work does nothing. The destinations of calls that had not ended, which in
+ * place are their sources, are then undefined. Ask ferry_comm_status() before trusting a result.
+ */
+#define FERRY_MESSAGE_ENQUEUE 2U
 
 /** Options for messages and collectives. */
 typedef struct ferry_message_options {
@@ -303,6 +326,26 @@ ferry_status ferry_all_gather_v(ferry_comm *comm, ferry_buffer *dst, const ferry
 ferry_status ferry_all_to_all_v(ferry_comm *comm, ferry_buffer *dst, const ferry_part *dst_parts,
                                 ferry_buffer *src, const ferry_part *src_parts, ferry_type type,
                                 const ferry_message_options *options, ferry_request **request);
+
+/** How an enqueued all-reduce runs. The strings are the same on every rank. */
+typedef struct ferry_collective_plan {
+    size_t size;
+    double seconds;       /**< predicted */
+    uint32_t enqueues;    /**< 0 if it takes the host-driven path */
+    uint32_t peer_memory; /**< 1 if it goes through the GPUs' own memory, and not the host's */
+    uint32_t compressed;
+    uint32_t reserved;
+    char algorithm[32]; /**< "low-latency", "one-shot", "two-shot", "gated" or "host-driven" */
+    char reason[512];   /**< why that one, and that memory, in plain words */
+} ferry_collective_plan;
+
+/**
+ * Explains an all-reduce of `count` elements with FERRY_MESSAGE_ENQUEUE and these options. It sets
+ * the window up, as a first call does.
+ */
+ferry_status ferry_comm_explain(ferry_comm *comm, size_t count, ferry_type type,
+                                const ferry_message_options *options,
+                                ferry_collective_plan *explanation);
 
 /** @} */
 

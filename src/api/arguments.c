@@ -151,7 +151,7 @@ ferry_status read_message_options(ferry_comm *ranks, const ferry_message_options
 {
     TRY(handle_check_open(ranks, HANDLE_COMM, "the communicator"));
     TRY(read_options(given, known, sizeof *known, "ferry_message_options"));
-    if (known->reserved || known->flags & ~FERRY_MESSAGE_ONLY_WAIT ||
+    if (known->reserved || known->flags & ~(FERRY_MESSAGE_ONLY_WAIT | FERRY_MESSAGE_ENQUEUE) ||
         (unsigned)known->type >= TYPE_COUNT || (unsigned)known->compression > FERRY_COMPRESS_OFF)
         return fail(FERRY_INVALID,
                     "ferry_message_options has an unknown flag, type or compression");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/arguments.h"
+#include "comm/window/window.h"
 #include "layout/overlap.h"
 
 static ferry_status check_elements(const collective_args *args, const buffer_range *range,
@@ -137,11 +138,17 @@ static ferry_status run(collective_args *args, const ferry_message_options *opti
                         ferry_request **request)
 {
     ferry_message_options known;
+    bool enqueued = false;
     TRY(handle_check(args->ranks, HANDLE_COMM, "the communicator"));
     args->number = collective_next_number(args->ranks);
-    TRY(read_message_options(args->ranks, options, &known));
-    TRY(check_args(args));
-    return collective_run(args, &known, request);
+    ferry_status status = read_message_options(args->ranks, options, &known);
+    if (status == FERRY_OK)
+        status = check_args(args);
+    if (status == FERRY_OK && known.flags & FERRY_MESSAGE_ENQUEUE)
+        status = window_collective(args, &known, request, &enqueued);
+    if (status != FERRY_OK)
+        window_note_refusal(args->ranks);
+    return status != FERRY_OK || enqueued ? status : collective_run(args, &known, request);
 }
 
 static collective_args args_of(collective kind, ferry_comm *ranks, ferry_buffer *dst,
@@ -260,4 +267,18 @@ ferry_status ferry_all_to_all_v(ferry_comm *comm, ferry_buffer *dst, const ferry
     args.spec.result_parts = dst_parts;
     args.spec.input_parts = src_parts;
     return run(&args, options, request);
+}
+
+ferry_status ferry_comm_explain(ferry_comm *comm, size_t count, ferry_type type,
+                                const ferry_message_options *options,
+                                ferry_collective_plan *explanation)
+{
+    ferry_message_options known;
+    ferry_collective_plan result;
+    TRY(read_message_options(comm, options, &known));
+    TRY(check_result(explanation, "ferry_collective_plan"));
+    if ((unsigned)type >= TYPE_COUNT || count > SIZE_MAX / 2 / element_size(type))
+        return fail(FERRY_INVALID, "the type is unknown, or the count overflows");
+    TRY(window_explain(comm, count, type, &known, &result));
+    return write_result(explanation, &result, sizeof result, "ferry_collective_plan");
 }

@@ -122,6 +122,12 @@ ferry_status ferry_comm_abort(ferry_comm *comm, const char *reason)
     return FERRY_OK;
 }
 
+ferry_status ferry_comm_status(ferry_comm *comm)
+{
+    TRY(handle_check(comm, HANDLE_COMM, "the communicator"));
+    return comm_status(comm);
+}
+
 int ferry_comm_rank(ferry_comm *comm)
 {
     return handle_check(comm, HANDLE_COMM, "the communicator") == FERRY_OK ? comm_rank(comm) : -1;

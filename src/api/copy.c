@@ -10,7 +10,8 @@
 #include "select/verify.h"
 
 /* Resolves the streams, chooses the plan, and has its route add the stages. */
-static ferry_status plan_request(ferry_request *request, const ferry_copy_options *given)
+static ferry_status plan_request(ferry_request *request, const ferry_copy_options *given,
+                                 bool async)
 {
     transfer *t = &request->transfer;
     ferry_buffer *src = buffer_of(t->desc.src);
@@ -27,6 +28,7 @@ static ferry_status plan_request(ferry_request *request, const ferry_copy_option
         options.compression = FERRY_COMPRESS_OFF;
     }
     TRY(choose_plan(request->header.context, &t->desc, &options, WAIT_IF_FORCED, &t->chosen));
+    t->chosen.orders_streams = async && (t->deps[SIDE_SRC].endpoint || t->deps[SIDE_DST].endpoint);
     verify_build(request->header.context, t);
     request->tries_codec =
         plan_traits(&t->chosen)->compresses && options.compression == FERRY_COMPRESS_AUTO;
@@ -36,11 +38,11 @@ static ferry_status plan_request(ferry_request *request, const ferry_copy_option
 }
 
 /* This and the two below take over the descriptor, also when they fail. */
-static ferry_status create_request(copy_desc *desc, const ferry_copy_options *options,
+static ferry_status create_request(copy_desc *desc, const ferry_copy_options *options, bool async,
                                    ferry_request **out)
 {
     TRY(request_create(desc, out));
-    ferry_status status = plan_request(*out, options);
+    ferry_status status = plan_request(*out, options, async);
     if (status != FERRY_OK)
         request_abandon(*out);
     return status;
@@ -49,7 +51,7 @@ static ferry_status create_request(copy_desc *desc, const ferry_copy_options *op
 static ferry_status copy_blocking(copy_desc *desc, const ferry_copy_options *options)
 {
     ferry_request *request;
-    TRY(create_request(desc, options, &request));
+    TRY(create_request(desc, options, false, &request));
     ferry_status status = request_run(request);
     if (status == FERRY_OK && request->report_to)
         status = ferry_request_report(request, request->report_to);
@@ -61,7 +63,7 @@ static ferry_status copy_async(copy_desc *desc, const ferry_copy_options *option
                                ferry_request **out)
 {
     ferry_request *request;
-    TRY(create_request(desc, options, &request));
+    TRY(create_request(desc, options, true, &request));
     /* Only now, since the request keeps another thread's ferry_close() from stopping the thread. */
     ferry_status status = progress_start(request->transfer.engine->background);
     if (status != FERRY_OK) {

@@ -192,6 +192,16 @@ struct backend {
     ferry_status (*graph_attach)(endpoint *at, void *stream, void (*on_gone)(void *),
                                  void *argument);
 
+    /*
+     * Work on a caller's stream itself: optional, as a group. stream_wait_flag() holds the stream,
+     * without a kernel, until the 32 bits at an address from kernel_address() have reached `value`,
+     * counted round. stream_capture_id() tells one capture from every other.
+     */
+    ferry_status (*stream_launch)(endpoint *at, void *stream, const launch *call);
+    ferry_status (*stream_wait_flag)(endpoint *at, void *stream, uint64_t address, uint32_t value);
+    ferry_status (*stream_capture_id)(endpoint *at, void *stream, uint64_t *id);
+    ferry_status (*kernel_address)(endpoint *at, place where, uint64_t *address);
+
     /* Between the queue's endpoint and the host, or endpoints that share memory or a context. */
     ferry_status (*copy)(queue *q, place dst, place src, size_t size);
     /* Optional: as copy(), within the endpoint or to or from the host. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "comm/internal.h"
+#include "comm/window/window.h"
 
 #define MAX_ADDRESS (256 * KIB)
 /* In place of a version. */
@@ -27,11 +28,13 @@ typedef struct rank_info {
     uint64_t context_id;
     uint8_t secret[SECRET_SIZE];
     char pci[24];
+    char device_uuid[40];
+    int32_t device_api;
     char problem[200];
 } rank_info;
 
 typedef struct rank_address {
-    int32_t box_id, liveness_id;
+    int32_t box_id, liveness_id, board_id;
     uint64_t address_size;
     char problem[200];
 } rank_address;
@@ -77,6 +80,8 @@ static void describe_rank(const comm_spec *spec, rank_info *me)
     me->node.user = geteuid();
     if (spec->device) {
         me->numa_node = spec->device->numa_node;
+        me->device_api = spec->device->backend->api;
+        snprintf(me->device_uuid, sizeof me->device_uuid, "%s", spec->device->uuid);
         memcpy(me->pci, spec->device->pci, sizeof me->pci);
     }
     struct stat ipc;
@@ -165,6 +170,9 @@ static void init_peer(communicator *c, peer *other, const rank_info *them, const
     bool near = other->node == c->peers[c->rank].node;
     other->rank = them->rank;
     other->waits_for = -1;
+    other->device_api = (ferry_api)them->device_api;
+    memcpy(other->device_uuid, them->device_uuid, sizeof other->device_uuid);
+    clean_text(other->device_uuid, sizeof other->device_uuid);
     if (other->rank != c->rank)
         other->requested =
             (ferry_transport)(them->transport > me->transport ? them->transport : me->transport);
@@ -185,6 +193,7 @@ static ferry_status open_own_end(communicator *c, rank_address *me)
 {
     TRY(mailbox_create(c->neighbour_count, &c->box));
     TRY(segment_create(1, &c->liveness));
+    TRY(window_prepare(c, &me->board_id));
     me->box_id = c->box.memory.id;
     me->liveness_id = c->liveness.id;
     for (int r = 0; r < c->size && !c->net; r++) {
@@ -230,6 +239,7 @@ static ferry_status exchange_rank_addresses(communicator *c, const comm_spec *sp
         c->peers[r].liveness_id = all[r].liveness_id;
         largest = max_size(largest, all[r].address_size);
     }
+    window_open(c, all[0].board_id);
     return largest ? exchange_ucx_addresses(c, spec, largest) : FERRY_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "comm/window/window.h"
 #include "engine/streams.h"
 #include "route/route.h"
 #include "select/select.h"
@@ -123,7 +124,8 @@ static ferry_status decide_compression(call *self)
 static ferry_status record_stream_event(engine *e, stream_dep *dep)
 {
     if (dep->capturing)
-        return fail(FERRY_UNSUPPORTED, "a call on a communicator cannot be captured into a graph");
+        return fail(FERRY_UNSUPPORTED, "only a call with FERRY_MESSAGE_ENQUEUE, among CUDA ranks "
+                                       "of one node, can be captured into a graph");
     TRY(queue_pool_take(e, dep->endpoint, QUEUE_STREAM_EVENT, &dep->pooled));
     ferry_status status = dep->endpoint->backend->stream_signal(dep->endpoint, dep->stream,
                                                                 dep->pooled->stream_event);
@@ -207,8 +209,14 @@ ferry_status call_messages(ferry_comm *ranks, step *steps, size_t count,
                            const ferry_message_options *options, ferry_request **request)
 {
     call *self;
-    ferry_status status = call_create(ranks, options, count, &self);
-    if (status != FERRY_OK) {
+    bool enqueued = false;
+    ferry_status status =
+        options->flags & FERRY_MESSAGE_ENQUEUE
+            ? window_messages(ranks, steps, count, options, group.depth > 0, request, &enqueued)
+            : FERRY_OK;
+    if (status == FERRY_OK && !enqueued)
+        status = call_create(ranks, options, count, &self);
+    if (status != FERRY_OK || enqueued) {
         copy_desc_free(&steps->desc);
         return status;
     }
@@ -233,7 +241,7 @@ ferry_status call_group_end(void)
         return fail(FERRY_INVALID, "no group is open on this thread");
     if (--group.depth > 0)
         return FERRY_OK;
-    ferry_status first_failure = FERRY_OK;
+    ferry_status first_failure = window_flush_group();
     while (group.first) {
         call *each = group.first;
         group.first = each->next_in_group;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "comm/internal.h"
+#include "comm/window/window.h"
 
 ferry_status comm_create(const comm_spec *spec, communicator **out)
 {
@@ -63,6 +64,7 @@ void comm_drop(communicator *c)
     pthread_mutex_unlock(&c->lock);
     pthread_mutex_destroy(&c->lock);
     pthread_mutex_destroy(&c->scratch_lock);
+    window_release(c);
     free(c->addresses);
     free(c->neighbours);
     free(c->peers);
@@ -97,4 +99,9 @@ int comm_size(const communicator *c)
 const allocation *comm_remote(const communicator *c)
 {
     return &c->remote;
+}
+
+ferry_status comm_status(const communicator *c)
+{
+    return c->failed ? fail(FERRY_RANK_FAILED, "%s", c->failure) : window_status(c);
 }

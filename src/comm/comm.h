@@ -47,6 +47,8 @@ int comm_size(const communicator *c);
 /* Stands in for the other rank's memory in a copy descriptor. */
 const allocation *comm_remote(const communicator *c);
 
+/* Never blocks. */
+ferry_status comm_status(const communicator *c);
 void comm_abort(communicator *c, const char *reason);
 void comm_describe_peer(communicator *c, int rank, ferry_peer_info *out);
 

@@ -64,6 +64,8 @@ typedef struct peer {
         liveness_id; /* segments: its mailbox, and one that vanishes when its process ends */
     size_t local_rank;
     bool same_context;
+    ferry_api device_api; /* of the device that its options name, or FERRY_API_NONE */
+    char device_uuid[40];
     ferry_transport requested; /* the less direct of the transports that the two ranks asked for */
     ferry_transport control_transport; /* of its packets: shm or net */
     const void *address;               /* UCX's */
@@ -159,7 +161,9 @@ struct ferry_comm {
     allocation remote;
     int rank, size;
     int64_t timeout_ns;
-    const device *device; /* of its options, or NULL */
+    const device *device;  /* of its options, or NULL */
+    struct window *window; /* for enqueued calls, or NULL */
+    atomic_bool failed;    /* `failure` is whole, and can be read without the lock */
     ferry_transport requested;
     uint8_t secret[SECRET_SIZE];
     int *ring_order;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "comm/internal.h"
+#include "comm/window/window.h"
 
 #define BYE_WAIT_MS 2500
 
@@ -32,7 +33,9 @@ void comm_fail_quietly(communicator *c, int culprit, const char *text)
     c->failed_at = clock_ns();
     c->blame = (packet){.kind = PACKET_ABORT, .blame.rank = culprit};
     snprintf(c->blame.blame.text, sizeof c->blame.blame.text, "%s", text);
+    c->failed = true;
     mailbox_revoke(&c->box);
+    window_abort(c, culprit, text);
 }
 
 void comm_fail(communicator *c, int culprit, const char *format, ...)
@@ -156,6 +159,7 @@ static bool advance(communicator *c)
     bool moved = control_poll(c);
     moved |= messages_advance(c);
     watchdog_check(c);
+    window_poll(c);
     return advance_operations(c) || moved;
 }
 
@@ -243,7 +247,7 @@ static bool has_calls_pending(const communicator *c)
         if (op->channel != CHANNEL_PROOF)
             return true;
     }
-    return false;
+    return window_has_calls_pending(c);
 }
 
 /* A peer's answer shows that it has our last packets, and has closed our IPC handles. */
@@ -255,12 +259,12 @@ static bool all_have_answered(communicator *c)
         if (each->connected && !each->lost_at && (!each->bye_done || each->outgoing.first))
             return false;
     }
-    return true;
+    return !window_is_in_use_by_peers(c);
 }
 
 static bool is_drained(communicator *c)
 {
-    return TAILQ_EMPTY(&c->operations);
+    return TAILQ_EMPTY(&c->operations) && !window_has_calls_pending(c);
 }
 
 /* Unlocked between passes, since a request's waiter may be driving it too. */
@@ -281,6 +285,7 @@ void comm_close(communicator *c)
     if (has_calls_pending(c))
         comm_fail(c, c->rank, "destroyed its communicator with calls pending");
     advance_until(c, is_drained);
+    window_leave(c);
     for (peer *each = c->active; each; each = each->next_active) {
         direct_close_imports(c, each);
         /* Repeat the ABORT, or a peer that missed it would blame this rank for leaving. */
@@ -298,6 +303,7 @@ void comm_close(communicator *c)
     }
     for (peer *each = c->active; each; each = each->next_active)
         peer_forget(c, each);
+    window_close(c);
     match_close(c);
     control_close(c);
     c->closed = true;

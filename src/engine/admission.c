@@ -23,10 +23,10 @@ static void fit_chunking(transfer *t, size_t room)
     size_t size = t->desc.size;
     size_t unit = max_size(t->chunk_unit, SLOT_ALIGNMENT);
     t->chunk_size = min_size(max_size(t->chosen.tuned.chunk, MIN_CHUNK), size);
-    if (t->chunk_size > (t->chunk_size == size ? room : room / 2))
+    if (t->chunk_size + t->slot_slack > (t->chunk_size == size ? room : room / 2))
         t->chunk_size = max_size(room / 4 / unit, 1) * unit;
     t->chunk_count = divide_up(size, t->chunk_size);
-    t->slot_stride = round_up(t->chunk_size, SLOT_ALIGNMENT);
+    t->slot_stride = round_up(t->chunk_size + t->slot_slack, SLOT_ALIGNMENT);
     t->slot_count = min_size(min_size(t->chunk_count, useful_slots(t)), room / t->slot_stride);
 }
 

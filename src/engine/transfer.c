@@ -299,6 +299,8 @@ static ferry_status poll_for_end(transfer *t, bool may_block, bool *moved)
         return FERRY_OK;
     if (t->check.kind != CHECK_NONE && check_finish(t) != FERRY_OK)
         return recover(t, FERRY_BROKEN_ROUTE);
+    if (t->before_end)
+        t->before_end(t);
     conclude(t, TRANSFER_DRAINED);
     return FERRY_OK;
 }
@@ -454,7 +456,7 @@ const char *transfer_host_need(const transfer *t)
     for (size_t i = 0; i < t->stage_count; i++) {
         const stage *each = &t->stages[i];
         if (each->needs_result)
-            return "compression has the host read each chunk's size";
+            return "between these devices, compression has the host read each chunk's size";
         if (endpoint_can(each->endpoint, CAN_BE_DEREFERENCED))
             return "host threads copy a part of it";
         if (!endpoints_link(each->endpoint, t->stages[0].endpoint))

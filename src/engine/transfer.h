@@ -115,7 +115,9 @@ struct transfer {
     unsigned attempts;      /* before this one */
 
     /* Set by the route. transfer_restart() clears from here to `lock`. */
-    bool needs_pinning; /* kernels touch its ring */
+    bool needs_pinning;              /* kernels touch its ring */
+    size_t slot_slack;               /* bytes that a slot needs beyond its chunk */
+    void (*before_end)(transfer *t); /* optional; its work is done, and it still has its rings */
     check_spec check;
     side_check checked[2];
     stage stages[MAX_STAGES];

@@ -1,4 +1,4 @@
-set(modules zero_copy pack checksum codec reduce reduce_fp64)
+set(modules zero_copy pack checksum codec reduce reduce_fp64 window)
 set(shared_headers abi.h dialect.h move.h)
 list(TRANSFORM shared_headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
@@ -10,8 +10,16 @@ target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-a
 
 # Each module's own headers, in the order in which OpenCL C needs them. The default is MODULE.h.
 set(checksum_headers pack.h checksum.h)
+set(codec_headers codec.h codec_tile.h)
+set(window_headers element.h codec.h codec_tile.h window.h window_wait.h window_data.h
+    window_collective.h)
 set(reduce_headers element.h reduce.h)
 set(reduce_fp64_headers ${reduce_headers})
+
+# Unrolled, the window kernels take seconds for the driver to compile, and are no faster.
+if(FERRY_PTX_COMMAND MATCHES "cuda-device-only")
+  set(window_ptx_flags -fno-unroll-loops)
+endif()
 
 foreach(module IN LISTS modules)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${module}.c)
@@ -22,5 +30,9 @@ foreach(module IN LISTS modules)
   list(TRANSFORM headers PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
   target_sources(ferry_kernels PRIVATE ${source})
   ferry_embed_ptx(ferry_kernels ${module}_ptx ${source} ${headers} ${shared_headers})
-  ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${headers} ${source})
+  if(module STREQUAL window) # it needs system-scope fences, which OpenCL 1.2 lacks
+    ferry_embed_text(ferry_kernels ${module}_opencl_c)
+  else()
+    ferry_embed_text(ferry_kernels ${module}_opencl_c ${shared_headers} ${headers} ${source})
+  endif()
 endforeach()

@@ -25,6 +25,14 @@
 /* kernel_args.word */
 #define CODEC_TYPE 0
 #define CODEC_WIRE_SIZE 1
+/*
+ * ferry_move_excess moves the bytes of a coded chunk beyond CODEC_BUDGET, up to the size that the
+ * chunk's header at aux states, and at most up to `size`. Unless CODEC_TALLY is 0, it also writes
+ * the bytes that cross in all, as a u64, at that offset from the dst pointer.
+ */
+#define CODEC_BUDGET 2
+#define CODEC_TALLY 3
+#define CODEC_EXCESS_TILE 16384U
 
 /* The values of ferry_type. */
 #define CODEC_BF16 1

@@ -58,6 +58,20 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define FLAG_LOAD(pointer) (*(volatile const u64 *)(pointer))
 #define FLAG_STORE(pointer, value) (*(volatile u64 *)(pointer) = (value))
 #define EVERY_SO_OFTEN(polls) ((polls) % 64 == 0)
+#define FLAG32_LOAD(pointer) (*(volatile const u32 *)(pointer))
+#define FLAG32_STORE(pointer, value) (*(volatile u32 *)(pointer) = (value))
+/* One 16-byte access that no cache serves. Each aligned half of it is atomic. */
+#define VECTOR_LOAD(pointer, a, b, c, d)                          \
+    asm volatile("ld.volatile.global.v4.u32 {%0,%1,%2,%3}, [%4];" \
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d)             \
+                 : "l"(pointer)                                   \
+                 : "memory")
+#define VECTOR_STORE(pointer, a, b, c, d)                                                         \
+    asm volatile("st.volatile.global.v4.u32 [%0], {%1,%2,%3,%4};" ::"l"(pointer), "r"(a), "r"(b), \
+                 "r"(c), "r"(d)                                                                   \
+                 : "memory")
+#define OUT_OF_LINE static __attribute__((device, noinline))
+#define HOST_GROUP 0
 #define SPIN_UNTIL(condition) \
     while (!(condition)) {    \
     }
@@ -83,6 +97,21 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define FLAG_LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
 #define FLAG_STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELEASE)
 #define EVERY_SO_OFTEN(polls) ((polls) > 0)
+#define FLAG32_LOAD FLAG_LOAD
+#define FLAG32_STORE FLAG_STORE
+#define VECTOR_LOAD(pointer, a, b, c, d)                                                      \
+    do {                                                                                      \
+        u64 low_ = FLAG_LOAD((const u64 *)(pointer));                                         \
+        u64 high_ = FLAG_LOAD((const u64 *)(pointer) + 1);                                    \
+        (a) = (u32)low_, (b) = (u32)(low_ >> 32), (c) = (u32)high_, (d) = (u32)(high_ >> 32); \
+    } while (0)
+#define VECTOR_STORE(pointer, a, b, c, d)                       \
+    do {                                                        \
+        FLAG_STORE((u64 *)(pointer), (u64)(b) << 32 | (a));     \
+        FLAG_STORE((u64 *)(pointer) + 1, (u64)(d) << 32 | (c)); \
+    } while (0)
+#define OUT_OF_LINE static __attribute__((noinline))
+#define HOST_GROUP group
 #define SPIN_UNTIL(condition)      \
     do {                           \
         if (!(condition)) {        \

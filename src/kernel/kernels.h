@@ -10,17 +10,24 @@
 #define KERNEL_MODULES(X)   \
     X(ZERO_COPY, zero_copy) \
     X(PACK, pack)           \
-    X(CHECKSUM, checksum) X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64)
+    X(CHECKSUM, checksum)   \
+    X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64) X(WINDOW, window)
 
 /* X(ID, entry point, module ID) */
-#define KERNELS(X)                                       \
-    X(ZERO_COPY_WRITE, ferry_zero_copy_write, ZERO_COPY) \
-    X(ZERO_COPY_READ, ferry_zero_copy_read, ZERO_COPY)   \
-    X(PACK, ferry_pack, PACK)                            \
-    X(CHECKSUM, ferry_checksum, CHECKSUM)                \
-    X(ENCODE, ferry_encode, CODEC)                       \
-    X(DECODE, ferry_decode, CODEC)                       \
-    X(REDUCE, ferry_reduce_any, REDUCE)                  \
+#define KERNELS(X)                                          \
+    X(ZERO_COPY_WRITE, ferry_zero_copy_write, ZERO_COPY)    \
+    X(ZERO_COPY_READ, ferry_zero_copy_read, ZERO_COPY)      \
+    X(PACK, ferry_pack, PACK)                               \
+    X(CHECKSUM, ferry_checksum, CHECKSUM)                   \
+    X(ENCODE, ferry_encode, CODEC)                          \
+    X(DECODE, ferry_decode, CODEC)                          \
+    X(MOVE_EXCESS, ferry_move_excess, CODEC)                \
+    X(WINDOW_LL, ferry_window_ll, WINDOW)                   \
+    X(WINDOW_TILES, ferry_window_tiles, WINDOW)             \
+    X(WINDOW_CODED_TILES, ferry_window_coded_tiles, WINDOW) \
+    X(WINDOW_MESSAGES, ferry_window_messages, WINDOW)       \
+    X(WINDOW_NOTE, ferry_window_note, WINDOW)               \
+    X(REDUCE, ferry_reduce_any, REDUCE)                     \
     X(REDUCE_FP64, ferry_reduce_fp64, REDUCE_FP64)
 
 #define KERNEL_MODULE_ID(id, stem) MODULE_##id,
@@ -34,6 +41,10 @@ typedef struct host_group {
     u32 count;
     /* Set where a device would spin on memory: run the group again, from its start, later. */
     bool stalled;
+    u32 resume; /* the kernel's own note of how far it came, kept for that next run */
+    /* Where the host finds a device address that the kernel has read from memory or its words. */
+    u8 *(*translate)(const struct host_group *group, u64 address);
+    const void *address_map; /* for translate() */
 } host_group;
 
 typedef void host_kernel(u8 *dst, const u8 *src, u8 *aux, kernel_args args, host_group *group);

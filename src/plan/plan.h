@@ -69,9 +69,10 @@ typedef struct plan {
     tuning tuned;
     ferry_type type;
     packing packing[2];
-    double seconds;    /* predicted; 0 without timings */
-    struct pair *pair; /* whose timings chose it; NULL for an unbeatable protocol */
-    bool forced;       /* the caller accepts no other route */
+    double seconds;      /* predicted; 0 without timings */
+    struct pair *pair;   /* whose timings chose it; NULL for an unbeatable protocol */
+    bool orders_streams; /* so the call must not wait for the host's part in the copy */
+    bool forced;         /* the caller accepts no other route */
 } plan;
 
 static inline const protocol_traits *plan_traits(const plan *chosen)

@@ -8,7 +8,6 @@
 #include "engine/streams.h"
 #include "prepared/prepared.h"
 #include "route/route.h"
-#include "select/select.h"
 
 typedef struct capture {
     ferry_prepared *set;
@@ -41,18 +40,6 @@ static void on_graph_gone(void *argument)
         pthread_detach(thread);
 }
 
-static ferry_status plan_for_graph(ferry_context *context, const prepared_copy *copy, plan *out)
-{
-    *out = copy->chosen;
-    if (plan_traits(out)->compresses && copy->options.compression == FERRY_COMPRESS_AUTO) {
-        ferry_copy_options plain = copy->options;
-        plain.compression = FERRY_COMPRESS_OFF;
-        TRY(choose_plan(context, &copy->desc, &plain, WAIT_IF_FORCED, out));
-    }
-    out->tuned.tile = 0; /* no tile flags: a replay would find them set by the replay before */
-    return FERRY_OK;
-}
-
 static ferry_status check_capturable(const transfer *t)
 {
     const char *need = transfer_host_need(t);
@@ -72,10 +59,10 @@ static ferry_status add_transfer(capture *into, const prepared_copy *copy,
                                  const ferry_stream *stream, const ferry_stream *capturing)
 {
     ferry_context *context = into->set->header.context;
-    plan chosen;
+    plan chosen = copy->chosen;
     if (copy->desc.size == 0)
         return FERRY_OK;
-    TRY(plan_for_graph(context, copy, &chosen));
+    chosen.tuned.tile = 0; /* no tile flags: a replay would find them set by the replay before */
     transfer *t = &into->transfers[into->count++];
     transfer_init(t, context->engine, &copy->desc, &chosen);
     t->staging = into->staging;

@@ -64,6 +64,7 @@ static ferry_status check_apart(const ferry_prepared *set, const copy_desc *desc
 static ferry_status reserve_copy(ferry_context *context, prepared_copy *copy)
 {
     TRY(choose_plan(context, &copy->desc, &copy->options, WAIT_FOR_PROOFS, &copy->chosen));
+    copy->chosen.orders_streams = true; /* any start may name a stream */
     transfer *reserved = copy->reserved = malloc(sizeof *reserved);
     if (!reserved)
         return fail(FERRY_NO_MEMORY, "no memory to prepare it");

@@ -1,5 +1,6 @@
 /* Kernels, which run as their host builds, and host functions. */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,6 +102,58 @@ static bool stall(operation *op)
     return context->sticky_error != CUDA_SUCCESS;
 }
 
+/* What a kernel's context could reach when its step began, since the step runs without the lock. */
+typedef struct address_map {
+    region *regions;
+    size_t count;
+} address_map;
+
+static u8 *translate_read_address(const host_group *group, u64 address)
+{
+    const address_map *map = group->address_map;
+    for (const region *each = map->regions; each < map->regions + map->count; each++) {
+        if (address - each->base < each->size)
+            return region_bytes(each, address);
+    }
+    fprintf(stderr,
+            "stand-in CUDA driver: a kernel used the address %#lx, which is out of its reach\n",
+            address);
+    abort();
+}
+
+typedef struct group_run {
+    bool ended;
+    u32 resume;
+} group_run;
+
+static void run_groups(operation *op, u8 *const bytes[3])
+{
+    const kernel_record *kernel = &op->kernel;
+    address_map map = {0};
+    if (kernel->entry->module == MODULE_WINDOW)
+        map.regions = regions_reachable(op->stream->header.context, &map.count);
+    if (!op->scratch)
+        op->scratch = record_alloc(kernel->groups * sizeof(group_run));
+    group_run *runs = op->scratch;
+    u32 first = (u32)scheduler_random(kernel->groups);
+    size_t before = op->progress;
+
+    scheduler_unlock();
+    for (u32 i = 0; i < kernel->groups && op->progress - before <= kernel->groups / 2; i++) {
+        u32 index = (first + i) % kernel->groups;
+        host_group group = {
+            index, kernel->groups, false, runs[index].resume, translate_read_address, &map};
+        if (runs[index].ended)
+            continue;
+        kernel->entry->on_host(bytes[0], bytes[1], bytes[2], kernel->args, &group);
+        op->stalled_since = group.resume == runs[index].resume ? op->stalled_since : 0;
+        runs[index] = (group_run){!group.stalled, group.resume};
+        op->progress += !group.stalled;
+    }
+    scheduler_relock();
+    free(map.regions);
+}
+
 /* Runs some of the groups that have not ended, so that two kernels interleave. */
 static bool step_kernel(operation *op)
 {
@@ -122,22 +175,8 @@ static bool step_kernel(operation *op)
         kernel->guest->run(bytes[0], bytes[1], &kernel->args, kernel->groups);
         return true;
     }
-    if (!op->scratch)
-        op->scratch = record_alloc(kernel->groups * sizeof(bool));
-    bool *ended = op->scratch;
-    u32 first = (u32)scheduler_random(kernel->groups);
     size_t before = op->progress;
-
-    scheduler_unlock();
-    for (u32 i = 0; i < kernel->groups && op->progress - before <= kernel->groups / 2; i++) {
-        host_group group = {.index = (first + i) % kernel->groups, .count = kernel->groups};
-        if (ended[group.index])
-            continue;
-        kernel->entry->on_host(bytes[0], bytes[1], bytes[2], kernel->args, &group);
-        ended[group.index] = !group.stalled;
-        op->progress += !group.stalled;
-    }
-    scheduler_relock();
+    run_groups(op, bytes);
     if (op->progress == before)
         return stall(op);
     return op->progress == kernel->groups;
@@ -171,6 +210,32 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     memcpy(&op.kernel.args, parameters[pointers], struct_size);
     driver.counters.launches++;
     return stream_submit_transfer(stream, &op);
+}
+
+static bool step_wait_value(operation *op)
+{
+    const region *memory = region_at(op->wait.address);
+    if (!memory) {
+        op->stream->header.context->sticky_error = CUDA_ERROR_ILLEGAL_ADDRESS;
+        return true;
+    }
+    u32 now = __atomic_load_n((u32 *)region_bytes(memory, op->wait.address), __ATOMIC_ACQUIRE);
+    op->not_before = clock_ns() + 100 * NS_PER_US;
+    return (int32_t)(now - op->wait.value) >= 0;
+}
+
+CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr address, cuuint32_t value,
+                                unsigned flags)
+{
+    ENTER();
+    CHECK(stream_resolve(&stream));
+    const region *memory = region_at(address);
+    REQUIRE(memory && memory->kind != REGION_MANAGED &&
+                region_reachable(memory, stream->header.context) && address % 4 == 0,
+            CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(flags == CU_STREAM_WAIT_VALUE_GEQ, CUDA_ERROR_NOT_SUPPORTED);
+    stream_submit(stream, &(operation){.step = step_wait_value, .wait = {address, value}});
+    return CUDA_SUCCESS;
 }
 
 static void *call_host_function(void *argument)

@@ -99,6 +99,9 @@ bool region_covers(const region *memory, CUdeviceptr address, size_t size);
 /* Whether kernels and copy engines of `context` can address it directly. */
 bool region_reachable(const region *memory, CUcontext context);
 
+/* Copies of all the regions that it can, for free(). */
+region *regions_reachable(CUcontext context, size_t *count);
+
 /* Applies access descriptions to a set of devices, for memory that lives on `owner`. */
 CUresult access_update(uint32_t *access, CUdevice owner, const CUmemAccessDesc *grants,
                        size_t count);

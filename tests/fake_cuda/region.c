@@ -252,6 +252,20 @@ bool region_reachable(const region *memory, CUcontext context)
     }
 }
 
+region *regions_reachable(CUcontext context, size_t *count)
+{
+    size_t all = 1;
+    for (const region *each = regions; each; each = each->next)
+        all++;
+    region *found = record_alloc(all * sizeof *found);
+    *count = 0;
+    for (const region *each = regions; each; each = each->next) {
+        if (region_reachable(each, context))
+            found[(*count)++] = *each;
+    }
+    return found;
+}
+
 CUresult access_update(uint32_t *access, CUdevice owner, const CUmemAccessDesc *grants,
                        size_t count)
 {

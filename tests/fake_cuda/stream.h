@@ -43,6 +43,10 @@ struct operation {
             CUhostFn function;
             void *argument;
         } host;
+        struct {
+            CUdeviceptr address;
+            u32 value;
+        } wait;
         CUdeviceptr freed;
     };
 

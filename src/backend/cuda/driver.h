@@ -68,6 +68,7 @@
     X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                             \
     X(CU_MEM_ACCESS_FLAGS_PROT_NONE, 0)                                \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                           \
+    X(CU_STREAM_WAIT_VALUE_GEQ, 0)                                     \
     X(CU_STREAM_NON_BLOCKING, 1)                                       \
     X(CU_EVENT_DISABLE_TIMING, 2)                                      \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                \
@@ -92,6 +93,7 @@ typedef unsigned CUmemAccess_flags, CUmemAllocationGranularity_flags;
 typedef unsigned CUstreamCaptureStatus, CUstreamCaptureMode;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
+typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
@@ -255,6 +257,7 @@ typedef struct CUDA_MEMCPY2D {
     X(MemGetAccess, cuMemGetAccess, unsigned long long *, const CUmemLocation *, CUdeviceptr) \
     X(StreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, size_t *) \
     X(GraphInstantiateWithFlags, cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
+    X(StreamWaitValue32, cuStreamWaitValue32_v2, CUstream, CUdeviceptr, cuuint32_t, unsigned) \
     X(UserObjectCreate, cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned, unsigned) \
     X(UserObjectRelease, cuUserObjectRelease, CUuserObject, unsigned) \
     X(GraphRetainUserObject, cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned)

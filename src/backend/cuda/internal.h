@@ -100,6 +100,8 @@ ferry_status cuda_fence_poll(fence *handle, bool *reached);
 ferry_status cuda_stream_inspect(void *stream, const endpoint *near, owner *whose, bool *capturing);
 ferry_status cuda_stream_signal(endpoint *at, void *stream, fence *f);
 ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f);
+ferry_status cuda_stream_wait_flag(endpoint *at, void *stream, uint64_t address, uint32_t value);
+ferry_status cuda_stream_capture_id(endpoint *at, void *stream, uint64_t *id);
 ferry_status cuda_graph_attach(endpoint *at, void *stream, void (*on_gone)(void *), void *argument);
 ferry_status cuda_copy_rectangle(queue *handle, place dst, place src, const rectangle *area);
 ferry_status cuda_copy(queue *handle, place dst, place src, size_t size);
@@ -119,6 +121,8 @@ void cuda_ipc_close(allocation *memory);
 
 /* launch.c */
 ferry_status cuda_module_load(endpoint *base, module_id module);
+ferry_status cuda_stream_launch(endpoint *at, void *stream, const launch *call);
+ferry_status cuda_kernel_address(endpoint *at, place where, uint64_t *address);
 ferry_status cuda_launch(queue *handle, const launch *call);
 
 #endif

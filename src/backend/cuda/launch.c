@@ -67,3 +67,18 @@ ferry_status cuda_launch(queue *handle, const launch *call)
     TRY(cuda_enter(q->endpoint->base.native, &scope));
     return cuda_leave(&scope, launch_in_context(q, call));
 }
+
+ferry_status cuda_stream_launch(endpoint *at, void *stream, const launch *call)
+{
+    return cuda_launch((queue *)&(cuda_queue){(cuda_endpoint *)at, stream}, call);
+}
+
+ferry_status cuda_kernel_address(endpoint *at, place where, uint64_t *address)
+{
+    cuda_scope scope;
+    CUdeviceptr base = 0;
+    TRY(cuda_enter(at->native, &scope));
+    TRY(cuda_leave(&scope, kernel_pointer((cuda_endpoint *)at, where, &base)));
+    *address = base + where.offset;
+    return FERRY_OK;
+}

@@ -154,6 +154,21 @@ ferry_status cuda_stream_wait(endpoint *at, void *stream, fence *f)
     RETURN_CUDA_CALL(at, StreamWaitEvent, stream, ((cuda_fence *)f)->event, 0);
 }
 
+ferry_status cuda_stream_wait_flag(endpoint *at, void *stream, uint64_t address, uint32_t value)
+{
+    if (!cu.StreamWaitValue32)
+        return fail(FERRY_UNSUPPORTED, "waiting for a flag on a stream needs CUDA 11.7 or later");
+    RETURN_CUDA_CALL(at, StreamWaitValue32, stream, address, value, CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+ferry_status cuda_stream_capture_id(endpoint *at, void *stream, uint64_t *id)
+{
+    CUstreamCaptureStatus capture;
+    if (!cu.StreamGetCaptureInfo)
+        return fail(FERRY_UNSUPPORTED, "capturing a call needs CUDA 11.3 or later");
+    RETURN_CUDA_CALL(at, StreamGetCaptureInfo, stream, &capture, id, NULL, NULL, NULL);
+}
+
 static ferry_status attach_in_context(CUstream stream, void (*on_gone)(void *), void *argument)
 {
     CUstreamCaptureStatus capture;

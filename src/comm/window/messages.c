@@ -1,0 +1,218 @@
+/* Enqueued sends and receives. Those of a group share a kernel, since they may wait for each other.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "comm/window/internal.h"
+
+/* What a gated round moves of one message at most. */
+#define ROUND_BYTES (WINDOW_CHANNELS * WINDOW_CHANNEL_BYTES)
+
+typedef struct noted_message {
+    submission submission; /* holds the communicator, and the stream's endpoint */
+    step step;             /* holds the buffer, and owns the layout */
+    call *request;
+    bool submitted;
+} noted_message;
+
+static _Thread_local struct {
+    noted_message *messages;
+    size_t count, capacity;
+} noted;
+
+/* Writes the message's `entry`, and appends a region's geometry to the list's `used` words. */
+static ferry_status describe(submission *s, const step *exchange, uint64_t *entry, uint64_t *list,
+                             size_t *used)
+{
+    const copy_desc *desc = &exchange->desc;
+    side own = exchange->kind == STEP_SEND ? SIDE_SRC : SIDE_DST;
+    uint64_t facts[] = {desc->size, (uint64_t)exchange->tag};
+    uint64_t hash =
+        facts[0] * UINT64_C(0x9E3779B97F4A7C15) + facts[1] * UINT64_C(0xD6E8FEB86659FD93);
+    entry[0] = 0;
+    entry[1] = desc->size;
+    entry[2] = (hash & ~(uint64_t)UINT32_MAX) | (uint64_t)exchange->peer |
+               (own == SIDE_SRC ? MESSAGE_SENDS : 0);
+    if (desc->layout) {
+        const copy_layout *rows = desc->layout;
+        uint64_t geometry[GEOMETRY_WORDS] = {rows->row_bytes, rows->rows, rows->row_pitch[own],
+                                             rows->slice_pitch[own]};
+        memcpy(list + *used, geometry, sizeof geometry);
+        entry[2] |= *used << 16;
+        *used += GEOMETRY_WORDS;
+    }
+    endpoint *at = s->window->at;
+    return desc->size ? at->backend->kernel_address(
+                            at, place_in(step_memory(exchange), copy_desc_offset(desc, own)), entry)
+                      : FERRY_OK;
+}
+
+static ferry_status submit_list(submission *s, const step *const *steps, size_t count,
+                                uint64_t mode, size_t round, bool last)
+{
+    uint64_t list[WINDOW_LIST_WORDS];
+    size_t used = count * MESSAGE_WORDS;
+    for (size_t i = 0; i < count; i++)
+        TRY(describe(s, steps[i], list + i * MESSAGE_WORDS, list, &used));
+    launch kernel = {
+        .kernel = KERNEL_WINDOW_MESSAGES,
+        .groups = (uint32_t)count * WINDOW_CHANNELS,
+        .args = {.size = count, .word = {[WINDOW_MODE] = mode, [WINDOW_ROUND] = round}}};
+    if (used <= KERNEL_WORDS - WINDOW_INLINE_LIST) {
+        memcpy(kernel.args.word + WINDOW_INLINE_LIST, list, used * sizeof *list);
+        return submit_kernel(s, &kernel, last);
+    }
+    for (size_t at = 0; at < used; at += KERNEL_WORDS)
+        TRY(submit_note(s, at, list + at, min_size(used - at, KERNEL_WORDS)));
+    kernel.args.word[WINDOW_MODE] |= MODE_NOTED_LIST;
+    return submit_kernel(s, &kernel, last);
+}
+
+static size_t rounds_of(const step *exchange)
+{
+    return max_size(divide_up(exchange->desc.size, ROUND_BYTES), 1);
+}
+
+/* Each round sends before it receives, so that ranks which exchange messages cannot deadlock. */
+static ferry_status submit_gated_round(submission *s, const step *const *steps, size_t count,
+                                       size_t round, bool last)
+{
+    const step *lists[2][WINDOW_MAX_RANKS]; /* sends, receives */
+    size_t counts[2] = {0};
+    uint32_t peers[GATE_KINDS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t receives = steps[i]->kind == STEP_RECEIVE;
+        if (round >= rounds_of(steps[i]))
+            continue;
+        lists[receives][counts[receives]++] = steps[i];
+        peers[GATE_EMPTY + receives] |= 1U << steps[i]->peer;
+    }
+    TRY(submit_expect_gates(s, peers));
+    for (uint32_t receives = 0; receives < 2; receives++) {
+        TRY(submit_await_gates(s, GATE_EMPTY + receives, peers[GATE_EMPTY + receives]));
+        if (counts[receives] > 0)
+            TRY(submit_list(s, lists[receives], counts[receives],
+                            receives ? MODE_GATED_COLLECT : MODE_GATED_POST, round,
+                            last && (receives || counts[1] == 0)));
+    }
+    return FERRY_OK;
+}
+
+ferry_status submit_messages(submission *s, const step *const *steps, size_t count, bool last)
+{
+    const step *gated[2 * WINDOW_MAX_RANKS];
+    const step *spinning[2 * WINDOW_MAX_RANKS];
+    size_t gated_count = 0;
+    size_t spinning_count = 0;
+    size_t rounds = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_gated = window_is_gated_with(s->comm, steps[i]->peer);
+        *(is_gated ? &gated[gated_count++] : &spinning[spinning_count++]) = steps[i];
+        rounds = is_gated ? max_size(rounds, rounds_of(steps[i])) : rounds;
+    }
+    if (spinning_count > 0)
+        TRY(submit_list(s, spinning, spinning_count, 0, 0, last && rounds == 0));
+    for (size_t round = 0; round < rounds; round++)
+        TRY(submit_gated_round(s, gated, gated_count, round, last && round == rounds - 1));
+    return FERRY_OK;
+}
+
+/* Submits the oldest message of each peer and direction, of the communicator of `first`. */
+static ferry_status submit_batch(noted_message *first, const noted_message *end)
+{
+    submission *s = &first->submission;
+    noted_message *batch[2 * WINDOW_MAX_RANKS];
+    const step *steps[COUNT_OF(batch)] = {0};
+    size_t count = 0;
+    uint32_t taken = 0;
+    for (noted_message *each = first; each < end && count < COUNT_OF(batch); each++) {
+        uint32_t bit = 1U << (2 * each->step.peer + (each->step.kind == STEP_SEND));
+        if (each->submitted || each->submission.comm != s->comm || taken & bit)
+            continue;
+        taken |= bit;
+        each->submitted = true;
+        steps[count] = &each->step;
+        batch[count++] = each;
+    }
+    ferry_status status = submit_begin(s, count);
+    if (status == FERRY_OK)
+        status = submit_messages(s, steps, count, true);
+    for (size_t i = 0; i < count && status == FERRY_OK; i++) {
+        submit_hold(s, buffer_of(step_memory(steps[i])), batch[i]->request);
+        batch[i]->request = NULL;
+    }
+    return submit_end(s, status);
+}
+
+ferry_status window_flush_group(void)
+{
+    ferry_status status = FERRY_OK;
+    noted_message *end = noted.messages + noted.count;
+    for (noted_message *each = noted.messages; each < end; each++) {
+        if (!each->submitted && status == FERRY_OK)
+            status = submit_batch(each, end);
+    }
+    for (noted_message *each = noted.messages; each < end; each++) {
+        /* A communicator whose messages are dropped must fail, or its peers would wait for them. */
+        if (!each->submitted)
+            comm_abort(each->submission.comm, "another communicator of its group failed");
+        submit_end_request(each->request, status);
+        buffer_drop(buffer_of(step_memory(&each->step)));
+        copy_desc_free(&each->step.desc);
+        submit_release(&each->submission);
+        comm_drop(each->submission.comm);
+    }
+    free(noted.messages);
+    memset(&noted, 0, sizeof noted);
+    return status;
+}
+
+static ferry_status check_messages(const submission *s, const step *steps, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(submit_check_memory(s, step_memory(&steps[i])));
+    for (size_t i = noted.count; i-- > 0;) {
+        const submission *earlier = &noted.messages[i].submission;
+        if (earlier->comm == s->comm && earlier->stream.stream != s->stream.stream)
+            return fail(FERRY_INVALID,
+                        "a group's enqueued messages on one communicator take one stream");
+        if (earlier->comm == s->comm)
+            break;
+    }
+    if (!array_reserve(&noted.messages, &noted.capacity, noted.count + count,
+                       sizeof *noted.messages))
+        return fail(FERRY_NO_MEMORY, "no memory for a group's messages");
+    return FERRY_OK;
+}
+
+ferry_status window_messages(communicator *c, step *steps, size_t count,
+                             const ferry_message_options *options, bool in_group,
+                             ferry_request **request, bool *enqueued)
+{
+    submission s;
+    call *made = NULL;
+    uint32_t peers = c->window ? 1U << steps->peer | 1U << steps[count - 1].peer : 0;
+    TRY(submit_prepare(c, &options->stream, step_memory(steps), peers, &s, enqueued));
+    if (!*enqueued)
+        return FERRY_OK;
+    ferry_status status = check_messages(&s, steps, count);
+    if (status == FERRY_OK)
+        status = submit_new_request(&s, options, steps->desc.size, request, &made);
+    for (size_t i = 0; i < count && status == FERRY_OK; i++) {
+        noted.messages[noted.count++] =
+            (noted_message){s, steps[i], i == count - 1 ? made : NULL, false};
+        steps[i].desc.layout = NULL;
+        buffer_hold(buffer_of(step_memory(&steps[i])));
+        endpoint_hold(s.stream.endpoint);
+        comm_hold(c);
+    }
+    submit_release(&s);
+    if (status == FERRY_OK && !in_group)
+        status = window_flush_group();
+    if (made && status == FERRY_OK)
+        *request = (ferry_request *)made;
+    else if (made)
+        call_drop(made);
+    return status;
+}

@@ -1,0 +1,56 @@
+/*
+ * Enqueued calls: kernels on the caller's stream, which meet in a window of memory that the ranks
+ * of a node share. kernel/window.h has the protocol. A call sends no packet and needs no host poll;
+ * the host only sets the window up, watches for waits that last too long, and ends them.
+ */
+#ifndef FERRY_COMM_WINDOW_WINDOW_H
+#define FERRY_COMM_WINDOW_WINDOW_H
+
+#include "comm/collective.h"
+
+typedef struct window window;
+
+/*
+ * In the bootstrap: rank 0 makes the shared board and gives its id, which every rank then opens.
+ * Ranks that span nodes, or are too many, have no window.
+ */
+ferry_status window_prepare(communicator *c, int *board_id);
+void window_open(communicator *c, int board_id);
+/* With the communicator's last reference. */
+void window_release(communicator *c);
+
+/*
+ * These run a call with FERRY_MESSAGE_ENQUEUE, and set `*enqueued`; or they leave it false where
+ * the ranks have no window. Sends and receives within a group are only noted; that takes their
+ * layouts over.
+ */
+ferry_status window_collective(const collective_args *args, const ferry_message_options *options,
+                               ferry_request **request, bool *enqueued);
+ferry_status window_messages(communicator *c, step *steps, size_t count,
+                             const ferry_message_options *options, bool in_group,
+                             ferry_request **request, bool *enqueued);
+/* Enqueues what this thread has noted. */
+ferry_status window_flush_group(void);
+
+ferry_status window_explain(communicator *c, size_t count, ferry_type type,
+                            const ferry_message_options *options, ferry_collective_plan *out);
+
+/* Counts a collective that this rank has refused, so that it no longer matches the others' next. */
+void window_note_refusal(communicator *c);
+
+/* Never blocks: the failure that some rank has put on the board, or FERRY_OK. */
+ferry_status window_status(const communicator *c);
+
+/* The rest need the communicator's lock. */
+/* Sets the window up when a rank asks for that, ends finished calls, and watches the waits. */
+void window_poll(communicator *c);
+/* Ends every wait of every rank. `text` continues "rank N ". */
+void window_abort(communicator *c, int culprit, const char *text);
+bool window_has_calls_pending(const communicator *c);
+/* Whether another process may still read this rank's GPU memory. */
+bool window_is_in_use_by_peers(communicator *c);
+/* When the communicator is destroyed: before it waits for its peers, and after. */
+void window_leave(communicator *c);
+void window_close(communicator *c);
+
+#endif

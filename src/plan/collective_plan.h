@@ -1,0 +1,49 @@
+/* Choosing the algorithm of an enqueued collective. Calls no driver. */
+#ifndef FERRY_PLAN_COLLECTIVE_PLAN_H
+#define FERRY_PLAN_COLLECTIVE_PLAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum window_algorithm {
+    ALGORITHM_LOW_LATENCY, /* one-shot, with a flag in every 8 bytes, and so no fence */
+    ALGORITHM_ONE_SHOT,    /* every rank reads all that it needs from every other */
+    ALGORITHM_TWO_SHOT,    /* reduce-scatter, then all-gather */
+    ALGORITHM_GATED,       /* one-shot, in kernels that never wait */
+    ALGORITHM_COUNT
+} window_algorithm;
+
+const char *algorithm_name(window_algorithm algorithm);
+
+/* The ranks' link to their window: the worst that any of them has timed. */
+typedef struct window_link {
+    double latency;    /* seconds for a flag to be raised and seen */
+    double rate;       /* bytes a second each way, for one card */
+    double codec_rate; /* payload bytes a second that every rank's codec is known to reach; or 0 */
+    uint32_t ranks;
+    uint32_t sharers; /* the most ranks on one card, which share its link */
+    bool gated;       /* some rank's kernels must not spin */
+} window_link;
+
+typedef struct collective_shape {
+    size_t part;      /* bytes that a rank has for one other */
+    bool input_parts; /* it has different ones for each */
+    bool all_to_all;  /* every rank collects from every other */
+    bool may_split;   /* a reduction of whole inputs, which two-shot can share out */
+    bool may_compress, must_compress;
+} collective_shape;
+
+typedef struct collective_plan {
+    window_algorithm algorithm;
+    bool compresses;
+    size_t part, piece; /* as the kernel takes them */
+    uint32_t groups;
+    uint32_t lag;
+    double seconds[ALGORITHM_COUNT]; /* predicted; 0 for one that cannot run the call */
+} collective_plan;
+
+/* The same on every rank, since each has the same link and shape. */
+collective_plan plan_collective(const window_link *link, const collective_shape *shape);
+
+#endif
