@@ -5,3 +5,8 @@ target_link_libraries(trace-floor PRIVATE ferry_drivers)
 target_link_options(trace-floor PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/preload/cupti/exports.map)
 set_target_properties(trace-floor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# For bench/peers/nccl_collectives.py, which looks for it beside the tool.
+add_library(hide-cuda-ipc MODULE peers/hide_cuda_ipc.c)
+target_link_libraries(hide-cuda-ipc PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(hide-cuda-ipc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

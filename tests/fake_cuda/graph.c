@@ -132,6 +132,14 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     return CUDA_SUCCESS;
 }
 
+CUresult cuGraphUpload(CUgraphExec executable, CUstream stream)
+{
+    ENTER();
+    CHECK(object_check(executable));
+    CHECK(stream_resolve(&stream));
+    return stream_forbid_capture(stream);
+}
+
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
 {
     ENTER();

@@ -22,7 +22,10 @@ add_library(ferry_bench STATIC
   ranks/collective.c
   ranks/launcher.c
   ranks/nccl.c
+  ranks/operands.c
   ranks/ping_pong.c
+  ranks/rank_data.c
+  ranks/rank_graphs.c
   ranks/rank_group.c
   result.c
   bench_layout.c

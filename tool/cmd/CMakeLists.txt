@@ -4,7 +4,7 @@ add_executable(gpuferry_cli
   bench/report_page.c bench/report_text.c copy_options.c device_pairs.c devices/command.c
   doctor/command.c doctor/results.c doctor/files.c doctor/page.c doctor/pci.c
   doctor/rank_paths.c doctor/ranks.c doctor/report.c doctor/routes.c doctor/software.c
-  explain/command.c live_machine.c main.c options.c profile/command.c rank_session.c
+  explain/command.c explain/ranks.c live_machine.c main.c options.c profile/command.c rank_session.c
   replay_options.c session.c topo/command.c trace/command.c trace/gpus.c trace/launch.c
   trace/merge.c trace/nccl_log.c trace/timeline.c)
 add_dependencies(gpuferry_cli gpuferry-trace)

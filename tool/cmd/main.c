@@ -83,6 +83,8 @@ static ferry_status dispatch(int argc, char **argv, int *exit_code)
                               "and disturbs the others' timings. To run them as ranks, use "
                               "`srun --mpi=pmix` or mpirun.");
     }
+    if (strcmp(name, ranks_bench_command.name) == 0 && asks_for_ops(argc, argv))
+        return run_command(&ranks_bench_command, argc, argv, exit_code);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(name, commands[i]->name) == 0)
             return run_command(commands[i], argc, argv, exit_code);

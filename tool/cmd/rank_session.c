@@ -75,3 +75,21 @@ json_t *rank_group_json(const rank_group *ranks)
     }
     return list;
 }
+
+plan_text collective_plan_text(const ferry_collective_plan *plan)
+{
+    plan_text made;
+    const char *memory = plan->peer_memory ? " through peer memory" : " through host memory";
+    snprintf(made.text, sizeof made.text, "%s%s%s", plan->algorithm, plan->enqueues ? memory : "",
+             plan->compressed ? ", compressed" : "");
+    return made;
+}
+
+json_t *collective_plan_json(const ferry_collective_plan *plan)
+{
+    return json_pack("{ss sb sb sb so so}", "algorithm", plan->algorithm, "enqueues",
+                     plan->enqueues, "peer_memory", plan->peer_memory, "compressed",
+                     plan->compressed, "predicted_us",
+                     plan->seconds > 0 ? json_real(plan->seconds * 1e6) : json_null(), "why",
+                     json_untrusted(plan->reason));
+}

@@ -1,4 +1,4 @@
-/* What the commands that run under a launcher have in common. */
+/* What the commands that work between ranks have in common. */
 #ifndef FERRY_TOOL_CMD_RANK_SESSION_H
 #define FERRY_TOOL_CMD_RANK_SESSION_H
 
@@ -9,6 +9,9 @@
 /* These replace bench_command and doctor_command when launched_as_rank(). */
 extern const command ranks_bench_command;
 extern const command ranks_doctor_command;
+
+/* Whether bench's arguments have --ops, which takes ranks_bench_command without a launcher too. */
+bool asks_for_ops(int argc, char **argv);
 
 #define DEVICE_OPTION_HELP "devices for a node's ranks, taken in turn (default: its GPUs)"
 #define TRANSPORT_OPTION_HELP "auto (default), ipc, shm or net, wherever a pair has it"
@@ -27,5 +30,13 @@ const char *rank_group_caveat(const rank_group *ranks);
 
 void rank_group_print(const rank_group *ranks);
 json_t *rank_group_json(const rank_group *ranks);
+
+typedef struct plan_text {
+    char text[96];
+} plan_text;
+
+/* Such as "two-shot through host memory, compressed". */
+plan_text collective_plan_text(const ferry_collective_plan *plan);
+json_t *collective_plan_json(const ferry_collective_plan *plan);
 
 #endif

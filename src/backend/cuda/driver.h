@@ -258,6 +258,7 @@ typedef struct CUDA_MEMCPY2D {
     X(StreamGetCaptureInfo, cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, size_t *) \
     X(GraphInstantiateWithFlags, cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
     X(StreamWaitValue32, cuStreamWaitValue32_v2, CUstream, CUdeviceptr, cuuint32_t, unsigned) \
+    X(GraphUpload, cuGraphUpload, CUgraphExec, CUstream) \
     X(UserObjectCreate, cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned, unsigned) \
     X(UserObjectRelease, cuUserObjectRelease, CUuserObject, unsigned) \
     X(GraphRetainUserObject, cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned)

@@ -1,26 +1,28 @@
 #include "tool/bench/ranks/collective.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <gpuferry/cuda.h>
 
-#include "base/text.h"
 #include "base/util.h"
 #include "tool/bench/library.h"
-#include "tool/bench/payload.h"
 #include "tool/bench/ranks/nccl.h"
-#include "tool/bench/ranks/rank_timer.h"
+#include "tool/bench/ranks/operands.h"
 
-/* Up to this sum, integers are exact in every type and so in every order of addition. */
-enum { EXACT_SUM = 256, MAX_TERM = 8, MAX_TERMS = EXACT_SUM / MAX_TERM };
-
+/* One library in one mode. */
 typedef struct call {
     rank_group *ranks;
     const collective_spec *spec;
-    size_t count, src_count, dst_count;
-    ferry_buffer *src, *dst;
-    unsigned char *staging; /* the source's elements, then those that the destination should get */
-    checker checker;
+    operands *on;
+    run_mode mode;
+    collective_timing *timing;
 } call;
+
+/* Ours and NCCL's in each mode. */
+typedef struct comparison {
+    operands on, made_up; /* NCCL rounds in an order of its own, so it gets no sampled data */
+    call calls[2 * MODE_COUNT];
+    rank_variant variants[2 * MODE_COUNT];
+    size_t count;
+} comparison;
 
 const char *collective_name(collective_op op)
 {
@@ -30,112 +32,27 @@ const char *collective_name(collective_op op)
     return names[op];
 }
 
-size_t element_width(ferry_type type)
+static ferry_message_options options_of(const call *self, int own)
 {
-    if (type == FERRY_TYPE_BF16 || type == FERRY_TYPE_FP16)
-        return 2;
-    return type == FERRY_TYPE_FP64 || type == FERRY_TYPE_INT64 ? 8 : 4;
-}
-
-/*
- * With more than MAX_TERMS ranks, only some contribute to each element, so that its sum stays
- * exact.
- */
-static unsigned term(const rank_group *ranks, size_t rank, size_t index)
-{
-    size_t period = divide_up((size_t)ranks->size, MAX_TERMS);
-    if (period > 1 && (rank + index) % period != 0)
-        return 0;
-    uint64_t mixed = (index + 1 + ((uint64_t)rank << 40)) * UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xd6e8feb86659fd93);
-    return 1 + (unsigned)(mixed >> 40) % MAX_TERM;
-}
-
-static unsigned sum(const rank_group *ranks, size_t index)
-{
-    unsigned total = 0;
-    for (int rank = 0; rank < ranks->size; rank++)
-        total += term(ranks, (size_t)rank, index);
-    return total;
-}
-
-static unsigned expected(const call *self, size_t index)
-{
-    size_t own_part = (size_t)self->ranks->rank * self->count;
-    switch (self->spec->op) {
-    case OP_BROADCAST:
-        return term(self->ranks, 0, index);
-    case OP_ALL_GATHER:
-        return term(self->ranks, index / self->count, index % self->count);
-    case OP_REDUCE_SCATTER:
-        return sum(self->ranks, own_part + index);
-    case OP_ALL_TO_ALL:
-        return term(self->ranks, index / self->count, own_part + index % self->count);
-    default:
-        return sum(self->ranks, index);
-    }
-}
-
-static void store(void *elements, size_t index, ferry_type type, unsigned value)
-{
-    float single = (float)value;
-    uint32_t bits;
-    memcpy(&bits, &single, sizeof bits);
-    if (type == FERRY_TYPE_BF16)
-        ((uint16_t *)elements)[index] = (uint16_t)(bits >> 16);
-    else if (type == FERRY_TYPE_FP16) /* the exponent's bias goes from 127 to 15 */
-        ((uint16_t *)elements)[index] = value ? (uint16_t)((bits >> 13) - (112U << 10)) : 0;
-    else if (type == FERRY_TYPE_FP64)
-        ((double *)elements)[index] = value;
-    else if (type == FERRY_TYPE_INT64)
-        ((int64_t *)elements)[index] = value;
-    else
-        ((uint32_t *)elements)[index] = type == FERRY_TYPE_FP32 ? bits : value;
-}
-
-static void count_elements(call *self)
-{
-    collective_op op = self->spec->op;
-    bool src_in_parts = op == OP_REDUCE_SCATTER || op == OP_ALL_TO_ALL;
-    bool dst_in_parts = op == OP_ALL_GATHER || op == OP_ALL_TO_ALL;
-    size_t parts = src_in_parts || dst_in_parts ? (size_t)self->ranks->size : 1;
-    self->count = max_size(self->spec->size / element_width(self->spec->type) / parts, 1);
-    self->src_count = self->count * (src_in_parts ? parts : 1);
-    self->dst_count = self->count * (dst_in_parts ? parts : 1);
-}
-
-static ferry_status equip(call *self)
-{
-    bench_device *here = &self->ranks->local;
-    ferry_type type = self->spec->type;
-    size_t width = element_width(type);
-    size_t src_size = self->src_count * width + PAYLOAD_SLACK;
-    size_t dst_size = self->dst_count * width;
-    TRY(from_library(ferry_buffer_alloc(here->device, dst_size, NULL, &self->dst)));
-    TRY(from_library(ferry_buffer_alloc(here->device, src_size, NULL, &self->src)));
-    self->staging = calloc(max_size(src_size, dst_size + PAYLOAD_SLACK), 1);
-    if (!self->staging)
-        return fail(FERRY_NO_MEMORY, "no host memory for %s", text_of_size(src_size).text);
-    for (size_t i = 0; i < src_size / width; i++)
-        store(self->staging, i, type, term(self->ranks, (size_t)self->ranks->rank, i));
-    TRY(raw_queue_write(&here->check, ferry_buffer_native(self->src), 0, self->staging, src_size));
-    for (size_t i = 0; i < self->dst_count; i++)
-        store(self->staging, i, type, expected(self, i));
-    return checker_open(&self->checker, here, ferry_buffer_native(self->dst), dst_size,
-                        self->staging);
-}
-
-static ferry_status call_library(const call *self, size_t shift)
-{
-    ferry_comm *comm = self->ranks->comm;
-    ferry_buffer *dst = self->dst;
-    ferry_buffer *src = self->src;
-    size_t count = self->count;
-    ferry_type type = self->spec->type;
     ferry_message_options how = {.size = sizeof how, .compression = self->spec->compression};
+    if (self->mode != MODE_BLOCKING) {
+        how.stream = ferry_cuda_stream(self->ranks->local[own].out.queue);
+        how.flags = FERRY_MESSAGE_ENQUEUE;
+    }
+    return how;
+}
+
+static ferry_status call_library(const call *self, int own, size_t shift)
+{
+    ferry_comm *comm = self->ranks->comms[own];
+    ferry_buffer *dst = self->on->own[own].dst;
+    ferry_buffer *src = self->on->own[own].src;
+    size_t count = self->on->count;
+    ferry_type type = self->spec->data.type;
+    ferry_message_options how = options_of(self, own);
     switch (self->spec->op) {
     case OP_BROADCAST:
-        return self->ranks->rank == 0
+        return self->ranks->rank + own == 0
                    ? ferry_broadcast(comm, src, shift, count, type, 0, &how, NULL)
                    : ferry_broadcast(comm, dst, 0, count, type, 0, &how, NULL);
     case OP_REDUCE:
@@ -155,22 +72,34 @@ static ferry_status call_library(const call *self, size_t shift)
 
 static ferry_status run_ours(void *state, size_t shift)
 {
-    return from_library(call_library(state, shift));
+    const call *self = state;
+    if (self->ranks->own_count == 1)
+        return from_library(call_library(self, 0, shift));
+    ferry_status status = FERRY_OK;
+    TRY(from_library(ferry_group_start()));
+    for (int own = 0; own < self->ranks->own_count && status == FERRY_OK; own++)
+        status = from_library(call_library(self, own, shift));
+    if (status != FERRY_OK) /* or the group's end would wait for the rank that failed */
+        ferry_comm_abort(self->ranks->comms[0], error_text());
+    ferry_status ended = ferry_group_end();
+    return status == FERRY_OK ? from_library(ended) : status;
 }
 
 static ferry_status run_nccl(void *state, size_t shift)
 {
     const call *self = state;
     const collective_spec *spec = self->spec;
-    TRY(nccl_collective(spec->nccl, spec->op, ferry_buffer_native(self->dst),
-                        (char *)ferry_buffer_native(self->src) + shift, self->count, spec->type));
-    return nccl_wait(spec->nccl);
+    nccl_buffers buffers[MAX_OWN_RANKS];
+    for (int own = 0; own < self->ranks->own_count; own++)
+        buffers[own] = (nccl_buffers){ferry_buffer_native(self->on->own[own].dst),
+                                      (char *)ferry_buffer_native(self->on->own[own].src) + shift};
+    TRY(nccl_collective(spec->nccl, spec->op, buffers, self->on->count, spec->data.type));
+    return self->mode == MODE_BLOCKING ? rank_group_finish(self->ranks) : FERRY_OK;
 }
 
-static bool receives(const call *self)
+static bool receives(collective_op op, int rank)
 {
-    collective_op op = self->spec->op;
-    return op != OP_BARRIER && op != (self->ranks->rank == 0 ? OP_BROADCAST : OP_REDUCE);
+    return op != OP_BARRIER && op != (rank == 0 ? OP_BROADCAST : OP_REDUCE);
 }
 
 static double bus_factor(collective_op op, double ranks)
@@ -180,38 +109,79 @@ static double bus_factor(collective_op op, double ranks)
     return (op == OP_ALL_REDUCE ? 2 : 1) * (ranks - 1) / ranks;
 }
 
-static ferry_status measure(call *self, collective_result *found)
+static void add_variant(comparison *self, call added, ferry_status (*run)(void *, size_t))
 {
-    const collective_spec *spec = self->spec;
-    bool has_data = spec->op != OP_BARRIER;
-    if (has_data) {
-        count_elements(self);
-        TRY(equip(self));
+    self->calls[self->count] = added;
+    rank_variant *variant = &self->variants[self->count];
+    *variant = (rank_variant){.run = run, .state = &self->calls[self->count], .mode = added.mode};
+    for (int own = 0; own < added.ranks->own_count; own++)
+        if (receives(added.spec->op, added.ranks->rank + own))
+            variant->checkers[own] = &added.on->own[own].checker;
+    self->count++;
+}
+
+static ferry_status add_ours(comparison *self, rank_group *ranks, const collective_spec *spec,
+                             collective_result *found)
+{
+    ferry_collective_plan *plan = &found->plan;
+    if (spec->op != OP_BARRIER && spec->modes & ENQUEUED_MODES && rank_group_is_cuda(ranks)) {
+        ferry_message_options how = options_of(&(call){ranks, spec, .mode = MODE_EAGER}, 0);
+        plan->size = sizeof *plan;
+        TRY(from_library(ferry_comm_explain(ranks->comms[0],
+                                            found->bytes / element_width(spec->data.type),
+                                            spec->data.type, &how, plan)));
     }
-    checker *check = receives(self) ? &self->checker : NULL;
-    rank_variant variants[] = {{.run = run_ours, .state = self, .checker = check},
-                               {.run = run_nccl, .state = self, .checker = check}};
-    TRY(rank_timer_run(self->ranks, variants, has_data && spec->nccl->comm ? 2 : 1, spec->seconds));
-    *found = (collective_result){
-        .bytes = max_size(self->src_count, self->dst_count) * element_width(spec->type),
-        .seconds = variants[0].seconds,
-        .nccl_seconds = variants[1].seconds,
-        .bus_factor = bus_factor(spec->op, self->ranks->size),
-        .rounds = variants[0].rounds,
-        .wrong = variants[0].wrong,
-        .nccl_wrong = variants[1].wrong,
-    };
+    for (run_mode mode = 0; mode < MODE_COUNT; mode++)
+        if (mode == MODE_BLOCKING ? spec->modes & 1U << mode || !plan->enqueues
+                                  : spec->modes & 1U << mode && plan->enqueues)
+            add_variant(self, (call){ranks, spec, &self->on, mode, &found->ours[mode]}, run_ours);
+    return FERRY_OK;
+}
+
+static ferry_status add_nccl(comparison *self, rank_group *ranks, const collective_spec *spec,
+                             collective_result *found)
+{
+    operands *on = &self->on;
+    if (spec->data.sample_count) {
+        on = &self->made_up;
+        TRY(operands_open(on, ranks, spec->op, spec->size,
+                          &(rank_data){.type = spec->data.type, .ranks = ranks->size}));
+    }
+    for (run_mode mode = 0; mode < MODE_COUNT; mode++)
+        if (spec->modes & 1U << mode)
+            add_variant(self, (call){ranks, spec, on, mode, &found->nccl[mode]}, run_nccl);
+    return FERRY_OK;
+}
+
+static ferry_status measure(comparison *self, rank_group *ranks, const collective_spec *spec,
+                            collective_result *found)
+{
+    if (spec->op != OP_BARRIER)
+        TRY(operands_open(&self->on, ranks, spec->op, spec->size, &spec->data));
+    *found = (collective_result){.bytes = max_size(self->on.src_count, self->on.dst_count) *
+                                          element_width(spec->data.type),
+                                 .bus_factor = bus_factor(spec->op, ranks->size)};
+    if (ranks->comms[0])
+        TRY(add_ours(self, ranks, spec, found));
+    if (spec->op != OP_BARRIER && spec->nccl->comms[0])
+        TRY(add_nccl(self, ranks, spec, found));
+    TRY(rank_timer_run(ranks, self->variants, self->count, spec->seconds));
+    for (size_t i = 0; i < self->count; i++) {
+        const rank_variant *variant = &self->variants[i];
+        *self->calls[i].timing = (collective_timing){.seconds = variant->seconds,
+                                                     .return_seconds = variant->return_seconds,
+                                                     .wrong = variant->wrong};
+        found->rounds = variant->rounds;
+    }
     return FERRY_OK;
 }
 
 ferry_status collective_measure(rank_group *ranks, const collective_spec *spec,
                                 collective_result *found)
 {
-    call self = {.ranks = ranks, .spec = spec};
-    ferry_status status = measure(&self, found);
-    checker_close(&self.checker);
-    ferry_buffer_release(self.src);
-    ferry_buffer_release(self.dst);
-    free(self.staging);
+    comparison self = {0};
+    ferry_status status = measure(&self, ranks, spec, found);
+    operands_close(&self.made_up);
+    operands_close(&self.on);
     return status;
 }

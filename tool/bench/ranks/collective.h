@@ -2,7 +2,8 @@
 #ifndef FERRY_TOOL_BENCH_RANKS_COLLECTIVE_H
 #define FERRY_TOOL_BENCH_RANKS_COLLECTIVE_H
 
-#include "tool/bench/ranks/rank_group.h"
+#include "tool/bench/ranks/rank_data.h"
+#include "tool/bench/ranks/rank_timer.h"
 
 typedef struct nccl_baseline nccl_baseline;
 
@@ -20,23 +21,29 @@ typedef enum collective_op {
 /* "all-reduce" and so on. */
 const char *collective_name(collective_op op);
 
-size_t element_width(ferry_type type);
-
 typedef struct collective_spec {
     collective_op op;
     size_t size; /* of the larger buffer; rounded down to whole elements, of which it takes one */
-    ferry_type type;
+    rank_data data;
+    /* A bit for each run_mode. Where ours cannot enqueue, it is timed blocking instead. */
+    unsigned modes;
     ferry_compression compression;
     nccl_baseline *nccl;
     double seconds;
 } collective_spec;
 
+typedef struct collective_timing {
+    double seconds; /* 0: it was not timed */
+    double return_seconds;
+    bool wrong;
+} collective_timing;
+
 typedef struct collective_result {
     size_t bytes;
-    double seconds, nccl_seconds; /* 0: NCCL was not timed */
-    double bus_factor;            /* bus bandwidth over algorithm bandwidth, as in nccl-tests */
+    double bus_factor; /* bus bandwidth over algorithm bandwidth, as in nccl-tests */
     size_t rounds;
-    bool wrong, nccl_wrong;
+    collective_timing ours[MODE_COUNT], nccl[MODE_COUNT];
+    ferry_collective_plan plan; /* of an all-reduce of `bytes`; zeroed if it was not asked for */
 } collective_result;
 
 /* Every rank calls it, and gets the same result. */

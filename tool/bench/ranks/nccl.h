@@ -7,7 +7,8 @@
 
 struct nccl_baseline {
     rank_group *ranks;
-    struct ncclComm *comm; /* NULL on every rank if NCCL cannot run this job */
+    struct ncclComm *comms[MAX_OWN_RANKS]; /* NULL on every rank if NCCL cannot run this job */
+    int version;                           /* as ncclGetVersion gives it */
     char why_absent[ERROR_TEXT_SIZE];
 };
 
@@ -15,10 +16,13 @@ struct nccl_baseline {
 ferry_status nccl_open(nccl_baseline *self, rank_group *ranks);
 void nccl_close(nccl_baseline *self);
 
-/* These enqueue on the device's outgoing queue; nccl_wait() waits for that. */
+typedef struct nccl_buffers {
+    void *dst, *src;
+} nccl_buffers;
+
+/* These enqueue on the outgoing queues: of the only own rank, and of each with its `buffers`. */
 ferry_status nccl_message(nccl_baseline *self, bool sends, void *data, size_t size, int peer);
-ferry_status nccl_collective(nccl_baseline *self, collective_op op, void *dst, void *src,
+ferry_status nccl_collective(nccl_baseline *self, collective_op op, const nccl_buffers *buffers,
                              size_t count, ferry_type type);
-ferry_status nccl_wait(nccl_baseline *self);
 
 #endif

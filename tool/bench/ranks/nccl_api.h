@@ -30,6 +30,7 @@ enum {
 
 /* Each is named without its "nccl", and gives an ncclResult_t. */
 #define NCCL_FUNCTIONS(X)                                                                 \
+    X(GetVersion, int *)                                                                  \
     X(GetUniqueId, ncclUniqueId *)                                                        \
     X(CommInitRank, struct ncclComm **, int, ncclUniqueId, int)                           \
     X(CommAbort, struct ncclComm *)                                                       \

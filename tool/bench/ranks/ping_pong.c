@@ -20,7 +20,7 @@ typedef struct round_trip {
 static ferry_status pass(const round_trip *self, bool sends, size_t shift)
 {
     const ping_pong_spec *spec = self->spec;
-    ferry_comm *comm = self->ranks->comm;
+    ferry_comm *comm = self->ranks->comms[0];
     ferry_message_options how = {
         .size = sizeof how, .type = spec->type, .compression = spec->compression};
     return from_library(
@@ -50,7 +50,7 @@ static ferry_status run_nccl(void *state, size_t shift)
         return FERRY_OK;
     TRY(pass_by_nccl(self, self->role == INITIATOR, shift));
     TRY(pass_by_nccl(self, self->role != INITIATOR, shift));
-    return nccl_wait(self->spec->nccl);
+    return rank_group_finish(self->ranks);
 }
 
 static ferry_status run_staged(void *state, size_t shift)
@@ -100,15 +100,15 @@ static ferry_status measure(round_trip *self, ping_pong_result *found)
     if (check)
         TRY(bench_buffers_open(&self->buffers));
     TRY(await_proofs(self));
-    rank_variant variants[3] = {{.run = run_ours, .state = self, .checker = check}};
+    rank_variant variants[3] = {{.run = run_ours, .state = self, .checkers = {check}}};
     rank_variant *next = variants + 1;
     rank_variant *staged = spec->against_staged ? next++ : NULL;
-    rank_variant *other = spec->nccl && spec->nccl->comm ? next++ : NULL;
+    rank_variant *other = spec->nccl && spec->nccl->comms[0] ? next++ : NULL;
     if (staged)
         *staged = (rank_variant){
-            .run = run_staged, .state = self, .checker = self->role == INITIATOR ? check : NULL};
+            .run = run_staged, .state = self, .checkers = {self->role == INITIATOR ? check : NULL}};
     if (other)
-        *other = (rank_variant){.run = run_nccl, .state = self, .checker = check};
+        *other = (rank_variant){.run = run_nccl, .state = self, .checkers = {check}};
     TRY(rank_timer_run(self->ranks, variants, (size_t)(next - variants), spec->seconds));
 
     *found = (ping_pong_result){
@@ -135,8 +135,8 @@ ferry_status ping_pong_measure(rank_group *ranks, const ping_pong_spec *spec,
         .spec = spec,
         .role = starts ? INITIATOR : IDLE_RANK,
         .peer = spec->ranks[starts],
-        .buffers = {.from = &ranks->local,
-                    .to = &ranks->local,
+        .buffers = {.from = ranks->local,
+                    .to = ranks->local,
                     .size = spec->size,
                     .payload = spec->payload},
     };

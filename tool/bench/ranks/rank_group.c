@@ -7,6 +7,11 @@
 
 #include "tool/bench/library.h"
 
+static int process_count(const rank_group *self)
+{
+    return self->launcher ? self->size : 1;
+}
+
 /* The rank to blame: one that failed itself is preferred to one that only saw another rank fail. */
 static int first_failed_rank(const rank_group *self)
 {
@@ -38,13 +43,13 @@ static ferry_status adopt_failure(rank_group *self, int culprit, char *sentence)
 
 ferry_status rank_group_agree(rank_group *self, ferry_status status)
 {
-    if (self->failed)
+    if (self->failed || !self->launcher)
         return status;
     char sentence[ERROR_TEXT_SIZE] = "";
     if (status != FERRY_OK) {
         snprintf(sentence, sizeof sentence, "%s", error_text());
-        if (self->comm) /* frees those that wait for this rank */
-            ferry_comm_abort(self->comm, sentence);
+        if (self->comms[0]) /* frees those that wait for this rank */
+            ferry_comm_abort(self->comms[0], sentence);
     }
     self->launcher->allgather(NULL, &status, self->statuses, sizeof status);
     int culprit = first_failed_rank(self);
@@ -53,7 +58,7 @@ ferry_status rank_group_agree(rank_group *self, ferry_status status)
 
 ferry_status rank_group_gather(rank_group *self, const void *mine, size_t size, void **all)
 {
-    void *room = calloc((size_t)self->size, size);
+    void *room = calloc((size_t)process_count(self), size);
     if (!room)
         return fail(FERRY_NO_MEMORY, "no memory for the ranks' results");
     ferry_status status = rank_group_agree(self, FERRY_OK);
@@ -61,7 +66,10 @@ ferry_status rank_group_gather(rank_group *self, const void *mine, size_t size, 
         free(room);
         return status;
     }
-    self->launcher->allgather(NULL, mine, room, size);
+    if (self->launcher)
+        self->launcher->allgather(NULL, mine, room, size);
+    else
+        memcpy(room, mine, size);
     *all = room;
     return FERRY_OK;
 }
@@ -70,7 +78,7 @@ ferry_status rank_group_max(rank_group *self, double *values, size_t count)
 {
     double *all;
     TRY(rank_group_gather(self, values, count * sizeof *values, (void **)&all));
-    for (size_t i = 0; i < count * (size_t)self->size; i++)
+    for (size_t i = 0; i < count * (size_t)process_count(self); i++)
         if (all[i] > values[i % count])
             values[i % count] = all[i];
     free(all);
@@ -90,16 +98,31 @@ ferry_status rank_group_link(rank_group *self, int asking, int peer, ferry_peer_
 {
     *info = (ferry_peer_info){.size = sizeof *info};
     if (self->rank == asking)
-        TRY(from_library(ferry_comm_peer(self->comm, peer, info)));
+        TRY(from_library(ferry_comm_peer(self->comms[0], peer, info)));
     return rank_group_broadcast(self, asking, info, sizeof *info);
 }
 
-static ferry_status find_listed(rank_group *self, const char *list, ferry_device **device)
+ferry_status rank_group_finish(rank_group *self)
+{
+    for (int own = 0; own < self->own_count; own++)
+        TRY(self->local[own].out.ops->finish(&self->local[own].out));
+    for (int own = 0; own < self->own_count && self->comms[own]; own++)
+        TRY(from_library(ferry_comm_status(self->comms[own])));
+    return FERRY_OK;
+}
+
+static int count_listed(const char *list)
 {
     int count = 1;
     for (const char *at = list; *at; at++)
         count += *at == ',';
-    for (int skip = self->local_rank % count; skip > 0; skip--)
+    return count;
+}
+
+static ferry_status find_listed(rank_group *self, const char *list, int index,
+                                ferry_device **device)
+{
+    for (int skip = index % count_listed(list); skip > 0; skip--)
         list += strcspn(list, ",") + 1;
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(list, ","), list);
@@ -138,82 +161,127 @@ static ferry_status list_default(rank_group *self, char *list, size_t room)
     return FERRY_OK;
 }
 
-static ferry_status open_local_device(rank_group *self, const char *devices)
+/* Without a launcher there is a rank for each listed device, and two if only one is listed. */
+static ferry_status open_local_devices(rank_group *self, const char *devices)
 {
     char list[1024] = "";
-    ferry_device *device;
     TRY(from_library(ferry_open(NULL, &self->context)));
-    if (!devices)
+    if (!devices) {
         TRY(list_default(self, list, sizeof list));
-    TRY(find_listed(self, devices ? devices : list, &device));
-    return bench_device_open(&self->local, self->context, device);
+        devices = list;
+    }
+    if (!self->launcher && count_listed(devices) > MAX_OWN_RANKS)
+        return fail(FERRY_INVALID, "one process takes at most %d ranks: start more with mpirun",
+                    MAX_OWN_RANKS);
+    if (!self->launcher)
+        self->size = self->own_count = count_listed(devices) > 1 ? count_listed(devices) : 2;
+    for (int own = 0; own < self->own_count; own++) {
+        ferry_device *device;
+        TRY(find_listed(self, devices, self->local_rank + own, &device));
+        TRY(bench_device_open(&self->local[own], self->context, device));
+    }
+    return FERRY_OK;
 }
 
 static ferry_status introduce(rank_group *self)
 {
-    const ferry_device_info *info = &self->local.info;
-    member me = {.api = info->api, .kind = info->kind, .local_rank = self->local_rank};
-    gethostname(me.host, sizeof me.host - 1);
-    snprintf(me.name, sizeof me.name, "%s", info->name);
-    snprintf(me.model, sizeof me.model, "%s", info->model);
-    snprintf(me.pci, sizeof me.pci, "%s", info->pci);
-    snprintf(me.uuid, sizeof me.uuid, "%s", info->uuid);
-    return rank_group_gather(self, &me, sizeof me, (void **)&self->members);
+    member mine[MAX_OWN_RANKS] = {0};
+    for (int own = 0; own < self->own_count; own++) {
+        const ferry_device_info *info = &self->local[own].info;
+        member *me = &mine[own];
+        *me = (member){.api = info->api, .kind = info->kind, .local_rank = self->local_rank + own};
+        gethostname(me->host, sizeof me->host - 1);
+        snprintf(me->name, sizeof me->name, "%s", info->name);
+        snprintf(me->model, sizeof me->model, "%s", info->model);
+        snprintf(me->pci, sizeof me->pci, "%s", info->pci);
+        snprintf(me->uuid, sizeof me->uuid, "%s", info->uuid);
+    }
+    return rank_group_gather(self, mine, (size_t)self->own_count * sizeof *mine,
+                             (void **)&self->members);
 }
 
-/* The ranks of a node take turns, so that they do not disturb each other's timings. */
+static ferry_status warm_up_own_pairs(rank_group *self)
+{
+    const bench_device *end = self->local + self->own_count;
+    for (const bench_device *to = self->local; to < end; to++)
+        for (const bench_device *from = self->local; from < end; from++)
+            if (!bench_device_is_host(to) || !bench_device_is_host(from))
+                TRY(from_library(ferry_warmup(to->device, from->device)));
+    return FERRY_OK;
+}
+
+/* The processes of a node take turns, so that they do not disturb each other's timings. */
 static ferry_status warm_up(rank_group *self)
 {
     double last_turn = self->local_rank;
     TRY(rank_group_max(self, &last_turn, 1));
     for (int turn = 0; turn <= (int)last_turn; turn++) {
-        if (turn == self->local_rank && !bench_device_is_host(&self->local))
-            TRY(from_library(ferry_warmup(self->local.device, self->local.device)));
+        if (turn == self->local_rank)
+            TRY(warm_up_own_pairs(self));
         TRY(rank_group_agree(self, FERRY_OK));
     }
     return FERRY_OK;
 }
 
+static ferry_status create_comms(rank_group *self, const rank_group_spec *spec)
+{
+    ferry_comm_options options = {
+        .size = sizeof options, .timeout_ms = spec->timeout_ms, .transport = spec->transport};
+    ferry_device *devices[MAX_OWN_RANKS] = {0};
+    for (int own = 0; own < self->own_count; own++)
+        devices[own] = self->local[own].device;
+    if (!self->launcher)
+        return ferry_comm_create_local(self->context, devices, self->size, &options, self->comms);
+    options.device = devices[0];
+    return ferry_comm_create(self->context, self->rank, self->size, self->launcher->allgather, NULL,
+                             &options, self->comms);
+}
+
 static ferry_status connect_ranks(rank_group *self, const rank_group_spec *spec)
 {
-    ferry_comm_options options = {.size = sizeof options,
-                                  .device = self->local.device,
-                                  .timeout_ms = spec->timeout_ms,
-                                  .transport = spec->transport};
-    TRY(from_library(ferry_comm_create(self->context, self->rank, self->size,
-                                       self->launcher->allgather, NULL, &options, &self->comm)));
+    TRY(warm_up(self));
+    TRY(from_library(create_comms(self, spec)));
     for (int rank = 0; rank < self->size; rank++) {
         ferry_peer_info info = {.size = sizeof info};
-        TRY(from_library(ferry_comm_peer(self->comm, rank, &info)));
+        TRY(from_library(ferry_comm_peer(self->comms[0], rank, &info)));
         self->members[rank].node = info.node;
     }
     return FERRY_OK;
 }
 
-ferry_status rank_group_open(rank_group *self, const rank_group_spec *spec)
+static ferry_status join_launcher(rank_group *self)
 {
-    *self = (rank_group){.asked = spec->transport};
     TRY(launcher_start(&self->launcher, &self->rank, &self->size, &self->local_rank));
     self->statuses = calloc((size_t)self->size, sizeof *self->statuses);
-    if (!self->statuses)
-        return fail(FERRY_NO_MEMORY, "no memory for %d ranks", self->size);
-    TRY(open_local_device(self, spec->devices));
+    return self->statuses ? FERRY_OK : fail(FERRY_NO_MEMORY, "no memory for %d ranks", self->size);
+}
+
+ferry_status rank_group_open(rank_group *self, const rank_group_spec *spec)
+{
+    *self = (rank_group){.asked = spec->transport, .own_count = 1};
+    if (launched_as_rank())
+        TRY(join_launcher(self));
+    else /* ranks on one card wait for each other, so their streams must not share a work queue */
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    TRY(open_local_devices(self, spec->devices));
     TRY(introduce(self));
-    TRY(warm_up(self));
-    return connect_ranks(self, spec);
+    return spec->without_comms ? FERRY_OK : connect_ranks(self, spec);
 }
 
 ferry_status rank_group_close(rank_group *self, ferry_status status)
 {
-    if (!self->statuses) /* exiting without MPI_Finalize makes the launcher end the job */
+    if (launched_as_rank() && !self->statuses) /* without MPI_Finalize, the launcher ends the job */
         return status;
     status = rank_group_agree(self, status);
     char sentence[ERROR_TEXT_SIZE];
     snprintf(sentence, sizeof sentence, "%s", error_text());
-    ferry_comm_destroy(self->comm);
-    bench_device_close(&self->local);
+    for (int own = 0; own < self->own_count; own++)
+        ferry_comm_destroy(self->comms[own]);
+    for (int own = 0; own < self->own_count; own++)
+        bench_device_close(&self->local[own]);
     ferry_status closed = ferry_close(self->context);
-    self->launcher->finish();
+    if (self->launcher)
+        self->launcher->finish();
     free(self->members);
     free(self->statuses);
     return status == FERRY_OK ? from_library(closed) : fail(status, "%s", sentence);
@@ -245,4 +313,12 @@ bool rank_group_shares_cards(const rank_group *self)
             if (members_share_card(&self->members[a], &self->members[b]))
                 return true;
     return false;
+}
+
+bool rank_group_is_cuda(const rank_group *self)
+{
+    for (int rank = 0; rank < self->size; rank++)
+        if (self->members[rank].api != FERRY_API_CUDA)
+            return false;
+    return true;
 }

@@ -1,6 +1,7 @@
 /*
  * The ranks of one run of the tool. They keep in step through the launcher's MPI, so that neither
- * checks nor results depend on the communicator under test.
+ * checks nor results depend on the communicator under test. Without a launcher, this process drives
+ * every rank from one thread.
  *
  * A rank that fails just returns, up to rank_group_close(). The others learn of it in their next
  * rank_group_agree() or rank_group_gather(), which then fail alike on all of them.
@@ -10,6 +11,8 @@
 
 #include "tool/bench/bench_device.h"
 #include "tool/bench/ranks/launcher.h"
+
+enum { MAX_OWN_RANKS = 16 };
 
 /* A rank's device, as every rank knows it. */
 typedef struct member {
@@ -24,16 +27,18 @@ typedef struct rank_group_spec {
     const char *devices; /* names with commas, taken in turn by local rank; NULL: the GPUs */
     ferry_transport transport;
     uint32_t timeout_ms; /* 0: the library's */
+    bool without_comms;  /* for timing a baseline alone */
 } rank_group_spec;
 
 typedef struct rank_group {
     const launcher *launcher;
     int rank, size, local_rank;
+    int own_count; /* this process's ranks, from `rank` on: one, or all */
     member *members;
     ferry_status *statuses;
-    bench_device local;
     ferry_context *context;
-    ferry_comm *comm;
+    bench_device local[MAX_OWN_RANKS];
+    ferry_comm *comms[MAX_OWN_RANKS];
     ferry_transport asked;
     bool failed; /* and every rank knows */
 } rank_group;
@@ -50,7 +55,7 @@ ferry_status rank_group_close(rank_group *self, ferry_status status);
 /* A barrier that gives any rank's failure to all. */
 ferry_status rank_group_agree(rank_group *self, ferry_status status);
 
-/* Sets `all` to each rank's `size` bytes, for free(). */
+/* Sets `all` to each process's `size` bytes, for free(). */
 ferry_status rank_group_gather(rank_group *self, const void *mine, size_t size, void **all);
 
 /* Replaces each value with the largest that any rank has. */
@@ -62,10 +67,14 @@ ferry_status rank_group_broadcast(rank_group *self, int root, void *data, size_t
 /* What rank `asking` knows of its link to `peer`, on every rank. */
 ferry_status rank_group_link(rank_group *self, int asking, int peer, ferry_peer_info *info);
 
+/* Waits for each own rank's outgoing queue, and gives the failure that its work has met. */
+ferry_status rank_group_finish(rank_group *self);
+
 /* The result's strings point into `self`. */
 ferry_device_info member_info(const member *self);
 
 bool members_share_card(const member *a, const member *b);
 bool rank_group_shares_cards(const rank_group *self);
+bool rank_group_is_cuda(const rank_group *self);
 
 #endif

@@ -63,6 +63,9 @@ static const option_spec options[] = {
     {"save", "FILE", "write this machine and its rates, for `gpuferry topo FILE`", option_text,
      FIELD(save)},
     {"html", "FILE", "also write the results as one page", option_text, FIELD(html)},
+    /* Only for the help: the dispatcher gives this option to ranks_bench_command. */
+    {"ops", "LIST", "time collectives instead, such as all-reduce; see --ops all-reduce --help",
+     NULL, 0},
 };
 
 /* The planner's prediction applies only to a contiguous copy with the planner's own chunk size. */

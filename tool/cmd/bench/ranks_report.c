@@ -127,40 +127,126 @@ void ranks_report_message(ranks_report *self, const ping_pong_spec *spec,
     fflush(stdout);
 }
 
+/* 0 if NCCL was not timed, or delivered wrong bytes. */
+static double nccl_seconds(const collective_result *found, run_mode mode)
+{
+    return found->nccl[mode].wrong ? 0 : found->nccl[mode].seconds;
+}
+
+static json_t *real_or_null(bool known, double value)
+{
+    return known ? json_real(value) : json_null();
+}
+
+static json_t *timing_json(const collective_result *found, run_mode mode)
+{
+    const collective_timing *ours = &found->ours[mode];
+    bool timed = ours->seconds > 0;
+    double nccl = nccl_seconds(found, mode);
+    double rate = timed ? gbps(found->bytes, ours->seconds) : 0;
+    json_t *row = json_pack(
+        "{so so so so sb s{} s{}}", "us", real_or_null(timed, ours->seconds * 1e6), "gbps",
+        real_or_null(timed, rate), "bus_gbps", real_or_null(timed, rate * found->bus_factor),
+        "nccl_ratio", real_or_null(timed && nccl > 0, timed ? nccl / ours->seconds : 0), "verified",
+        !ours->wrong, "baselines", "baselines_us");
+    put_baseline(row, "nccl", found->bytes, nccl);
+    if (mode == MODE_EAGER)
+        json_put(&row, "return_us", real_or_null(timed, ours->return_seconds * 1e6));
+    return row;
+}
+
+/* The blocking call's figures are the row's own, and each enqueued mode is an object in it. */
+static json_t *collective_json(const ranks_report *self, const collective_spec *spec,
+                               const collective_result *found, bool wrong)
+{
+    json_t *row = timing_json(found, MODE_BLOCKING);
+    json_put(&row, "op", json_string(collective_name(spec->op)));
+    json_put(&row, "ranks", json_integer(self->ranks->size));
+    json_put(&row, "bytes", json_integer((json_int_t)found->bytes));
+    json_put(&row, "dtype", json_string(element_name(spec->data.type)));
+    json_put(&row, "rounds", json_integer((json_int_t)found->rounds));
+    json_put(&row, "verified", json_boolean(!wrong));
+    for (run_mode mode = MODE_EAGER; mode < MODE_COUNT; mode++)
+        json_put(&row, run_mode_name(mode),
+                 found->ours[mode].seconds > 0 || found->nccl[mode].seconds > 0
+                     ? timing_json(found, mode)
+                     : json_null());
+    json_put(&row, "plan",
+             found->plan.size && spec->op == OP_ALL_REDUCE ? collective_plan_json(&found->plan)
+                                                           : json_null());
+    return row;
+}
+
+static void print_microseconds(double seconds)
+{
+    if (seconds > 0)
+        printf(" %10.1f", seconds * 1e6);
+    else
+        printf(" %10s", "-");
+}
+
+static void print_timing(const collective_spec *spec, const collective_result *found, run_mode mode)
+{
+    const collective_timing *ours = &found->ours[mode];
+    double nccl = nccl_seconds(found, mode);
+    printf("%9s  %-8s", text_of_size(found->bytes).text, run_mode_name(mode));
+    print_microseconds(ours->seconds);
+    if (ours->seconds > 0)
+        printf(" %7.2f %7.2f", gbps(found->bytes, ours->seconds),
+               gbps(found->bytes, ours->seconds) * found->bus_factor);
+    else
+        printf(" %7s %7s", "-", "-");
+    print_microseconds(nccl);
+    print_ratio(ours->seconds > 0 ? nccl : 0, ours->seconds);
+    print_microseconds(mode == MODE_EAGER ? ours->return_seconds : 0);
+    if (mode != MODE_BLOCKING && found->plan.enqueues && spec->op == OP_ALL_REDUCE)
+        printf("  %s", collective_plan_text(&found->plan).text);
+    puts(ours->wrong ? "  WRONG BYTES" : "");
+}
+
+static void note_host_driven(ranks_report *self, const ferry_collective_plan *plan)
+{
+    char sentence[sizeof plan->reason + 64];
+    snprintf(sentence, sizeof sentence, "Only blocking calls are timed: %s.", plan->reason);
+    ranks_report_note(self, sentence);
+    self->noted_host_driven = true;
+}
+
 void ranks_report_collective(ranks_report *self, const collective_spec *spec,
                              const collective_result *found)
 {
     if (!self->prints)
         return;
     if (spec->op == OP_BARRIER) {
-        self->barrier_seconds = found->seconds;
+        self->barrier_seconds = found->ours[MODE_BLOCKING].seconds;
         if (!self->json)
-            printf("\nbarrier: %.1f us\n", found->seconds * 1e6);
+            printf("\nbarrier: %.1f us\n", self->barrier_seconds * 1e6);
         return;
     }
+    if (found->plan.size && !found->plan.enqueues && !self->noted_host_driven)
+        note_host_driven(self, &found->plan);
     const char *name = collective_name(spec->op);
-    size_t bytes = found->bytes;
-    double rate = gbps(bytes, found->seconds);
-    note_fault(self, found->wrong, name, bytes);
-    double nccl = note_fault(self, found->nccl_wrong, "NCCL", bytes) ? 0 : found->nccl_seconds;
-
-    json_t *row = row_json(bytes, found->seconds, found->rounds, found->wrong, spec->type);
-    put_baseline(row, "nccl", bytes, nccl);
-    json_put(&row, "op", json_string(name));
-    json_put(&row, "ranks", json_integer(self->ranks->size));
-    json_put(&row, "bus_gbps", json_real(rate * found->bus_factor));
-    json_push(&self->collectives, row);
+    bool wrong = false;
+    bool nccl_wrong = false;
+    for (run_mode mode = 0; mode < MODE_COUNT; mode++) {
+        wrong |= found->ours[mode].wrong;
+        nccl_wrong |= found->nccl[mode].wrong;
+    }
+    note_fault(self, wrong, name, found->bytes);
+    note_fault(self, nccl_wrong, "NCCL", found->bytes);
+    json_push(&self->collectives, collective_json(self, spec, found, wrong));
     if (self->json)
         return;
 
     char heading[sizeof self->heading];
-    snprintf(heading, sizeof heading, "%s of %s over %d ranks, in GB/s", name,
-             element_name(spec->type), self->ranks->size);
-    print_heading(self, heading, "     size         us   algbw   busbw    /nccl");
-    printf("%9s %10.1f %7.2f %7.2f", text_of_size(bytes).text, found->seconds * 1e6, rate,
-           rate * found->bus_factor);
-    print_ratio(nccl, found->seconds);
-    puts(found->wrong ? "  WRONG BYTES" : "");
+    snprintf(heading, sizeof heading,
+             "%s of %s over %d ranks, in GB/s (/nccl: our rate over NCCL's)", name,
+             element_name(spec->data.type), self->ranks->size);
+    print_heading(self, heading,
+                  "     size  mode             us   algbw   busbw    nccl us    /nccl  return us");
+    for (run_mode mode = 0; mode < MODE_COUNT; mode++)
+        if (found->ours[mode].seconds > 0 || found->nccl[mode].seconds > 0)
+            print_timing(spec, found, mode);
     fflush(stdout);
 }
 

@@ -9,7 +9,7 @@ typedef struct ranks_report {
     const rank_group *ranks;
     bool prints; /* on rank 0 */
     bool json;
-    bool found_fault;
+    bool found_fault, noted_host_driven;
     json_t *notes, *results, *collectives;
     double barrier_seconds;
     char heading[128]; /* of the table being printed */

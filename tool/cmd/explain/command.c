@@ -7,7 +7,9 @@
 #include "base/util.h"
 #include "tool/cmd/copy_options.h"
 #include "tool/cmd/device_pairs.h"
+#include "tool/cmd/explain/ranks.h"
 #include "tool/cmd/options.h"
+#include "tool/cmd/rank_session.h"
 #include "tool/cmd/session.h"
 #include "tool/report/device_text.h"
 #include "tool/report/terminal.h"
@@ -17,6 +19,7 @@ typedef struct explain_settings {
     size_list sizes;
     ferry_copy_options copy;
     ferry_memory memory;
+    rank_group_spec rank_group;
 } explain_settings;
 
 /* One size between one pair. The chosen route comes first. */
@@ -61,6 +64,8 @@ static const option_spec options[] = {
      FIELD(copy.type)},
     {"memory", "KIND", "pool, virtual or managed for CUDA ends; pinned for a host end",
      option_memory, FIELD(memory)},
+    {"ranks", "LIST", "explain an enqueued all-reduce among these devices, such as cuda:0,cuda:1",
+     option_text, FIELD(rank_group.devices)},
 };
 
 static ferry_status decide(const probe_buffers *buffers, size_t bytes, ferry_copy_options copy,
@@ -205,12 +210,24 @@ static ferry_status explain(ferry_context *context, invocation *call)
     return status;
 }
 
+static ferry_status explain_ranks(rank_group *ranks, invocation *call)
+{
+    const explain_settings *settings = call->settings;
+    return explain_all_reduce(ranks, &settings->sizes,
+                              settings->copy.type ? settings->copy.type : FERRY_TYPE_BF16,
+                              call->json);
+}
+
 static ferry_status run(invocation *call)
 {
     explain_settings *settings = call->settings;
     if (settings->sizes.count == 0)
         settings->sizes = (size_list){{4 * KIB, MIB, 256 * MIB}, 3};
-    return with_context(call, explain);
+    if (!settings->rank_group.devices)
+        return with_context(call, explain);
+    if (settings->from || settings->to || settings->copy.avoid_routes || settings->memory)
+        return fail(FERRY_INVALID, "--ranks goes only with --sizes and --dtype");
+    return with_rank_group(call, &settings->rank_group, explain_ranks);
 }
 
 const command explain_command = {
