@@ -9,7 +9,6 @@
 enum { MAX_WINDOWS = 4, MAX_WINDOW = 256 };
 /* Enough groups to keep a large GPU's memory busy. Each writes one u64. */
 enum { MAX_CHECKSUM_GROUPS = CHECK_AREA_SIZE / 2 / sizeof(uint64_t) };
-#define FILLED_BYTES sizeof(uint64_t)
 #define CHECKSUM_TILE (16 * KIB)
 /* The largest pitch of a driver's 2-D copy. */
 #define MAX_PITCH ((size_t)INT32_MAX)
@@ -130,10 +129,13 @@ static bool needs_scratch(const transfer *t, side which)
            (self->owns_arrivals || !endpoint_can(memory->endpoint, CAN_REACH_HOST_MEMORY));
 }
 
-/* If neither side's bytes arrive, the two digests must not agree on what was there before. */
-static unsigned char filler_at(const transfer *t, side which, size_t index)
+/*
+ * What a side's first word holds until its bytes or sums arrive. If they never do, its digest must
+ * agree neither with the other side's filler nor, once the salt is taken off, with that of zeros.
+ */
+static uint64_t filler_of(const transfer *t, side which)
 {
-    return (unsigned char)((t->check.seed >> index * 8) + which);
+    return ((t->check.seed ^ t->check.seed >> 31) + 1 + which) * UINT64_C(0xD6E8FEB86659FD93);
 }
 
 static ferry_status set_up_side(transfer *t, side which)
@@ -150,10 +152,9 @@ static ferry_status set_up_side(transfer *t, side which)
     self->arrivals = area ? area + which * (CHECK_AREA_SIZE / 2) : malloc(self->size);
     if (!self->arrivals)
         return fail(FERRY_NO_MEMORY, "no memory to check the copy");
-    for (size_t i = 0; i < min_size(self->size, FILLED_BYTES); i++)
-        ((unsigned char *)self->arrivals)[i] = filler_at(t, which, i);
-    if (self->size > FILLED_BYTES)
-        memset((char *)self->arrivals + FILLED_BYTES, 0, self->size - FILLED_BYTES);
+    uint64_t filler = filler_of(t, which);
+    memset(self->arrivals, 0, self->size);
+    memcpy(self->arrivals, &filler, min_size(self->size, sizeof filler));
     if (!needs_scratch(t, which))
         return FERRY_OK;
     return pooled_queue_reserve_check_scratch(t->engine, self->on->pooled, self->size);
@@ -246,11 +247,8 @@ static uint64_t digest_of(const side_check *self, uint64_t seed)
 static bool nothing_arrived(const transfer *t, side which)
 {
     const side_check *self = &t->checked[which];
-    const unsigned char *arrivals = self->arrivals;
-    size_t same = 0;
-    while (same < min_size(self->size, FILLED_BYTES) && arrivals[same] == filler_at(t, which, same))
-        same++;
-    return same == FILLED_BYTES;
+    uint64_t filler = filler_of(t, which);
+    return self->size >= sizeof filler && memcmp(self->arrivals, &filler, sizeof filler) == 0;
 }
 
 ferry_status check_finish(transfer *t)

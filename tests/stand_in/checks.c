@@ -174,6 +174,17 @@ TEST(a_device_whose_kernels_do_nothing_still_gets_a_checked_region)
     close_all(&sent);
 }
 
+/* Zeros sum to 0 under every seed, which a sum that was never written must not. */
+TEST(a_source_whose_kernels_do_nothing_does_not_pass_for_zeros)
+{
+    machine_open_rigged("zero-copy", "full", "drop-kernels:0");
+    copy_case sent = copy_case_of_region(
+        (ferry_region){.row_bytes = 1024, .rows = 2, .slices = 1, .src = {.row_pitch = 2048}});
+    copy_case_open(&sent, gpu1, gpu0);
+    assert_arrives_by(&sent, FERRY_ROUTE_STAGED);
+    close_all(&sent);
+}
+
 TEST(kernels_without_pinned_memory_give_way_to_pageable_staging)
 {
     machine_open_rigged("zero-copy", "full", "pinned");
@@ -215,6 +226,7 @@ int run_checks(void)
         cmocka_unit_test(a_prepared_set_leaves_a_retired_route),
         cmocka_unit_test(a_region_goes_by_one_kernel_until_that_drops_its_stores),
         cmocka_unit_test(a_device_whose_kernels_do_nothing_still_gets_a_checked_region),
+        cmocka_unit_test(a_source_whose_kernels_do_nothing_does_not_pass_for_zeros),
         cmocka_unit_test(kernels_without_pinned_memory_give_way_to_pageable_staging),
         cmocka_unit_test(no_kernel_spins_on_a_card_with_a_watchdog),
         cmocka_unit_test(pool_memory_takes_the_peer_route_without_a_grant),

@@ -52,6 +52,16 @@ typedef struct fault_timer {
     bool ends;
 } fault_timer;
 
+/* Set while a copy's bytes are being compared, for the message of a test that fails there. */
+static char latest_attempt[128];
+
+static int name_the_fault(void **state __attribute__((unused)))
+{
+    if (*latest_attempt)
+        print_error("the fault was %s\n", latest_attempt);
+    return 0;
+}
+
 static void *start_fault(void *argument)
 {
     const fault_timer *timer = argument;
@@ -96,8 +106,11 @@ static bool copy_under_fault(copy_case *sent, call_style style, ferry_prepared *
     pthread_join(thread, NULL);
     set_faults("");
     fake_cuda_clear_errors();
+    snprintf(latest_attempt, sizeof latest_attempt, "%s after %ld ns, call style %d", timer.text,
+             (long)timer.delay_ns, (int)style);
     if (status == FERRY_OK)
         copy_case_check(sent, status);
+    *latest_attempt = '\0';
     return status == FERRY_OK;
 }
 
@@ -159,7 +172,8 @@ TEST(lists)
 
 int run_seeded_faults(void)
 {
-    const struct CMUnitTest seeded_faults[] = {cmocka_unit_test(ranges), cmocka_unit_test(regions),
-                                               cmocka_unit_test(lists)};
+    const struct CMUnitTest seeded_faults[] = {cmocka_unit_test_teardown(ranges, name_the_fault),
+                                               cmocka_unit_test_teardown(regions, name_the_fault),
+                                               cmocka_unit_test_teardown(lists, name_the_fault)};
     return cmocka_run_group_tests(seeded_faults, NULL, NULL);
 }
