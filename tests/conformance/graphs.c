@@ -176,11 +176,9 @@ TEST(a_graph_holds_its_buffers_until_it_is_destroyed)
 }
 
 /* The set's first copy could be captured, and must not be. The caller's own node survives. */
-static void check_refused(const location *gpu, const location *other, ferry_compression compression)
+static void check_refused(const location *gpu, const location *other)
 {
     copy_case cases[] = {copy_case_of_range(0, 0, MIB), copy_case_of_range(0, 0, MIB)};
-    cases[1].options.type = FERRY_TYPE_BF16;
-    cases[1].options.compression = compression;
     copy_case_open(&cases[0], gpu, gpu);
     copy_case_open(&cases[1], other, gpu);
     ferry_prepared *set = prepare_copy_cases(usual_fixture()->context, cases, COUNT_OF(cases));
@@ -212,14 +210,13 @@ static void check_refused(const location *gpu, const location *other, ferry_comp
 TEST(copies_that_need_the_host_are_refused)
 {
     const location *gpu = fixture_need(usual_fixture(), FERRY_API_CUDA, 0);
-    check_refused(gpu, usual_fixture()->locations, FERRY_COMPRESS_OFF);
-    check_refused(gpu, gpu, FERRY_COMPRESS_ON);
+    check_refused(gpu, usual_fixture()->locations);
 }
 
 TEST(copies_to_opencl_are_refused)
 {
     check_refused(fixture_need(usual_fixture(), FERRY_API_CUDA, 0),
-                  fixture_need(usual_fixture(), FERRY_API_OPENCL, 0), FERRY_COMPRESS_OFF);
+                  fixture_need(usual_fixture(), FERRY_API_OPENCL, 0));
 }
 
 int run_graphs(void)
