@@ -175,8 +175,8 @@ void comm_queue(communicator *c, operation *op)
 void comm_start(communicator *c, operation *op, bool attended)
 {
     pthread_mutex_lock(&c->lock);
-    if (comm_failed(c))
-        operation_fail(op, FERRY_RANK_FAILED, c->failure);
+    if (comm_status(c) != FERRY_OK) /* which also has what only the kernels know so far */
+        operation_fail(op, FERRY_RANK_FAILED, error_text());
     comm_queue(c, op);
     advance_operations(c);
     pthread_mutex_unlock(&c->lock);
