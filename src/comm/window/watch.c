@@ -88,10 +88,16 @@ static int peer_in(const window *w, uint32_t waiting)
     return (int)(((waiting & 0xFF) - 1) % (unsigned)w->ranks);
 }
 
-/* A rank that itself waits is not at fault. */
-static int end_of_chain(const window *w, int rank)
+static bool is_gone(const communicator *c, int rank)
 {
-    for (int hops = 0; hops < w->ranks; hops++) {
+    return !segment_exists(c->peers[rank].liveness_id) || c->window->header->entries[rank].closed;
+}
+
+/* A rank that itself waits is not at fault, unless it died while it waited. */
+static int end_of_chain(const communicator *c, int rank)
+{
+    const window *w = c->window;
+    for (int hops = 0; hops < w->ranks && !is_gone(c, rank); hops++) {
         int next = gate_holder(w, rank);
         for (size_t i = 0; i < WINDOW_MAX_WAITERS && next < 0; i++) {
             uint32_t waiting = board_load(&w->header->board.ranks[rank].waiting[i]);
@@ -111,9 +117,8 @@ static void watch(communicator *c, seen_wait *seen, uint32_t what, int rank, int
         *seen = (seen_wait){what, now};
     if (!what || now - seen->since < LEAVE_GRACE_NS)
         return;
-    int culprit = end_of_chain(c->window, rank);
-    if (!segment_exists(c->peers[culprit].liveness_id) ||
-        c->window->header->entries[culprit].closed)
+    int culprit = end_of_chain(c, rank);
+    if (is_gone(c, culprit))
         comm_fail(c, culprit,
                   "has left or died, while an enqueued call of rank %d was waiting for it",
                   c->rank);
