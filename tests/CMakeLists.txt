@@ -37,6 +37,7 @@ endif()
 
 add_subdirectory(backend)
 add_subdirectory(base)
+add_subdirectory(collectives)
 add_subdirectory(comm)
 add_subdirectory(fake_ucx)
 add_subdirectory(plan)
