@@ -12,3 +12,21 @@ foreach(topic host_driven split)
   ferry_add_cmocka_test(collectives_${topic} SOURCES test_${topic}.c
                         LIBRARIES ferry_test_collectives ENVIRONMENT ${small_machine})
 endforeach()
+
+add_executable(test_collectives_enqueued
+  enqueued_main.c enqueued_results.c enqueued_manners.c enqueued_faults.c faults.c forged_peer.c
+  compressed_copies.c)
+add_executable(test_collectives_processes test_processes.c faults.c)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+foreach(topic enqueued processes)
+  target_link_libraries(test_collectives_${topic} PRIVATE ferry_test_collectives fake_cuda)
+  ferry_add_test(collectives_${topic}
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/with_proofs.py
+            $<TARGET_FILE:gpuferry_cli> $<TARGET_FILE:test_collectives_${topic}>
+    ENVIRONMENT ${small_machine} FAKE_CUDA_DEVICES=8)
+endforeach()
+
+# It does not link the stand-in, so that it also runs on a real card.
+add_executable(mixed_calls mixed_calls.c busy_card.c)
+target_link_libraries(mixed_calls PRIVATE ferry_test_collectives)
+ferry_add_test(collectives_mixed_calls COMMAND mixed_calls ENVIRONMENT ${small_machine})

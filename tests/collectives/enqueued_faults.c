@@ -1,0 +1,101 @@
+/* Faults among ranks of one process, and a peer whose outbox holds nonsense. */
+#include "collectives/disagreements.h"
+#include "collectives/enqueued.h"
+#include "collectives/faults.h"
+#include "collectives/forged_peer.h"
+#include "kernel/window.h"
+
+static void run_seeds(fault_kind kind, size_t count)
+{
+    for (uint64_t seed = first_seed(); seed < first_seed() + count; seed++) {
+        own_ranks ranks;
+        own_ranks_create(&ranks, &machine, "cuda:0,cuda:1", seed % 4 ? 3 : 2,
+                         (ferry_comm_options){.timeout_ms = fault_timeout_ms(kind),
+                                              .transport = FERRY_TRANSPORT_SHM});
+        run_into_fault(&ranks, kind, seed);
+        own_ranks_close(&ranks);
+    }
+}
+
+TEST(a_rank_that_enqueues_another_call_is_named)
+{
+    run_seeds(FAULT_OTHER_CALL, COUNT_OF(disagreements));
+}
+
+TEST(a_rank_that_carries_on_after_a_refusal_is_named)
+{
+    run_seeds(FAULT_REFUSED_CALL, 2);
+}
+
+TEST(a_rank_that_aborts_is_named)
+{
+    run_seeds(FAULT_ABORT, 3);
+}
+
+TEST(a_rank_that_leaves_is_named)
+{
+    run_seeds(FAULT_DESTROY, 3);
+}
+
+TEST(a_rank_that_stops_calling_is_named)
+{
+    run_seeds(FAULT_NO_CALL, 1);
+}
+
+TEST(a_message_of_another_size_or_tag_fails_both_ranks)
+{
+    for (int tag = 0; tag < 2; tag++) {
+        batch calls = start_ranks(ONE_CARD, 2, FERRY_TRANSPORT_AUTO);
+        own_rank *each = calls.ranks->each;
+        test_buffer both = test_buffer_alloc(&each->place, 2 * KIB);
+        test_buffer_fill(&both, 1);
+        ferry_message_options sending = call_options(&each[0], EAGER, 0);
+        ferry_message_options receiving = call_options(&each[1], EAGER, 0);
+        assert_ok(ferry_send(each[0].comm, both.buffer, 0, KIB, 1, 0, &sending, NULL));
+        assert_ok(
+            ferry_receive(each[1].comm, both.buffer, KIB, KIB - !tag, 0, tag, &receiving, NULL));
+        own_ranks_finish(calls.ranks);
+        FOR_EACH_RANK (calls.ranks, own)
+            assert_refused(ferry_comm_status(own->comm), FERRY_RANK_FAILED, "disagrees");
+        require(test_buffer_holds(&both, 1));
+        test_buffer_release(&both);
+    }
+}
+
+TEST(a_peers_coded_sizes_and_bytes_cannot_reach_past_the_destination)
+{
+    static const uint16_t coded_sizes[] = {1, 700, WINDOW_PIECE / 16, UINT16_MAX};
+    for (size_t i = 0; i < COUNT_OF(coded_sizes); i++) {
+        batch calls = start_ranks(ONE_CARD, 2, FERRY_TRANSPORT_AUTO);
+        own_rank *each = calls.ranks->each;
+        batch_add(&calls, (call_case){CALL_BROADCAST, FERRY_TYPE_BF16, .count = WINDOW_PIECE / 2,
+                                      .root = 1, .compression = FERRY_COMPRESS_ON});
+        batch_load(&calls, 1);
+        batch_share *share = calls.shares;
+        assert_ok(case_call(calls.cases, each->comm, share->buffer.buffer, share->layouts,
+                            call_options(each, EAGER, 0)));
+        forge_answer(each[0].comm, each[1].comm, coded_sizes[i]);
+        own_ranks_finish(calls.ranks);
+        test_buffer_write(&share->buffer, share->layouts->dst, share->before + share->layouts->dst,
+                          WINDOW_PIECE);
+        batch_check_unwritten(&calls);
+        batch_close(&calls);
+    }
+}
+
+int run_enqueued_faults(void)
+{
+    const struct CMUnitTest spinning[] = {
+        cmocka_unit_test(a_rank_that_enqueues_another_call_is_named),
+        cmocka_unit_test(a_rank_that_carries_on_after_a_refusal_is_named),
+        cmocka_unit_test(a_rank_that_aborts_is_named),
+        cmocka_unit_test(a_rank_that_leaves_is_named),
+        cmocka_unit_test(a_rank_that_stops_calling_is_named),
+        cmocka_unit_test(a_message_of_another_size_or_tag_fails_both_ranks),
+        cmocka_unit_test(a_peers_coded_sizes_and_bytes_cannot_reach_past_the_destination),
+    };
+    const struct CMUnitTest gated[] = {spinning[0], spinning[2], spinning[3], spinning[4],
+                                       spinning[5]};
+    return cmocka_run_group_tests(spinning, open_machine, close_machine) +
+           cmocka_run_group_tests(gated, open_machine_with_watchdogs, close_machine);
+}

@@ -1,0 +1,64 @@
+#include "collectives/enqueued.h"
+#include "fake_cuda/control.h"
+#include "support/groups.h"
+
+/* The devices say that they are small, which makes proofs quick, but have room for windows. */
+#define ROOM "memory=1G"
+
+fixture machine;
+static own_ranks ranks;
+
+static int open_with(const char *faults)
+{
+    require(fake_cuda_set_faults(faults));
+    fixture_open(&machine, NULL, OWN_CARDS);
+    return 0;
+}
+
+int open_machine(void **state)
+{
+    (void)state;
+    return open_with(ROOM);
+}
+
+int open_machine_without_peers(void **state)
+{
+    (void)state;
+    return open_with(ROOM ",no-peer");
+}
+
+int open_machine_with_watchdogs(void **state)
+{
+    (void)state;
+    return open_with(ROOM ",watchdog");
+}
+
+int close_machine(void **state)
+{
+    (void)state;
+    finish_ranks();
+    fixture_close(&machine);
+    return 0;
+}
+
+batch start_ranks(const char *devices, int size, ferry_transport transport)
+{
+    finish_ranks();
+    own_ranks_create(&ranks, &machine, devices, size, (ferry_comm_options){.transport = transport});
+    return (batch){.ranks = &ranks};
+}
+
+void finish_ranks(void)
+{
+    own_ranks_close(&ranks);
+    ranks.count = 0;
+}
+
+int main(int argc, char **argv)
+{
+    static const test_group groups[] = {{"results", run_enqueued_results},
+                                        {"manners", run_enqueued_manners},
+                                        {"faults", run_enqueued_faults},
+                                        {"copies", run_compressed_copies}};
+    return run_groups(groups, COUNT_OF(groups), argc, argv);
+}

@@ -1,0 +1,14 @@
+/* A peer whose outbox holds nonsense. The only part of these tests that knows the window's layout.
+ */
+#ifndef FERRY_TESTS_COLLECTIVES_FORGED_PEER_H
+#define FERRY_TESTS_COLLECTIVES_FORGED_PEER_H
+
+#include <gpuferry/comm.h>
+
+/*
+ * Of two ranks in host memory, `caller` has enqueued its first call, of one tile, and `silent`
+ * none. This answers in the name of `silent`, with random bytes and this coded size.
+ */
+void forge_answer(ferry_comm *caller, ferry_comm *silent, uint16_t coded_size);
+
+#endif
