@@ -91,7 +91,8 @@ void batch_load(batch *self, uint64_t seed)
 
 ferry_message_options call_options(const own_rank *own, call_mode mode, size_t index)
 {
-    size_t stream = mode == CHANGING_STREAMS ? (index + (size_t)own->rank) % STREAMS_A_RANK : 0;
+    bool changes = mode == CHANGING_STREAMS || mode == CAPTURED_ON_CHANGING_STREAMS;
+    size_t stream = changes ? (index + (size_t)own->rank) % STREAMS_A_RANK : 0;
     ferry_message_options options = {.size = sizeof options};
     if (mode != HOST_DRIVEN) {
         options.stream = own->streams[stream].stream;
@@ -181,12 +182,26 @@ void batch_close(batch *self)
     *self = (batch){.ranks = self->ranks};
 }
 
-static void capture(batch *self, CUgraphExec *executables)
+static void order_after(const test_stream *later, const test_stream *earlier)
+{
+    CUevent event = NULL;
+    assert_driver(cu.CtxSetCurrent(earlier->place->cuda));
+    assert_driver(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    assert_driver(cu.EventRecord(event, earlier->stream.handle));
+    assert_driver(cu.StreamWaitEvent(later->stream.handle, event, 0));
+    assert_driver(cu.EventDestroy(event));
+}
+
+static void capture(batch *self, call_mode mode, CUgraphExec *executables)
 {
     FOR_EACH_RANK (self->ranks, own)
         assert_driver(
             cu.StreamBeginCapture(own->streams->stream.handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    batch_call_all(self, CAPTURED);
+    FOR_EACH_RANK (self->ranks, own)
+        order_after(&own->streams[1], &own->streams[0]);
+    batch_call_all(self, mode);
+    FOR_EACH_RANK (self->ranks, own)
+        order_after(&own->streams[0], &own->streams[1]);
     CUgraph graphs[MAX_CASE_RANKS] = {0};
     for (int own = 0; own < self->ranks->count; own++)
         assert_driver(
@@ -199,10 +214,10 @@ static void capture(batch *self, CUgraphExec *executables)
     assert_driver(cu.CtxSetCurrent(NULL));
 }
 
-static void capture_and_replay(batch *self)
+static void capture_and_replay(batch *self, call_mode mode)
 {
     CUgraphExec executables[MAX_CASE_RANKS] = {0};
-    capture(self, executables);
+    capture(self, mode, executables);
     batch_check_unwritten(self);
     for (uint64_t replay = 1; replay <= 2; replay++) {
         if (replay > 1)
@@ -219,8 +234,8 @@ static void capture_and_replay(batch *self)
 void batch_run(batch *self, call_mode mode)
 {
     batch_load(self, first_seed());
-    if (mode == CAPTURED) {
-        capture_and_replay(self);
+    if (mode >= CAPTURED) {
+        capture_and_replay(self, mode);
     } else {
         batch_call_all(self, mode);
         batch_check(self);

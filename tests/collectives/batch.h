@@ -9,7 +9,8 @@ typedef enum call_mode {
     HOST_DRIVEN,
     EAGER,
     CHANGING_STREAMS, /* eager, with each call on another stream than the one before */
-    CAPTURED          /* and replayed twice, with other data each time */
+    CAPTURED,         /* and replayed twice, with other data each time */
+    CAPTURED_ON_CHANGING_STREAMS
 } call_mode;
 
 typedef struct batch_share {

@@ -119,12 +119,13 @@ TEST(memory_of_any_allocator_serves)
 
 TEST(random_calls_keep_their_order_on_changing_streams)
 {
-    uint64_t state_of_random = first_seed();
+    uint64_t seed = first_seed();
     batch calls = start_ranks("cuda:0,cuda:1", 3, FERRY_TRANSPORT_SHM);
-    for (int i = 0; i < 120; i++)
-        batch_add(&calls, case_at_random(&state_of_random, 3,
-                                         (size_t)3 << random_below(&state_of_random, 17)));
-    batch_run(&calls, CHANGING_STREAMS);
+    for (int captured = 0; captured < 2; captured++) {
+        while (calls.count < 80)
+            batch_add(&calls, case_at_random(&seed, 3, (size_t)3 << random_below(&seed, 17)));
+        batch_run(&calls, captured ? CAPTURED_ON_CHANGING_STREAMS : CHANGING_STREAMS);
+    }
 }
 
 /* Every count starts 32 below its wrap. Each size here starts afresh, and crosses that alone. */
