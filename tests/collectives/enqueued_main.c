@@ -30,7 +30,8 @@ int open_machine_without_peers(void **state)
 int open_machine_with_watchdogs(void **state)
 {
     (void)state;
-    return open_with(ROOM ",watchdog");
+    /* Short, so that a kernel which spins for a late rank is ended. */
+    return open_with(ROOM ",watchdog=10");
 }
 
 int close_machine(void **state)
