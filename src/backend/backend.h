@@ -64,6 +64,7 @@ typedef struct endpoint {
     /* Memory pinned through one endpoint is pinned for all with the same value. */
     const void *pin_domain;
     uint32_t capabilities;
+    uint32_t multiprocessors; /* where the backend has stream_launch() */
     endpoint_life life;
     /* Its context has no other device, though the device's default context has. */
     bool single_device;

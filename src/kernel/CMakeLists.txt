@@ -12,7 +12,7 @@ target_compile_options(ferry_kernels PRIVATE -Wno-unused-parameter -fno-strict-a
 set(checksum_headers pack.h checksum.h)
 set(codec_headers codec.h codec_tile.h)
 set(window_headers element.h codec.h codec_tile.h window.h window_wait.h window_data.h
-    window_collective.h)
+    window_collective.h window_lines.h window_tiles.h)
 set(reduce_headers element.h reduce.h)
 set(reduce_fp64_headers ${reduce_headers})
 

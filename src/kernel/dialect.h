@@ -48,6 +48,10 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #endif
 #define KERNEL(name) \
     extern "C" __attribute__((global)) void name(u8 *dst, const u8 *src, u8 *aux, kernel_args args)
+/* For a kernel whose groups must all be resident at once: so many fit on a multiprocessor. */
+#define RESIDENT_KERNEL(name, groups)                                                       \
+    extern "C" __attribute__((global, launch_bounds(KERNEL_GROUP_SIZE, groups))) void name( \
+        u8 *dst, const u8 *src, u8 *aux, kernel_args args)
 #define HELPER static inline __attribute__((device, always_inline))
 #define GLOBAL
 #define SHARED __attribute__((shared))
@@ -81,6 +85,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #include "kernel/kernels.h"
 
 #define KERNEL(name) void name(u8 *dst, const u8 *src, u8 *aux, kernel_args args, host_group *group)
+#define RESIDENT_KERNEL(name, groups) KERNEL(name)
 #define HELPER static inline __attribute__((always_inline))
 #define GLOBAL
 #define SHARED

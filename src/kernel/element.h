@@ -144,6 +144,29 @@ HELPER u32 narrow_minifloat(u32 wide, u32 width, u32 mantissa)
     return sign | round_off((magnitude & 0x7FFFFFU) | 0x800000U, 24 - mantissa + rebias - exponent);
 }
 
+/* CUDA's conversions give the same values, and the same NaN once it is narrowed. */
+HELPER u32 widen_half(u32 bits)
+{
+#ifdef __CUDA_ARCH__
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"((u16)bits));
+    return bits_of(wide);
+#else
+    return widen_minifloat(bits, 16, 10);
+#endif
+}
+
+HELPER u32 narrow_half(u32 wide)
+{
+#ifdef __CUDA_ARCH__
+    u16 bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(float_of(wide)));
+    return bits;
+#else
+    return narrow_minifloat(wide, 16, 10);
+#endif
+}
+
 /* `bits` is zero above the element. */
 HELPER u64 element_widen(u64 bits, u32 type)
 {
@@ -152,7 +175,7 @@ HELPER u64 element_widen(u64 bits, u32 type)
     case ELEMENT_BF16:
         return (u32)bits << 16;
     case ELEMENT_FP16:
-        return widen_minifloat((u32)bits, 16, 10);
+        return widen_half((u32)bits);
     case ELEMENT_E4M3:
         return widen_minifloat((u32)bits, 8, 3);
     case ELEMENT_E5M2:
@@ -209,7 +232,7 @@ HELPER u64 narrow_float(u64 wide, reduce_rule rule)
     case ELEMENT_BF16:
         return is_nan ? 0x7FFFU : round_off(bits, 16);
     case ELEMENT_FP16:
-        return narrow_minifloat(bits, 16, 10);
+        return narrow_half(bits);
     case ELEMENT_E4M3:
         return narrow_minifloat(bits, 8, 3);
     case ELEMENT_E5M2:

@@ -14,20 +14,21 @@
     X(CODEC, codec) X(REDUCE, reduce) X(REDUCE_FP64, reduce_fp64) X(WINDOW, window)
 
 /* X(ID, entry point, module ID) */
-#define KERNELS(X)                                          \
-    X(ZERO_COPY_WRITE, ferry_zero_copy_write, ZERO_COPY)    \
-    X(ZERO_COPY_READ, ferry_zero_copy_read, ZERO_COPY)      \
-    X(PACK, ferry_pack, PACK)                               \
-    X(CHECKSUM, ferry_checksum, CHECKSUM)                   \
-    X(ENCODE, ferry_encode, CODEC)                          \
-    X(DECODE, ferry_decode, CODEC)                          \
-    X(MOVE_EXCESS, ferry_move_excess, CODEC)                \
-    X(WINDOW_LL, ferry_window_ll, WINDOW)                   \
-    X(WINDOW_TILES, ferry_window_tiles, WINDOW)             \
-    X(WINDOW_CODED_TILES, ferry_window_coded_tiles, WINDOW) \
-    X(WINDOW_MESSAGES, ferry_window_messages, WINDOW)       \
-    X(WINDOW_NOTE, ferry_window_note, WINDOW)               \
-    X(REDUCE, ferry_reduce_any, REDUCE)                     \
+#define KERNELS(X)                                                    \
+    X(ZERO_COPY_WRITE, ferry_zero_copy_write, ZERO_COPY)              \
+    X(ZERO_COPY_READ, ferry_zero_copy_read, ZERO_COPY)                \
+    X(PACK, ferry_pack, PACK)                                         \
+    X(CHECKSUM, ferry_checksum, CHECKSUM)                             \
+    X(ENCODE, ferry_encode, CODEC)                                    \
+    X(DECODE, ferry_decode, CODEC)                                    \
+    X(MOVE_EXCESS, ferry_move_excess, CODEC)                          \
+    X(WINDOW_LL, ferry_window_ll, WINDOW)                             \
+    X(WINDOW_SHORT_ALL_REDUCE, ferry_window_short_all_reduce, WINDOW) \
+    X(WINDOW_TILES, ferry_window_tiles, WINDOW)                       \
+    X(WINDOW_CODED_TILES, ferry_window_coded_tiles, WINDOW)           \
+    X(WINDOW_MESSAGES, ferry_window_messages, WINDOW)                 \
+    X(WINDOW_NOTE, ferry_window_note, WINDOW)                         \
+    X(REDUCE, ferry_reduce_any, REDUCE)                               \
     X(REDUCE_FP64, ferry_reduce_fp64, REDUCE_FP64)
 
 #define KERNEL_MODULE_ID(id, stem) MODULE_##id,

@@ -1,21 +1,30 @@
 /* The kernels of enqueued calls. window.h describes their memory and their words. */
-#include "kernel/window_collective.h"
+#include "kernel/window_lines.h"
+#include "kernel/window_tiles.h"
 
-/* Other groups may set `failed` at any time, so one work-item reads it for its group. */
+/* Other groups may set `failed` at any time, so one work-item reads it for its group. That also
+ * clears the second word, for all_arrived(). */
 HELPER u32 has_failed(const worker *w, u32 *shared)
 {
     if (ITEM == 0)
-        *shared = w->failed;
+        shared[0] = w->failed, shared[1] = 0;
     BARRIER();
     return *shared;
 }
 
-KERNEL(ferry_window_ll)
+RESIDENT_KERNEL(ferry_window_ll, WINDOW_RESIDENT)
 {
-    SHARED u32 failed;
     collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
-    if (!has_failed(&c.w, &failed))
-        run_ll(&c);
+    run_ll(&c, (u32)args.word[WINDOW_PAUSE]);
+    finish(&c.w, &args, 0, 0);
+}
+
+RESIDENT_KERNEL(ferry_window_short_all_reduce, WINDOW_RESIDENT)
+{
+    SHARED u32 gave_up;
+    collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
+    c.gave_up = &gave_up;
+    run_short_all_reduce(&c, (u32)args.word[WINDOW_PAUSE]);
     finish(&c.w, &args, 0, 0);
 }
 
@@ -23,12 +32,12 @@ HELPER void tiles_kernel(collective_call *c, const kernel_args *args, u32 *share
 {
     u32 others = ((1U << c->w.ranks) - 1) & ~(1U << c->w.rank);
     c->gave_up = &shared[1];
-    if (!has_failed(&c->w, &shared[0]))
-        run_tiles(c, args->word[WINDOW_ROUND]);
+    if (!has_failed(&c->w, shared))
+        run_tiles(c, args->word[WINDOW_ROUND], args->word[WINDOW_TILES]);
     finish(&c->w, args, c->w.mode & MODE_GATED_POST ? GATE_CONSUMED : GATE_POSTED, others);
 }
 
-KERNEL(ferry_window_tiles)
+RESIDENT_KERNEL(ferry_window_tiles, WINDOW_RESIDENT)
 {
     SHARED u32 shared[2];
     collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
@@ -36,12 +45,14 @@ KERNEL(ferry_window_tiles)
 }
 
 /* A kernel of its own, since the codec needs many more registers. */
-KERNEL(ferry_window_coded_tiles)
+RESIDENT_KERNEL(ferry_window_coded_tiles, WINDOW_RESIDENT)
 {
     SHARED u32 shared[2];
     SHARED workspace codec;
     collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
+    u32 codec_rest = 0;
     c.codec = &codec;
+    c.codec_rest = &codec_rest;
     tiles_kernel(&c, &args, shared);
 }
 
@@ -59,7 +70,7 @@ HELPER u8 *byte_at(const listed_message *m, u64 position)
            position % m->row_bytes;
 }
 
-OUT_OF_LINE void move_region(const listed_message *m, u8 *slot, u64 base, u32 size)
+HELPER void move_region(const listed_message *m, u8 *slot, u64 base, u32 size)
 {
     for (u32 at = 16 * ITEM; at < size; at += 16 * ITEMS) {
         u32 count = size - at < 16 ? size - at : 16;
@@ -93,10 +104,9 @@ HELPER u32 await_credit(const worker *w, const window_channel *channel, u32 peer
     return 1;
 }
 
-HELPER u32 move_message_tile(const worker *w, const listed_message *m, u32 turn, u64 base, u32 size,
-                             u32 *gave_up)
+HELPER u32 move_message_tile(const worker *w, const listed_message *m, u32 index, u32 turn,
+                             u64 base, u32 size, u32 *gave_up)
 {
-    u32 index = w->group % WINDOW_CHANNELS;
     u32 from = m->sends ? w->rank : m->peer;
     u32 to = m->sends ? m->peer : w->rank;
     window_channel *channel = &w->board->channels[from][to][index];
@@ -126,9 +136,8 @@ HELPER u32 move_message_tile(const worker *w, const listed_message *m, u32 turn,
 }
 
 /* The message's channels take its tiles in turn. A gated round fills each channel's slots once. */
-HELPER void move_message(const worker *w, const listed_message *m, u64 round, u32 *gave_up)
+HELPER u32 run_channel(const worker *w, const listed_message *m, u32 index, u64 round, u32 *gave_up)
 {
-    u32 index = w->group % WINDOW_CHANNELS;
     u64 share = (m->size / WINDOW_CHANNELS + 4096) / 4096 * 4096;
     u64 piece = share < WINDOW_PIECE ? share : WINDOW_PIECE;
     u64 all = m->size ? (m->size + piece - 1) / piece : 1;
@@ -138,27 +147,35 @@ HELPER void move_message(const worker *w, const listed_message *m, u64 round, u3
         tiles = WINDOW_SLOTS;
     u32 *turns = &w->state->message_turns[m->sends][m->peer][index];
     u32 turn = *turns;
-    if (ITEM == 0)
-        *gave_up = 0;
-    BARRIER();
-    for (u32 tile = RESUME_POINT(w); tile < tiles; tile++) {
+    for (u32 tile = RESUME_POINT(w) / WINDOW_CHANNELS; tile < tiles; tile++) {
         u64 base = (first + (u64)tile * WINDOW_CHANNELS) * piece;
-        CHECKPOINT(w, tile);
-        if (!move_message_tile(w, m, turn + 1 + tile, base,
+        CHECKPOINT(w, tile * WINDOW_CHANNELS + index);
+        if (!move_message_tile(w, m, index, turn + 1 + tile, base,
                                (u32)(m->size - base < piece ? m->size - base : piece), gave_up))
-            return;
+            return 0;
     }
-    if (ITEM == 0)
+    if (ITEM == 0 && tiles > 0)
         *turns = turn + (u32)tiles;
+    CHECKPOINT(w, 0);
+    return 1;
+}
+
+/* Both ends take their channels in rising order, so each may have any number of groups. */
+HELPER void move_message(const worker *w, const listed_message *m, u32 count, u64 round,
+                         u32 *gave_up)
+{
+    u32 index = RESUME_POINT(w) ? RESUME_POINT(w) % WINDOW_CHANNELS : w->group / count;
+    while (index < WINDOW_CHANNELS && run_channel(w, m, index, round, gave_up))
+        index += w->groups / count;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): all kernels have one signature. */
-KERNEL(ferry_window_messages)
+RESIDENT_KERNEL(ferry_window_messages, WINDOW_RESIDENT)
 {
     SHARED u32 shared[2];
     worker w = worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS);
     const u64 *list = w.mode & MODE_NOTED_LIST ? w.state->list : args.word + WINDOW_INLINE_LIST;
-    const u64 *entry = list + (u64)(w.group / WINDOW_CHANNELS) * MESSAGE_WORDS;
+    const u64 *entry = list + (u64)(w.group % (u32)args.size) * MESSAGE_WORDS;
     listed_message m = {entry[1] ? POINTER(&w, entry[0]) : 0,
                         entry[1],
                         MESSAGE_PEER(entry[2]),
@@ -173,8 +190,8 @@ KERNEL(ferry_window_messages)
         m.row_pitch = geometry[2], m.slice_pitch = geometry[3];
     }
     w.signature = MESSAGE_SIGNATURE(entry[2]);
-    if (!has_failed(&w, &shared[0]))
-        move_message(&w, &m, args.word[WINDOW_ROUND], &shared[1]);
+    if (!has_failed(&w, shared))
+        move_message(&w, &m, (u32)args.size, args.word[WINDOW_ROUND], &shared[1]);
     u32 peers = 0;
     for (u64 i = 0; i < args.size; i++)
         peers |= 1U << MESSAGE_PEER(list[i * MESSAGE_WORDS + 2]);

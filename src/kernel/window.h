@@ -21,6 +21,7 @@
 #define WINDOW_MAX_RANKS 16U
 #define WINDOW_MAX_GROUPS 64U
 #define WINDOW_GROUPS(ranks) ((ranks) <= 4 ? WINDOW_MAX_GROUPS : 256U / (ranks))
+#define WINDOW_RESIDENT 2U /* groups that fit on one multiprocessor, at least */
 #define WINDOW_SLOTS 4U
 #define WINDOW_PIECE 32768U /* bytes at most; one tile of the codec */
 #define WINDOW_CHANNELS 8U  /* groups that share a message */
@@ -30,7 +31,7 @@
 #define WINDOW_FIRST_TURN 0xFFFFFFE0U
 
 /* The low-latency protocol sends lines of 16 bytes: 4 of data, a flag, 4 of data, a flag. */
-#define WINDOW_LL_PIECE 4096U
+#define WINDOW_LL_PIECE 2048U
 #define WINDOW_LL_AREA (2 * WINDOW_LL_PIECE)
 
 /* A flag holds the turn in its low half, and the call's signature in its high half. */
@@ -43,7 +44,7 @@ typedef struct window_flag {
 /* A group's part of an outbox: these flags, the LL areas of even and of odd turns, the slots. */
 typedef struct window_flags {
     window_flag posted[WINDOW_SLOTS], reduced[WINDOW_SLOTS];
-    window_flag ll[2]; /* read only by a rank that has waited long, to compare signatures */
+    window_flag ll[2]; /* of a rank that has waited long, for others to compare signatures */
 } window_flags;
 
 #define WINDOW_LL_AT 4096UL
@@ -120,6 +121,7 @@ typedef struct window_state {
 #define WINDOW_MODE 0
 #define WINDOW_TICKET 1 /* 0: the host does not follow this kernel */
 #define WINDOW_ROUND 2  /* gated: which of the call's kernels of its kind this is */
+#define WINDOW_PAUSE 2  /* short calls: clock cycles between posting and the first poll */
 
 /*
  * Of the collectives. The input is `size` bytes at src. It and the result at dst are each one part,
@@ -133,6 +135,7 @@ typedef struct window_state {
 #define WINDOW_OPERATION 8
 #define WINDOW_DIVISOR 9
 #define WINDOW_FACTOR 10
+#define WINDOW_TILES 11 /* pieces in a part; at least 1 */
 
 #define MODE_POSTS 0x1U        /* this rank has an input */
 #define MODE_INPUT_PARTS 0x2U  /* inputs have a part for each rank */
@@ -143,16 +146,14 @@ typedef struct window_state {
 #define MODE_TWO_SHOT 0x40U   /* each rank reduces its part and posts that, for all to collect */
 #define MODE_GATED_POST 0x80U /* or, of messages: they are all sends */
 #define MODE_GATED_COLLECT 0x100U
-#define MODE_LAG_ODD 0x200U
-#define MODE_LAG_EVEN 0x400U
 
 /*
- * ferry_window_messages moves `size` messages. Their list is in the words from WINDOW_INLINE_LIST
- * on, or with MODE_NOTED_LIST in the state. ferry_window_note puts `size` words into that, from
- * index dst_offset on. With a size of 0 it tells the host which gates its stream will wait for
- * next: word k has the peers for kind k.
+ * ferry_window_messages moves `size` messages, with the same number of groups for each. Their list
+ * is in the words from WINDOW_INLINE_LIST on, or with MODE_NOTED_LIST in the state.
+ * ferry_window_note puts `size` words into that, from index dst_offset on. With a size of 0 it
+ * tells the host which gates its stream will wait for next: word k has the peers for kind k.
  */
 #define WINDOW_INLINE_LIST 3
-#define MODE_NOTED_LIST 0x800U
+#define MODE_NOTED_LIST 0x200U
 
 #endif

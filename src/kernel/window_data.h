@@ -8,45 +8,65 @@ typedef struct vector {
     u32 words[4];
 } vector;
 
-OUT_OF_LINE vector load_bytes(const u8 *from, u32 size)
+/*
+ * Functions that are not inlined take scalars. A struct that is passed to one would live in memory,
+ * and with it the struct or array that holds it.
+ */
+#define LOW_HALF(v) ((u64)(v).words[1] << 32 | (v).words[0])
+#define HIGH_HALF(v) ((u64)(v).words[3] << 32 | (v).words[2])
+#define RULE_SCALARS(rule) (rule).type, (rule).operation, (rule).divisor, (rule).factor
+
+HELPER vector vector_of(u64 low, u64 high)
 {
-    vector v = {{0}};
-    for (u32 i = 0; i < size; i++)
-        v.words[i / 4] |= (u32)from[i] << i % 4 * 8;
+    vector v = {{(u32)low, (u32)(low >> 32), (u32)high, (u32)(high >> 32)}};
     return v;
 }
 
-OUT_OF_LINE void store_bytes(u8 *to, vector v, u32 size)
+/* These two take up to 8 bytes. */
+OUT_OF_LINE u64 load_bytes(const u8 *from, u64 size)
 {
-    for (u32 i = 0; i < size; i++)
-        to[i] = (u8)(v.words[i / 4] >> i % 4 * 8);
+    u64 bytes = 0;
+    for (u32 i = 0; i < size && i < 8; i++)
+        bytes |= (u64)from[i] << i * 8;
+    return bytes;
+}
+
+OUT_OF_LINE void store_bytes(u8 *to, u64 bytes, u64 size)
+{
+    for (u32 i = 0; i < size && i < 8; i++)
+        to[i] = (u8)(bytes >> i * 8);
 }
 
 /* These two take `width` bytes, 8 or 16, or the `left` that there are, at any alignment. */
 HELPER vector load_user(const u8 *from, u64 left, u32 width)
 {
     if (left < width || (u64)from % width != 0)
-        return load_bytes(from, left < width ? (u32)left : width);
-    if (width == 8) {
-        u64 both = *(const u64 *)from;
-        vector half = {{(u32)both, (u32)(both >> 32), 0, 0}};
-        return half;
-    }
+        return vector_of(load_bytes(from, left),
+                         width > 8 && left > 8 ? load_bytes(from + 8, left - 8) : 0);
+    if (width == 8)
+        return vector_of(*(const u64 *)from, 0);
     u128 all = *(const u128 *)from;
     vector v = {{all.x, all.y, all.z, all.w}};
     return v;
 }
 
+HELPER void store_aligned(u8 *to, vector v)
+{
+    u128 all;
+    all.x = v.words[0], all.y = v.words[1], all.z = v.words[2], all.w = v.words[3];
+    *(u128 *)to = all;
+}
+
 HELPER void store_user(u8 *to, vector v, u64 left, u32 width)
 {
     if (left < width || (u64)to % width != 0) {
-        store_bytes(to, v, left < width ? (u32)left : width);
+        store_bytes(to, LOW_HALF(v), left);
+        if (width > 8 && left > 8)
+            store_bytes(to + 8, HIGH_HALF(v), left - 8);
     } else if (width == 8) {
-        *(u64 *)to = (u64)v.words[1] << 32 | v.words[0];
+        *(u64 *)to = LOW_HALF(v);
     } else {
-        u128 all;
-        all.x = v.words[0], all.y = v.words[1], all.z = v.words[2], all.w = v.words[3];
-        *(u128 *)to = all;
+        store_aligned(to, v);
     }
 }
 
@@ -79,7 +99,7 @@ HELPER void write_piece(u8 *to, const u8 *from, u32 size)
         UNROLL
         for (u32 i = 0, at = first; i < BATCH; i++, at += 16 * ITEMS) {
             if (at < size)
-                store_shared(to + at, v[i]);
+                store_aligned(to + at, v[i]);
         }
     }
 }
@@ -112,65 +132,66 @@ typedef struct partial {
     u64 lanes[16];
 } partial;
 
-HELPER void add_term(partial *sum, const vector *term, u32 is_first, u32 width, reduce_rule rule)
+HELPER void add_lane(partial *sum, const vector *term, u32 i, u32 is_first, reduce_rule rule)
 {
     u32 bytes = element_bytes(rule.type);
-    UNROLL
-    for (u32 i = 0; i < 16; i++) {
-        if (i * bytes >= width)
-            continue;
-        const u32 *word = &term->words[i * bytes / 4];
-        u64 bits = bytes == 8 ? (u64)word[1] << 32 | word[0]
-                              : word[0] >> i * bytes % 4 * 8 & ~0U >> (32 - 8 * bytes);
-        u64 wide = element_term(bits, rule);
-        sum->lanes[i] =
-            is_first ? wide : element_combine(sum->lanes[i], wide, rule.type, rule.operation);
-    }
-}
-
-HELPER vector narrow_partial(const partial *sum, u32 width, reduce_rule rule)
-{
-    u32 bytes = element_bytes(rule.type);
-    vector v = {{0}};
-    UNROLL
-    for (u32 i = 0; i < 16; i++) {
-        if (i * bytes >= width)
-            continue;
-        u64 bits = element_narrow(sum->lanes[i], rule);
-        v.words[i * bytes / 4] |= (u32)bits << i * bytes % 4 * 8;
-        if (bytes == 8)
-            v.words[2 * i + 1] = (u32)(bits >> 32);
-    }
-    return v;
+    const u32 *word = &term->words[i * bytes / 4];
+    u64 bits = bytes == 8 ? (u64)word[1] << 32 | word[0]
+                          : word[0] >> i * bytes % 4 * 8 & ~0U >> (32 - 8 * bytes);
+    u64 wide = element_term(bits, rule);
+    sum->lanes[i] =
+        is_first ? wide : element_combine(sum->lanes[i], wide, rule.type, rule.operation);
 }
 
 /* One copy of the code for every rule that has none of its own. */
-OUT_OF_LINE void add_any_term(partial *sum, vector term, u32 is_first, u32 width, reduce_rule rule)
+OUT_OF_LINE void add_any_term(partial *sum, u64 low, u64 high, u32 is_first, u32 width, u32 type,
+                              u32 operation, u32 divisor, u64 factor)
 {
-    add_term(sum, &term, is_first, width, rule);
+    reduce_rule rule = {type, operation, divisor, factor};
+    vector term = vector_of(low, high);
+    for (u32 i = 0; i < width / element_bytes(type); i++)
+        add_lane(sum, &term, i, is_first, rule);
 }
 
-OUT_OF_LINE vector narrow_any_partial(const partial *sum, u32 width, reduce_rule rule)
+/* Gives the low or the high 8 bytes. */
+OUT_OF_LINE u64 narrow_any_partial(const partial *sum, u32 half, u32 type, u32 operation,
+                                   u32 divisor, u64 factor)
 {
-    return narrow_partial(sum, width, rule);
+    reduce_rule rule = {type, operation, divisor, factor};
+    u32 bytes = element_bytes(type);
+    u64 bits = 0;
+    for (u32 at = 0; at < 8; at += bytes)
+        bits |= element_narrow(sum->lanes[(8 * half + at) / bytes], rule) << at * 8;
+    return bits;
 }
 
-/* `sum_of` is a constant: the type of a plain sum or average, or ELEMENT_BYTES for any rule. */
+/* `sum_of` is a constant: the type of a plain sum or average, of 2 or 4 bytes, or ELEMENT_BYTES for
+ * any rule. */
 HELPER void accumulate(partial *sum, vector term, u32 is_first, u32 width, reduce_rule rule,
                        u32 sum_of)
 {
     reduce_rule plain = {sum_of, REDUCE_SUM, rule.divisor, 0};
-    if (sum_of == ELEMENT_BYTES)
-        add_any_term(sum, term, is_first, width, rule);
-    else
-        add_term(sum, &term, is_first, width, plain);
+    if (sum_of == ELEMENT_BYTES) {
+        add_any_term(sum, LOW_HALF(term), HIGH_HALF(term), is_first, width, RULE_SCALARS(rule));
+        return;
+    }
+    UNROLL
+    for (u32 i = 0; i < width / element_bytes(sum_of); i++)
+        add_lane(sum, &term, i, is_first, plain);
 }
 
 HELPER vector result_of(const partial *sum, u32 width, reduce_rule rule, u32 sum_of)
 {
     reduce_rule plain = {sum_of, REDUCE_SUM, rule.divisor, 0};
-    return sum_of == ELEMENT_BYTES ? narrow_any_partial(sum, width, rule)
-                                   : narrow_partial(sum, width, plain);
+    if (sum_of == ELEMENT_BYTES)
+        return vector_of(narrow_any_partial(sum, 0, RULE_SCALARS(rule)),
+                         width > 8 ? narrow_any_partial(sum, 1, RULE_SCALARS(rule)) : 0);
+    u32 bytes = element_bytes(sum_of);
+    vector v = {{0}};
+    UNROLL
+    for (u32 i = 0; i < width / bytes; i++)
+        v.words[i * bytes / 4] |= (u32)element_narrow(sum->lanes[i], plain) << i * bytes % 4 * 8;
+    return v;
 }
 
 #define IS_PLAIN_SUM(rule, of) \

@@ -59,6 +59,17 @@ HELPER u64 flag_value(const worker *w, u32 turn)
     return (u64)w->signature << 32 | turn;
 }
 
+/* A poll that comes too early costs a round trip, and holds up the write that it is looking for. */
+HELPER void pause_for(u32 cycles)
+{
+#ifdef __CUDA_ARCH__
+    u32 start, now;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(start));
+    for (now = start; now - start < cycles;)
+        asm volatile("mov.u32 %0, %%clock;" : "=r"(now));
+#endif
+}
+
 /* Ends every rank's waits at once. The host then tells the ranks why. */
 HELPER void report_mismatch(const worker *w, u32 peer)
 {
@@ -122,14 +133,18 @@ HELPER u32 all_arrived(const worker *w, u32 arrived, u32 polls, u32 *gave_up)
     return all;
 }
 
-/* The fence makes the whole group's stores visible before the flag is. */
+/* After a barrier, the fence makes the whole group's stores visible before the flag is. */
+HELPER void raise_flag_alone(const worker *w, u64 *flag, u32 turn)
+{
+    SYSTEM_FENCE();
+    FLAG_STORE(flag, flag_value(w, turn));
+}
+
 HELPER void raise_flag(const worker *w, u64 *flag, u32 turn)
 {
     BARRIER();
-    if (ITEM == 0) {
-        SYSTEM_FENCE();
-        FLAG_STORE(flag, flag_value(w, turn));
-    }
+    if (ITEM == 0)
+        raise_flag_alone(w, flag, turn);
 }
 
 /* After a failure the gates stay open, so that no stream is left waiting. */

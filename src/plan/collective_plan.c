@@ -1,23 +1,34 @@
 #include "plan/collective_plan.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/util.h"
 #include "kernel/window.h"
 
-/* What is left of trained bf16 weights after coding. */
-#define CODED_SHARE 0.69
 /* A gate between two processes on one card costs a switch of contexts. */
 #define GATE_SECONDS 165e-6
-/* A group takes this long to code a piece and to decode one, beside the time on the link. */
-#define CODEC_PIECE_SECONDS 40e-6
+/* Groups that keep a card's link full. More of them only queue up behind each other's fences. */
+#define CARD_GROUPS 128
+/* Pieces of this many bytes from one group of each sharer stay in the host's cache until read. */
+#define CARD_PIECE (16 * KIB)
+/* A first poll comes best after this share of the time that the lines take to cross the link. */
+#define PAUSE_SHARE 0.45
+/* More than two ranks on a card start this far apart. */
+#define SHARER_SKEW_SECONDS 1e-6
+/* Of a multiprocessor. Cards differ by a third, which a pause can bear. */
+#define CLOCK_RATE 1.8e9
 
 const char *algorithm_name(window_algorithm algorithm)
 {
     static const char *const names[ALGORITHM_COUNT] = {"low-latency", "one-shot", "two-shot",
                                                        "gated"};
     return names[algorithm];
+}
+
+static size_t groups_of(const window_link *link)
+{
+    return link->gated ? WINDOW_GROUPS(link->ranks)
+                       : min_size(link->groups, divide_up(CARD_GROUPS, link->sharers));
 }
 
 /* A short call writes and then reads, each at half as much again as both at once would get. */
@@ -39,25 +50,42 @@ static void predict(const window_link *link, const collective_shape *shape, doub
     }
     seconds[ALGORITHM_ONE_SHOT] = 1.6 * link->latency + one_shot;
     if (shape->all_to_all && shape->part > 0 &&
-        shape->part <= (size_t)WINDOW_GROUPS(link->ranks) * WINDOW_LL_PIECE)
+        shape->part <= (size_t)groups_of(link) * WINDOW_LL_PIECE)
         seconds[ALGORITHM_LOW_LATENCY] = link->latency + 2 * one_shot;
     if (shape->may_split && link->ranks > 2)
         seconds[ALGORITHM_TWO_SHOT] =
             2.8 * link->latency + link_seconds(link, part, 2 * others * part / link->ranks);
 }
 
-/* The groups code while others use the link, so only the first and the last piece add their time.
- */
-static bool codec_gains(const window_link *link, double plain_seconds)
+/* Groups code while others use the link, which takes a few tiles for each before it pays. */
+static bool codec_gains(const window_link *link, const collective_shape *shape, size_t part)
 {
-    return link->codec_rate > link->rate &&
-           plain_seconds * CODED_SHARE + 4 * CODEC_PIECE_SECONDS < plain_seconds;
+    size_t tiles = shape->input_parts ? 8 : 4;
+    return !link->gated && link->codec_rate > link->rate &&
+           part >= tiles * groups_of(link) * WINDOW_PIECE;
 }
 
-static size_t experiment(const char *name, size_t otherwise)
+static uint32_t pause_cycles(const window_link *link, const collective_shape *shape,
+                             window_algorithm algorithm)
 {
-    const char *text = getenv(name);
-    return text && *text ? (size_t)atol(text) : otherwise;
+    double lines = 2.0 * (double)shape->part * (shape->input_parts ? link->ranks - 1 : 1);
+    double crossing = PAUSE_SHARE * link->sharers * lines / link->rate +
+                      (link->sharers > 2 ? SHARER_SKEW_SECONDS : 0);
+    double seconds =
+        algorithm == ALGORITHM_LOW_LATENCY ? fmin(crossing, link->latency) : link->latency / 4;
+    return link->gated ? 0 : (uint32_t)(seconds * CLOCK_RATE);
+}
+
+/* Small pieces give each group several tiles, so that reading overlaps with writing. */
+static size_t piece_of(const window_link *link, const collective_plan *plan)
+{
+    if (plan->algorithm == ALGORITHM_LOW_LATENCY)
+        return WINDOW_LL_PIECE;
+    if (plan->compresses)
+        return WINDOW_PIECE;
+    size_t share = divide_up(plan->part, groups_of(link) * (link->gated ? 1 : 8));
+    size_t most = link->gated ? WINDOW_PIECE : CARD_PIECE / link->sharers;
+    return round_up(max_size(min_size(share, most), 1), 4 * KIB);
 }
 
 collective_plan plan_collective(const window_link *link, const collective_shape *shape)
@@ -69,27 +97,14 @@ collective_plan plan_collective(const window_link *link, const collective_shape 
         if (plan.seconds[each] > 0 && plan.seconds[each] < plan.seconds[plan.algorithm])
             plan.algorithm = each;
     }
-    if (plan.seconds[experiment("XA", plan.algorithm)] > 0)
-        plan.algorithm = experiment("XA", plan.algorithm);
-    plan.compresses = forced || (shape->may_compress && !link->gated &&
-                                 codec_gains(link, plan.seconds[plan.algorithm]));
-    plan.part =
-        plan.algorithm == ALGORITHM_TWO_SHOT
-            ? round_up(divide_up(shape->part, link->ranks), plan.compresses ? WINDOW_PIECE : 256)
-            : shape->part;
-
-    size_t groups = experiment("XG", WINDOW_GROUPS(link->ranks));
-    if (plan.algorithm == ALGORITHM_LOW_LATENCY)
-        plan.piece =
-            plan.part <= groups * WINDOW_LL_PIECE / 2 ? WINDOW_LL_PIECE / 2 : WINDOW_LL_PIECE;
-    else if (plan.compresses)
-        plan.piece = WINDOW_PIECE;
-    else
-        plan.piece = min_size(round_up(plan.part / groups / (link->gated ? 1 : 4) + 1, 4 * KIB),
-                              WINDOW_PIECE);
-    if (!plan.compresses)
-        plan.piece = experiment("XP", plan.piece);
-    plan.groups = (uint32_t)min_size(max_size(divide_up(plan.part, plan.piece), 1), groups);
-    plan.lag = experiment("XL", 1);
+    bool splits = plan.algorithm == ALGORITHM_TWO_SHOT;
+    plan.part = splits ? divide_up(shape->part, link->ranks) : shape->part;
+    plan.compresses = forced || (shape->may_compress && codec_gains(link, shape, plan.part));
+    if (splits)
+        plan.part = round_up(plan.part, plan.compresses ? WINDOW_PIECE : 256);
+    plan.piece = piece_of(link, &plan);
+    plan.groups =
+        (uint32_t)min_size(max_size(divide_up(plan.part, plan.piece), 1), groups_of(link));
+    plan.pause = pause_cycles(link, shape, plan.algorithm);
     return plan;
 }

@@ -23,6 +23,7 @@ typedef struct window_link {
     double codec_rate; /* payload bytes a second that every rank's codec is known to reach; or 0 */
     uint32_t ranks;
     uint32_t sharers; /* the most ranks on one card, which share its link */
+    uint32_t groups;  /* that every rank can keep resident at once, which spinning ones must be */
     bool gated;       /* some rank's kernels must not spin */
 } window_link;
 
@@ -39,7 +40,7 @@ typedef struct collective_plan {
     bool compresses;
     size_t part, piece; /* as the kernel takes them */
     uint32_t groups;
-    uint32_t lag;
+    uint32_t pause;                  /* clock cycles before a short call first polls */
     double seconds[ALGORITHM_COUNT]; /* predicted; 0 for one that cannot run the call */
 } collective_plan;
 

@@ -158,6 +158,8 @@ static ferry_status endpoint_open(const device *on, void *native_context, const 
         at->base.capabilities |= CAN_REACH_HOST_MEMORY;
     if (!attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT))
         at->base.capabilities |= CAN_SPIN;
+    at->base.multiprocessors =
+        (uint32_t)attribute(cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     at->sees_host_addresses = attribute(
         cuda_ordinal(&at->base), CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
     ferry_status status = acquire_context(at, native_context);

@@ -41,10 +41,22 @@ static uint64_t mode_of(const collective_args *args, const collective_plan *chos
     mode |= traits->result == EXTENT_EACH_RANK ? MODE_RESULT_PARTS : 0;
     mode |= broadcasts || traits->input_on_root_only ? MODE_FROM_ROOT : 0;
     mode |= traits->reduces ? MODE_REDUCES : 0;
-    mode |= chosen->lag * MODE_LAG_ODD;
     return chosen->algorithm == ALGORITHM_TWO_SHOT
                ? mode | MODE_TWO_SHOT | MODE_INPUT_PARTS | MODE_RESULT_PARTS
                : mode;
+}
+
+static kernel_id kernel_of(collective kind, const collective_plan *chosen)
+{
+    if (chosen->algorithm == ALGORITHM_LOW_LATENCY)
+        return KERNEL_WINDOW_LL;
+    if (chosen->compresses)
+        return KERNEL_WINDOW_CODED_TILES;
+    bool is_short = chosen->algorithm == ALGORITHM_ONE_SHOT && chosen->part > 0 &&
+                    chosen->piece <= 16UL * KERNEL_GROUP_SIZE &&
+                    chosen->part <= chosen->groups * chosen->piece;
+    return kind == COLLECTIVE_ALL_REDUCE && is_short ? KERNEL_WINDOW_SHORT_ALL_REDUCE
+                                                     : KERNEL_WINDOW_TILES;
 }
 
 static place place_of(const buffer_range *range)
@@ -52,12 +64,11 @@ static place place_of(const buffer_range *range)
     return range->buffer && range->size ? place_in(range_memory(range), range->offset) : (place){0};
 }
 
-static ferry_status submit_gated(submission *s, launch *kernel, const collective_plan *chosen,
-                                 bool last)
+static ferry_status submit_gated(submission *s, launch *kernel, bool last)
 {
     window *w = s->window;
     uint32_t others = all_ranks(w) & ~(1U << w->rank);
-    size_t tiles = max_size(divide_up(chosen->part, chosen->piece), 1);
+    size_t tiles = kernel->args.word[WINDOW_TILES];
     size_t width = WINDOW_GROUPS((size_t)w->ranks);
     uint64_t mode = kernel->args.word[WINDOW_MODE];
     for (size_t round = 0; round * width < tiles; round++) {
@@ -88,9 +99,7 @@ static ferry_status submit_collective(submission *s, const collective_args *args
     signature facts = collective_signature(args, options);
     facts.number = chosen.compresses; /* a graph may be replayed beside a peer's eager calls */
     launch kernel = {
-        .kernel = chosen.algorithm == ALGORITHM_LOW_LATENCY ? KERNEL_WINDOW_LL
-                  : chosen.compresses                       ? KERNEL_WINDOW_CODED_TILES
-                                                            : KERNEL_WINDOW_TILES,
+        .kernel = kernel_of(spec->call, &chosen),
         .groups = chosen.groups,
         .dst = place_of(&args->result),
         .src = place_of(spec->call == COLLECTIVE_BROADCAST ? &args->result : &args->input),
@@ -103,8 +112,10 @@ static ferry_status submit_collective(submission *s, const collective_args *args
                           [WINDOW_TYPE] = args->type,
                           [WINDOW_OPERATION] = args->reduction,
                           [WINDOW_DIVISOR] = args->reduction == FERRY_AVERAGE ? (u64)spec->size : 1,
-                          [WINDOW_FACTOR] = facts.detail}}};
-    return chosen.algorithm == ALGORITHM_GATED ? submit_gated(s, &kernel, &chosen, !uneven)
+                          [WINDOW_FACTOR] = facts.detail,
+                          [WINDOW_PAUSE] = chosen.pause,
+                          [WINDOW_TILES] = max_size(divide_up(chosen.part, chosen.piece), 1)}}};
+    return chosen.algorithm == ALGORITHM_GATED ? submit_gated(s, &kernel, !uneven)
                                                : submit_kernel(s, &kernel, !uneven);
 }
 

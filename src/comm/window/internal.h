@@ -28,6 +28,7 @@ typedef struct rank_entry {
     char uuid[40];
     char problem[200]; /* why it is unable, or else why it has no GPU outbox */
     uint64_t context_id;
+    uint32_t multiprocessors;
     double latency, rate, peer_latency, peer_rate, codec_rate;
     int outbox_id;
     bool has_gpu_outbox;
@@ -134,6 +135,8 @@ void window_advance_setup(communicator *c);
  * endpoint of the call's stream.
  */
 ferry_status window_await_setup(communicator *c, endpoint *at, uint32_t ranks, bool *usable);
+/* The groups that this rank may launch, if they are to be resident beside those of other ranks. */
+uint32_t window_resident_groups(const communicator *c);
 /* Whether kernels must not spin for each other. It is the same on both ranks. */
 bool window_is_gated_with(const communicator *c, int rank);
 

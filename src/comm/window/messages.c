@@ -55,9 +55,10 @@ static ferry_status submit_list(submission *s, const step *const *steps, size_t 
     size_t used = count * MESSAGE_WORDS;
     for (size_t i = 0; i < count; i++)
         TRY(describe(s, steps[i], list + i * MESSAGE_WORDS, list, &used));
+    size_t each = min_size(max_size(window_resident_groups(s->comm) / count, 1), WINDOW_CHANNELS);
     launch kernel = {
         .kernel = KERNEL_WINDOW_MESSAGES,
-        .groups = (uint32_t)count * WINDOW_CHANNELS,
+        .groups = (uint32_t)(count * each),
         .args = {.size = count, .word = {[WINDOW_MODE] = mode, [WINDOW_ROUND] = round}}};
     if (used <= KERNEL_WORDS - WINDOW_INLINE_LIST) {
         memcpy(kernel.args.word + WINDOW_INLINE_LIST, list, used * sizeof *list);

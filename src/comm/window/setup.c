@@ -13,9 +13,8 @@
 /* For a link whose timings were disturbed: PCIe 4. */
 #define DEFAULT_LATENCY 4e-6
 #define DEFAULT_RATE 20e9
-/* A timed copy of 4 KiB is a launch, a flag, and the host's notice of its end: about a third each.
- */
-#define FLAG_SHARE (1.0 / 3)
+/* A timed copy of 4 KiB is two launches, a flag, and the host's notice of its end. */
+#define FLAG_SHARE 0.25
 #define RATE_SIZE (32 * MIB)
 enum { PROOF_WAIT_MS = 600000 };
 
@@ -180,6 +179,7 @@ static ferry_status describe(communicator *c, rank_entry *own)
     TRY(make_state(w, own));
     TRY(segment_create(WINDOW_OUTBOX_BYTES((size_t)w->ranks), &w->outboxes[w->rank].host));
     own->outbox_id = w->outboxes[w->rank].host.id;
+    own->multiprocessors = w->at->multiprocessors;
     own->can_spin = endpoint_can(w->at, CAN_SPIN);
     snprintf(own->uuid, sizeof own->uuid, "%s", w->at->device->uuid);
     if (!own->has_gpu_outbox) { /* its pages are placed now, near this rank's device */
@@ -266,10 +266,29 @@ static double within(double value, double low, double high)
     return value > low ? fmin(value, high) : low;
 }
 
+static uint32_t groups_within(const rank_entry *entry, uint32_t sharers)
+{
+    return (uint32_t)within((double)entry->multiprocessors * WINDOW_RESIDENT / sharers, 1, 1e6);
+}
+
+uint32_t window_resident_groups(const communicator *c)
+{
+    const window *w = c->window;
+    const rank_entry *own = &w->header->entries[w->rank];
+    uint32_t sharers = 0; /* a rank that has named no device may be one */
+    for (int r = 0; r < w->ranks; r++)
+        sharers += r == w->rank || c->peers[r].device_api == FERRY_API_NONE ||
+                   strcmp(c->peers[r].device_uuid, own->uuid) == 0;
+    return groups_within(own, sharers);
+}
+
 static window_link agree_on_link(const window *w)
 {
     const rank_entry *entries = w->header->entries;
-    window_link link = {.rate = INFINITY, .codec_rate = INFINITY, .ranks = (uint32_t)w->ranks};
+    window_link link = {.rate = INFINITY,
+                        .codec_rate = INFINITY,
+                        .ranks = (uint32_t)w->ranks,
+                        .groups = WINDOW_GROUPS((uint32_t)w->ranks)};
     for (const rank_entry *each = entries; each < entries + w->ranks; each++) {
         uint32_t sharers = 0;
         for (const rank_entry *other = entries; other < entries + w->ranks; other++) {
@@ -277,6 +296,7 @@ static window_link agree_on_link(const window *w)
             link.gated |= must_gate(each, other);
         }
         link.sharers = sharers > link.sharers ? sharers : link.sharers;
+        link.groups = (uint32_t)min_size(link.groups, groups_within(each, sharers));
         link.latency = fmax(
             link.latency, within(w->peer_memory ? each->peer_latency : each->latency, 1e-7, 1e-3));
         link.rate =
