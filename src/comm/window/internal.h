@@ -123,6 +123,10 @@ static inline uint32_t all_ranks(const window *w)
 
 /* window.c */
 void window_drop(window *w);
+/* Hands this rank's GPU outbox to the ranks of its context. NULL withdraws it. */
+void window_offer_gpu_outbox(window *w, ferry_buffer *buffer);
+/* That of a rank of this context, held for the caller. NULL once it is withdrawn. */
+ferry_buffer *window_hold_gpu_outbox(window *w, int rank);
 
 /* watch.c: ends the waits of one rank's kernels and stream, now and from now on. */
 void window_end_waits(window *w, int rank);

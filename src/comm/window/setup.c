@@ -123,7 +123,7 @@ static ferry_status make_gpu_outbox(communicator *c, rank_entry *own)
                                 : fail(FERRY_NO_MEMORY, "no memory to clear an outbox");
     free(zeros);
     TRY(status);
-    own->gpu_buffer = (uintptr_t)*made;
+    window_offer_gpu_outbox(w, *made);
     return w->at->backend->ipc_export(&(*made)->memory.view, &own->gpu_outbox);
 }
 
@@ -201,9 +201,9 @@ static ferry_status open_gpu_outbox(communicator *c, int rank)
     if (rank == w->rank)
         return FERRY_OK;
     if (c->peers[rank].same_context) {
-        box->gpu = (ferry_buffer *)(uintptr_t)theirs->gpu_buffer;
-        buffer_hold(box->gpu);
-        return w->at->backend->peer_connect(w->at, &box->gpu->memory.view);
+        box->gpu = window_hold_gpu_outbox(w, rank);
+        return box->gpu ? w->at->backend->peer_connect(w->at, &box->gpu->memory.view)
+                        : fail(FERRY_UNSUPPORTED, "rank %d has left", rank);
     }
     allocation imported = {.endpoint = w->at};
     TRY(w->at->backend->ipc_open(&theirs->gpu_outbox, &imported));

@@ -19,6 +19,27 @@ static window *window_new(communicator *c)
     return w;
 }
 
+/* Keeps a rank from freeing its outbox while another takes hold of it. No lock is taken under it.
+ */
+static pthread_mutex_t offer_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void window_offer_gpu_outbox(window *w, ferry_buffer *buffer)
+{
+    pthread_mutex_lock(&offer_lock);
+    w->header->entries[w->rank].gpu_buffer = (uintptr_t)buffer;
+    pthread_mutex_unlock(&offer_lock);
+}
+
+ferry_buffer *window_hold_gpu_outbox(window *w, int rank)
+{
+    pthread_mutex_lock(&offer_lock);
+    ferry_buffer *buffer = (ferry_buffer *)(uintptr_t)w->header->entries[rank].gpu_buffer;
+    if (buffer)
+        buffer_hold(buffer);
+    pthread_mutex_unlock(&offer_lock);
+    return buffer;
+}
+
 static void close_outbox(window *w, outbox *box)
 {
     if (box->imported.base)
@@ -34,6 +55,8 @@ void window_drop(window *w)
 {
     if (--w->refcount > 0)
         return;
+    if (w->outboxes[w->rank].gpu)
+        window_offer_gpu_outbox(w, NULL);
     for (int r = 0; r < w->ranks; r++)
         close_outbox(w, &w->outboxes[r]);
     if (w->header)
