@@ -5,9 +5,8 @@ ferry_add_cmocka_test(collectives_elements SOURCES test_elements.c reference.c L
 add_library(ferry_test_collectives STATIC batch.c cases.c own_ranks.c reference.c)
 target_link_libraries(ferry_test_collectives PUBLIC ferry_test_rank_procs ferry_base m)
 
-# No test traffic leaves loopback, and proofs are quicker on devices that seem small.
-set(small_machine FAKE_CUDA_MEMORY=16M FAKE_CUDA_FAULTS=memory=1G
-    UCX_NET_DEVICES=lo UCX_TLS=tcp,self UCX_LOG_LEVEL=fatal)
+# No test traffic leaves loopback, and proofs are quicker on small devices.
+set(small_machine FAKE_CUDA_MEMORY=64M UCX_NET_DEVICES=lo UCX_TLS=tcp,self UCX_LOG_LEVEL=fatal)
 foreach(topic host_driven split)
   ferry_add_cmocka_test(collectives_${topic} SOURCES test_${topic}.c
                         LIBRARIES ferry_test_collectives ENVIRONMENT ${small_machine})
@@ -18,12 +17,13 @@ add_executable(test_collectives_enqueued
   compressed_copies.c)
 add_executable(test_collectives_processes test_processes.c faults.c)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+set(room_for_enqueued FAKE_CUDA_MEMORY=192M) # eight ranks share a device
 foreach(topic enqueued processes)
   target_link_libraries(test_collectives_${topic} PRIVATE ferry_test_collectives fake_cuda)
   ferry_add_test(collectives_${topic}
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/with_proofs.py
             $<TARGET_FILE:gpuferry_cli> $<TARGET_FILE:test_collectives_${topic}>
-    ENVIRONMENT ${small_machine} FAKE_CUDA_DEVICES=8)
+    ENVIRONMENT ${small_machine} ${room_for_${topic}} FAKE_CUDA_DEVICES=8)
 endforeach()
 
 # It does not link the stand-in, so that it also runs on a real card.

@@ -2,9 +2,6 @@
 #include "fake_cuda/control.h"
 #include "support/groups.h"
 
-/* The devices say that they are small, which makes proofs quick, but have room for windows. */
-#define ROOM "memory=1G"
-
 fixture machine;
 static own_ranks ranks;
 
@@ -18,20 +15,20 @@ static int open_with(const char *faults)
 int open_machine(void **state)
 {
     (void)state;
-    return open_with(ROOM);
+    return open_with("");
 }
 
 int open_machine_without_peers(void **state)
 {
     (void)state;
-    return open_with(ROOM ",no-peer");
+    return open_with("no-peer");
 }
 
 int open_machine_with_watchdogs(void **state)
 {
     (void)state;
     /* Short, so that a kernel which spins for a late rank is ended. */
-    return open_with(ROOM ",watchdog=10");
+    return open_with("watchdog=10");
 }
 
 int close_machine(void **state)

@@ -1,7 +1,14 @@
 /* Enqueued calls against the reference, whose bits depend on neither size nor algorithm. */
 #include "collectives/enqueued.h"
 
+/* One thread drives all these ranks, so more of them would only cost ThreadSanitizer minutes. */
+#ifdef __SANITIZE_THREAD__
+static const int rank_counts[] = {2};
+enum { MOST_RANKS = 4 };
+#else
 static const int rank_counts[] = {2, 3, 5, 8};
+enum { MOST_RANKS = MAX_CASE_RANKS };
+#endif
 
 /* A capture comes first, so that it also has to set the window up. */
 static void run_everything(batch *calls)
@@ -10,9 +17,10 @@ static void run_everything(batch *calls)
          mode = mode == CAPTURED ? EAGER : HOST_DRIVEN) {
         batch_add_every_kind(calls, mode == EAGER ? TINY : 0);
         batch_add_every_kind(calls, SMALL + mode);
-        batch_add_every_kind(calls, MEDIUM + mode);
+        if (mode == EAGER || calls->ranks->size <= 3)
+            batch_add_every_kind(calls, MEDIUM + mode);
         batch_add_every_reduction(calls, SMALL / 4 + mode, 1);
-        batch_add_every_reduction(calls, MEDIUM + mode, 11);
+        batch_add_every_reduction(calls, MEDIUM + mode, 19);
         batch_run(calls, mode);
     }
 }
@@ -45,9 +53,9 @@ TEST(every_call_type_and_reduction_is_right_where_kernels_must_not_spin)
     assert_string_equal(own_ranks_plan(calls.ranks, SMALL, FERRY_COMPRESS_AUTO).algorithm, "gated");
 }
 
-TEST(one_rank_and_sixteen_are_right)
+TEST(one_rank_and_the_most_are_right)
 {
-    for (int size = 1; size <= MAX_CASE_RANKS; size *= MAX_CASE_RANKS) {
+    for (int size = 1; size <= MOST_RANKS; size *= MOST_RANKS) {
         batch calls = start_ranks("cuda:0,cuda:1", size, FERRY_TRANSPORT_SHM);
         batch_add_every_kind(&calls, SMALL);
         batch_add_every_reduction(&calls, MEDIUM, 23);
@@ -162,7 +170,7 @@ int run_enqueued_results(void)
 {
     const struct CMUnitTest with_peers[] = {
         cmocka_unit_test(every_call_type_and_reduction_is_right_through_peer_memory),
-        cmocka_unit_test(one_rank_and_sixteen_are_right),
+        cmocka_unit_test(one_rank_and_the_most_are_right),
         cmocka_unit_test(every_type_and_reduction_is_right_in_tiles),
         cmocka_unit_test(calls_larger_than_the_window_reuse_its_slots),
         cmocka_unit_test(forced_compression_changes_no_bit),

@@ -12,7 +12,8 @@ from pathlib import Path
 
 
 def ask(tool, *arguments):
-    return json.loads(subprocess.check_output([tool, *arguments, "--json"]))
+    small = {**os.environ, "FAKE_CUDA_MEMORY": "16M"}  # proofs grow with a device's memory
+    return json.loads(subprocess.check_output([tool, *arguments, "--json"], env=small))
 
 
 def main(tool, *command):
