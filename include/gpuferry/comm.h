@@ -216,6 +216,7 @@ ferry_status ferry_comm_split(ferry_comm *comm, int color, int key,
  * Every rank makes the same calls in the same order, and they run in that order. Ranks that
  * disagree on the call, count, type, reduction or root fail the communicator before any byte is
  * written; so does a rank that carries on after a call which it refused and the others accepted.
+ * FERRY_MESSAGE_ENQUEUE says what a disagreement leaves behind in an enqueued call.
  * Every rank gets the same bits, and so does every run with the same ranks.
  *
  * Offsets are in bytes and `count` in elements; FERRY_TYPE_BYTES suits those that do not reduce.

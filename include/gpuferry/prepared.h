@@ -53,8 +53,8 @@ ferry_status ferry_prepared_commit(ferry_prepared *prepared);
  *
  * If the streams are being captured into a CUDA graph, every copy of the set goes into the graph
  * and nothing runs now. The graph holds its own staging memory, and the buffers, for its life: the
- * set may be released. A copy that needs the host (pageable memory, OpenCL, compression forced on)
- * makes the call fail before anything is captured.
+ * set may be released. A copy that needs the host (pageable memory, OpenCL) makes the call fail
+ * before anything is captured.
  */
 ferry_status ferry_prepared_start(ferry_prepared *prepared, const ferry_stream *stream);
 

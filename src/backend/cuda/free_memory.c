@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cuda/internal.h"
+#include "base/fork.h"
 
 /* The few calls of NVML that this needs. Each returns 0 on success. */
 typedef struct nvml_memory {
@@ -26,7 +27,7 @@ static bool resolve(void *library, const char *symbol, void *member)
 
 static void load_nvml(void)
 {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    void *library = fork_safe_dlopen("libnvidia-ml.so.1", RTLD_NOW);
     nvml.ready = library && resolve(library, "nvmlInit_v2", &nvml.init) &&
                  resolve(library, "nvmlDeviceGetHandleByUUID", &nvml.find) &&
                  resolve(library, "nvmlDeviceGetMemoryInfo", &nvml.memory) && nvml.init() == 0;
