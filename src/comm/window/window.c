@@ -144,7 +144,7 @@ bool window_has_calls_pending(const communicator *c)
 bool window_is_in_use_by_peers(communicator *c)
 {
     window *w = c->window;
-    for (int r = 0; w && w->outboxes[w->rank].gpu && r < w->ranks; r++) {
+    for (int r = 0; w && w->header && w->outboxes[w->rank].gpu && r < w->ranks; r++) {
         const rank_entry *entry = &w->header->entries[r];
         if (!c->peers[r].same_context && entry->stage != RANK_UNABLE && !entry->closed &&
             segment_exists(c->peers[r].liveness_id))
