@@ -125,17 +125,20 @@ ferry_status ferry_comm_peer(ferry_comm *comm, int rank, ferry_peer_info *info);
  * This holds among up to 16 CUDA ranks of one node, with buffers and streams of each rank's device.
  * Other communicators order the call against its stream too, but may block, and refuse a capture.
  *
- * Every rank must enqueue the same calls in the same order, with this flag, and must not wait for
- * its device in between. A send matches the next receive from that rank, whose size and tag must be
- * the same; sends and receives that depend on each other go into a group. Calls run in the order in
- * which they were made, also on different streams, but a graph's launch is the caller's to order.
+ * Every rank must enqueue the same calls in the same order, with this flag and the same
+ * `compression`, and must not wait for its device in between. Calls run in the order in which they
+ * were made, also on different streams, but a graph's launch is the caller's to order.
+ *
+ * A send matches the next receive from that rank, whose size and tag must be the same. Sends and
+ * receives that depend on each other go into a group, and their counterparts into a group of the
+ * peer's. A collective in a group runs after the messages before it, and before those after it.
  *
  * The first call sets the ranks' shared window up, and waits for that. If a rank's options named no
  * device, it also waits for that rank's own first call.
  *
  * If a rank dies, stalls for the time-out or enqueues another call, every wait on every rank ends,
- * and later enqueued work does nothing. The destinations of calls that had not ended, which in
- * place are their sources, are then undefined. Ask ferry_comm_status() before trusting a result.
+ * now and in later enqueued work. The destinations of all calls that had not ended, which in place
+ * are their sources, are then undefined. Ask ferry_comm_status() before trusting a result.
  */
 #define FERRY_MESSAGE_ENQUEUE 2U
 

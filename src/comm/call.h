@@ -15,7 +15,7 @@ typedef struct call {
     ferry_comm *ranks;
     ferry_message_options options;
     ferry_buffer *buffers[CALL_BUFFERS]; /* held; any may be NULL */
-    copy_desc desc;                      /* a message's, for its OLDLAYOUT */
+    copy_desc desc;                      /* a message's, for its layout */
     int64_t started_at;
     ferry_report report;
     struct call *next_in_group;

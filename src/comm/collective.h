@@ -6,7 +6,7 @@
 
 typedef struct buffer_range {
     ferry_buffer *buffer; /* NULL where the call has none on this rank */
-    size_t offset, size;  /* all of the buffer, for uneven parts */
+    size_t offset, size;  /* for uneven parts, the sum of their sizes */
 } buffer_range;
 
 typedef struct collective_args {

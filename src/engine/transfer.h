@@ -258,7 +258,8 @@ static inline ferry_status transfer_wait(transfer *t, int64_t deadline)
 
 /*
  * As transfers_launch(), for streams that are being captured, which may not be polled. The
- * transfers need nothing of the host and have room in their pool. They never end: unequip them.
+ * transfers need nothing of the host and have room in their pool. They never end by themselves:
+ * give each to transfer_unreserve().
  */
 ferry_status transfers_record(transfer *set, size_t count);
 

@@ -35,6 +35,7 @@ typedef uint4 u128;
 #define GROUP blockIdx.x
 #define GROUPS gridDim.x
 #define SHARED_ADD(pointer, value) atomicAdd(pointer, value)
+#define DEVICE_FENCE() __threadfence()
 #define SYSTEM_FENCE() __threadfence_system()
 typedef uint4 u128;
 #else /* clang, without the toolkit's headers */
@@ -43,6 +44,7 @@ typedef uint4 u128;
 #define GROUP ((u32)__nvvm_read_ptx_sreg_ctaid_x())
 #define GROUPS ((u32)__nvvm_read_ptx_sreg_nctaid_x())
 #define SHARED_ADD(pointer, value) ((u32)__nvvm_atom_add_gen_i((int *)(pointer), (int)(value)))
+#define DEVICE_FENCE() __nvvm_membar_gl()
 #define SYSTEM_FENCE() __nvvm_membar_sys()
 typedef u32 u128 __attribute__((ext_vector_type(4)));
 #endif
@@ -98,6 +100,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define BARRIER() ((void)0)
 #define SHARED_ADD(pointer, value) ((*(pointer) += (value)) - (value))
 #define GLOBAL_ADD(pointer, value) __atomic_fetch_add(pointer, value, __ATOMIC_RELAXED)
+#define DEVICE_FENCE() ((void)0)
 #define SYSTEM_FENCE() ((void)0) /* the flag operations order the host */
 #define FLAG_LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
 #define FLAG_STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELEASE)

@@ -77,7 +77,7 @@ HELPER void move_region(const listed_message *m, u8 *slot, u64 base, u32 size)
         u32 in_one_row = (base + at) % m->row_bytes + count <= m->row_bytes;
         vector v = {{0}};
         if (!m->sends)
-            v = load_shared(slot + at);
+            v = load_volatile(slot + at);
         if (in_one_row && m->sends)
             v = load_user(byte_at(m, base + at), count, 16);
         else if (in_one_row)
@@ -89,7 +89,7 @@ HELPER void move_region(const listed_message *m, u8 *slot, u64 base, u32 size)
                 *byte_at(m, base + at + i) = (u8)(v.words[i / 4] >> i % 4 * 8);
         }
         if (m->sends)
-            store_shared(slot + at, v);
+            store_volatile(slot + at, v);
     }
 }
 

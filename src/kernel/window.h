@@ -11,7 +11,8 @@
  * one before that: slots can be reused without credits. A rank may post one turn ahead, hence four
  * slots.
  *
- * Sends and receives have channels for each pair, with slots of their own, and with credits.
+ * Sends and receives have channels for each pair, with credits. The sender writes into slots in the
+ * receiver's outbox.
  */
 #ifndef FERRY_KERNEL_WINDOW_H
 #define FERRY_KERNEL_WINDOW_H

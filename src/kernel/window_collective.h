@@ -97,7 +97,7 @@ OUT_OF_LINE void clean(window_flags *flags, u8 *lines, u32 size, u32 turn)
 {
     vector old = {{0, turn - 2, 0, turn - 2}};
     for (u32 at = 16 * ITEM; at < size; at += 16 * ITEMS)
-        store_shared(lines + at, old);
+        store_volatile(lines + at, old);
     for (u32 i = ITEM; i < sizeof *flags / sizeof(window_flag); i += ITEMS) {
         u64 *flag = &((window_flag *)flags)[i].value;
         if (turn - (u32)FLAG_LOAD(flag) > CLEANING_PERIOD / 2)

@@ -70,7 +70,7 @@ HELPER void store_user(u8 *to, vector v, u64 left, u32 width)
     }
 }
 
-HELPER vector load_shared(const u8 *from)
+HELPER vector load_volatile(const u8 *from)
 {
     vector v;
     VECTOR_LOAD(from, v.words[0], v.words[1], v.words[2], v.words[3]);
@@ -78,7 +78,7 @@ HELPER vector load_shared(const u8 *from)
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the macro writes through it. */
-HELPER void store_shared(u8 *to, vector v)
+HELPER void store_volatile(u8 *to, vector v)
 {
     VECTOR_STORE(to, v.words[0], v.words[1], v.words[2], v.words[3]);
 }
@@ -111,7 +111,7 @@ HELPER void read_piece(u8 *to, const u8 *from, u32 size)
         UNROLL
         for (u32 i = 0, at = first; i < BATCH; i++, at += 16 * ITEMS) {
             if (at < size)
-                v[i] = load_shared(from + at);
+                v[i] = load_volatile(from + at);
         }
         UNROLL
         for (u32 i = 0, at = first; i < BATCH; i++, at += 16 * ITEMS) {

@@ -13,7 +13,7 @@
 HELPER void ll_post_line(const collective_call *c, u8 *to, vector data, u32 turn)
 {
     vector line = {{data.words[0], turn, data.words[1], turn ^ c->w.signature}};
-    store_shared(to, line);
+    store_volatile(to, line);
 }
 
 HELPER void ll_post(const collective_call *c, u8 *area, u32 turn, u64 base, u32 at, u32 left,
@@ -52,7 +52,7 @@ HELPER u32 ll_await(const collective_call *c, u32 peer, u32 turn, u32 at, vector
         }
         if (!may_poll_again(&c->w, peer, turn, *polls))
             return 0;
-        *line = load_shared(ll_area(c, peer, turn, piece_from(c, peer)) + 2 * (u64)at);
+        *line = load_volatile(ll_area(c, peer, turn, piece_from(c, peer)) + 2 * (u64)at);
     }
     line->words[1] = line->words[2];
     return 1;
@@ -69,7 +69,7 @@ HELPER u32 ll_collect(const collective_call *c, u32 turn, u64 base, u32 at, u32 
         UNROLL
         for (u32 i = 0, r = first; i < BATCH; i++, r++)
             lines[i] = r < c->w.ranks && r != c->w.rank
-                           ? load_shared(ll_area(c, r, turn, piece_from(c, r)) + 2 * (u64)at)
+                           ? load_volatile(ll_area(c, r, turn, piece_from(c, r)) + 2 * (u64)at)
                            : own;
         UNROLL
         for (u32 i = 0, r = first; i < BATCH; i++, r++) {

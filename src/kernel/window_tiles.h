@@ -108,10 +108,10 @@ HELPER const u8 *term_of(const collective_call *c, u32 rank, u32 turn)
 }
 
 /*
- * To `to`, to `shared`, or both; either may be NULL. One peer's term is loaded a vector ahead, or
+ * To `to`, to `posted`, or both; either may be NULL. One peer's term is loaded a vector ahead, or
  * two ranks would have a single load in flight.
  */
-HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u8 *shared,
+HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u8 *posted,
                          u32 sum_of)
 {
     u32 size = piece_size(c, c->w.rank, base);
@@ -119,11 +119,11 @@ HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u
     const u8 *early_term = term_of(c, early, turn);
     vector ahead = {{0}};
     if (16 * ITEM < size)
-        ahead = load_shared(early_term + 16 * ITEM);
+        ahead = load_volatile(early_term + 16 * ITEM);
     for (u32 at = 16 * ITEM; at < size; at += 16 * ITEMS) {
         vector loaded = ahead;
         if (at + 16 * ITEMS < size)
-            ahead = load_shared(early_term + at + 16 * ITEMS);
+            ahead = load_volatile(early_term + at + 16 * ITEMS);
         vector own = load_user(input_for(c, c->w.rank, base) + at, size - at, 16);
         partial sum = {{0}};
         for (u32 first = 0; first < c->w.ranks; first += BATCH) {
@@ -132,7 +132,7 @@ HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u
             for (u32 i = 0, r = first; i < BATCH; i++, r++)
                 terms[i] = r >= c->w.ranks || r == c->w.rank || r == early
                                ? own
-                               : load_shared(term_of(c, r, turn) + at);
+                               : load_volatile(term_of(c, r, turn) + at);
             UNROLL
             for (u32 i = 0, r = first; i < BATCH; i++, r++) {
                 if (r < c->w.ranks)
@@ -141,8 +141,8 @@ HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u
             }
         }
         vector result = result_of(&sum, 16, c->rule, sum_of);
-        if (shared)
-            store_aligned(shared + at, result);
+        if (posted)
+            store_aligned(posted + at, result);
         if (to)
             store_user(to + at, result, size - at, 16);
     }
@@ -191,7 +191,8 @@ HELPER void copy_tile(const collective_call *c, u32 turn, u64 base, u32 reduced)
             for (u32 i = 0, r = first; i < BATCH; i++, r++) {
                 sizes[i] = r < c->w.ranks && r != c->w.rank ? piece_size(c, r, base) : 0;
                 if (at < sizes[i])
-                    v[i] = load_shared(slot_piece(c, r, turn, reduced ? r : piece_from(c, r)) + at);
+                    v[i] =
+                        load_volatile(slot_piece(c, r, turn, reduced ? r : piece_from(c, r)) + at);
             }
             UNROLL
             for (u32 i = 0, r = first; i < BATCH; i++, r++) {
@@ -211,7 +212,7 @@ HELPER vector sum_of_posts(const collective_call *c, u32 turn, u32 at, vector ow
         UNROLL
         for (u32 i = 0, r = first; i < BATCH; i++, r++)
             terms[i] = r < c->w.ranks && r != c->w.rank
-                           ? load_shared(slot_piece(c, r, turn, r) + at)
+                           ? load_volatile(slot_piece(c, r, turn, r) + at)
                            : own;
         UNROLL
         for (u32 i = 0, r = first; i < BATCH; i++, r++) {

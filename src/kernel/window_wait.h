@@ -176,9 +176,12 @@ HELPER void finish(const worker *w, const kernel_args *args, u32 gate_kind, u32 
         return;
     if (gated)
         SYSTEM_FENCE();
+    else
+        DEVICE_FENCE();
     if (GLOBAL_ADD(&w->state->finished, 1U) != w->groups - 1)
         return;
     w->state->finished = 0;
+    SYSTEM_FENCE(); /* the host, and other streams, then see every group's stores */
     if (gated)
         pass_gates(w, gate_kind, peers);
     if (args->word[WINDOW_TICKET])

@@ -31,7 +31,7 @@ static size_t groups_of(const window_link *link)
                        : min_size(link->groups, divide_up(CARD_GROUPS, link->sharers));
 }
 
-/* A short call writes and then reads, each at half as much again as both at once would get. */
+/* `rate` holds each way while both are busy. Reads alone reach 1.5 times that. */
 static double link_seconds(const window_link *link, double written, double read)
 {
     return link->sharers * fmax((written + read) / (2 * link->rate), read / (1.5 * link->rate));
@@ -49,7 +49,7 @@ static void predict(const window_link *link, const collective_shape *shape, doub
         return;
     }
     seconds[ALGORITHM_ONE_SHOT] = 1.6 * link->latency + one_shot;
-    if (shape->all_to_all && shape->part > 0 &&
+    if (shape->all_collect && shape->part > 0 &&
         shape->part <= (size_t)groups_of(link) * WINDOW_LL_PIECE)
         seconds[ALGORITHM_LOW_LATENCY] = link->latency + 2 * one_shot;
     if (shape->may_split && link->ranks > 2)

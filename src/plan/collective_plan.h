@@ -24,13 +24,14 @@ typedef struct window_link {
     uint32_t ranks;
     uint32_t sharers; /* the most ranks on one card, which share its link */
     uint32_t groups;  /* that every rank can keep resident at once, which spinning ones must be */
+    bool crowded;     /* some card cannot keep a group resident for each message of an all-to-all */
     bool gated;       /* some rank's kernels must not spin */
 } window_link;
 
 typedef struct collective_shape {
     size_t part;      /* bytes that a rank has for one other */
     bool input_parts; /* it has different ones for each */
-    bool all_to_all;  /* every rank collects from every other */
+    bool all_collect; /* every rank collects from every other */
     bool may_split;   /* a reduction of whole inputs, which two-shot can share out */
     bool may_compress, must_compress;
 } collective_shape;
@@ -44,7 +45,7 @@ typedef struct collective_plan {
     double seconds[ALGORITHM_COUNT]; /* predicted; 0 for one that cannot run the call */
 } collective_plan;
 
-/* The same on every rank, since each has the same link and shape. */
+/* The same on every rank, since the link is agreed and the shape follows from the call. */
 collective_plan plan_collective(const window_link *link, const collective_shape *shape);
 
 #endif

@@ -70,7 +70,7 @@ typedef struct plan {
     ferry_type type;
     packing packing[2];
     double seconds;      /* predicted; 0 without timings */
-    struct pair *pair;   /* whose timings chose it; NULL for an unbeatable protocol */
+    struct pair *pair;   /* whose timings chose it; NULL if no timings did */
     bool orders_streams; /* so the call must not wait for the host's part in the copy */
     bool forced;         /* the caller accepts no other route */
 } plan;

@@ -40,6 +40,32 @@ TEST(a_warm_call_allocates_nothing_and_returns_behind_a_held_stream)
     batch_close(&calls);
 }
 
+/* Rank 0 sends its bytes, and rank 1 broadcasts them back into another buffer. */
+TEST(a_collective_in_a_group_follows_the_messages_before_it)
+{
+    batch calls = start_ranks(OWN_CARDS, 2, FERRY_TRANSPORT_SHM);
+    own_rank *each = calls.ranks->each;
+    test_buffer buffers[3];
+    for (int i = 0; i < 3; i++) {
+        buffers[i] = test_buffer_alloc(&each[i % 2].place, SMALL);
+        test_buffer_fill(&buffers[i], (uint64_t)i);
+    }
+    ferry_message_options options[] = {call_options(&each[0], EAGER, 0),
+                                       call_options(&each[1], EAGER, 0)};
+    assert_ok(ferry_group_start());
+    assert_ok(ferry_send(each[0].comm, buffers[0].buffer, 0, SMALL, 1, 0, &options[0], NULL));
+    assert_ok(ferry_receive(each[1].comm, buffers[1].buffer, 0, SMALL, 0, 0, &options[1], NULL));
+    for (int rank = 0; rank < 2; rank++)
+        assert_ok(ferry_broadcast(each[rank].comm, buffers[2 - rank].buffer, 0, SMALL,
+                                  FERRY_TYPE_BYTES, 1, &options[rank], NULL));
+    assert_ok(ferry_group_end());
+    own_ranks_finish(calls.ranks);
+    require(test_buffer_holds(&buffers[2], 0));
+    for (int i = 0; i < 3; i++)
+        test_buffer_release(&buffers[i]);
+    batch_close(&calls);
+}
+
 /* Without its credits, a sender would run round its slots and over what has not been read. */
 TEST(a_sender_waits_for_a_late_receiver)
 {
@@ -128,6 +154,7 @@ int run_enqueued_manners(void)
 {
     const struct CMUnitTest spinning[] = {
         cmocka_unit_test(a_warm_call_allocates_nothing_and_returns_behind_a_held_stream),
+        cmocka_unit_test(a_collective_in_a_group_follows_the_messages_before_it),
         cmocka_unit_test(a_sender_waits_for_a_late_receiver),
         cmocka_unit_test(ranks_wait_for_one_that_is_late),
         cmocka_unit_test(enqueued_and_host_driven_calls_can_alternate),

@@ -23,8 +23,8 @@ static collective_shape shape_of(const window *w, collective kind, size_t bytes,
     return (collective_shape){
         .part = bytes,
         .input_parts = traits->input == EXTENT_EACH_RANK,
-        .all_to_all = traits->input != EXTENT_NONE && !traits->input_on_root_only &&
-                      !traits->result_on_root_only,
+        .all_collect = traits->input != EXTENT_NONE && !traits->input_on_root_only &&
+                       !traits->result_on_root_only,
         .may_split = traits->reduces && traits->input == EXTENT_ONE,
         .may_compress = can_code && type == FERRY_TYPE_BF16 && compression == FERRY_COMPRESS_AUTO,
         .must_compress = can_code && compression == FERRY_COMPRESS_ON};
@@ -97,7 +97,7 @@ static ferry_status submit_collective(submission *s, const collective_args *args
         shape_of(s->window, spec->call, bytes, args->type, options->compression);
     collective_plan chosen = plan_collective(&s->window->link, &shape);
     signature facts = collective_signature(args, options);
-    facts.number = chosen.compresses; /* a graph may be replayed beside a peer's eager calls */
+    facts.number = 0; /* a graph may be replayed beside a peer's eager calls */
     launch kernel = {
         .kernel = kernel_of(spec->call, &chosen),
         .groups = chosen.groups,
@@ -108,7 +108,8 @@ static ferry_status submit_collective(submission *s, const collective_args *args
                           [WINDOW_PART] = chosen.part,
                           [WINDOW_PIECE_SIZE] = chosen.piece,
                           [WINDOW_ROOT] = (u64)spec->root,
-                          [WINDOW_SIGNATURE] = window_signature(s->window, &facts, sizeof facts),
+                          [WINDOW_SIGNATURE] =
+                              window_signature(s->window, &facts, sizeof facts) + chosen.compresses,
                           [WINDOW_TYPE] = args->type,
                           [WINDOW_OPERATION] = args->reduction,
                           [WINDOW_DIVISOR] = args->reduction == FERRY_AVERAGE ? (u64)spec->size : 1,
@@ -154,6 +155,7 @@ static ferry_status enqueue(submission *s, const collective_args *args,
         TRY(submit_check_memory(s, range_memory(&args->input)));
     if (args->result.buffer)
         TRY(submit_check_memory(s, range_memory(&args->result)));
+    TRY(submit_deferred_messages(s->comm));
     TRY(submit_new_request(s, options, max_size(args->input.size, args->result.size), request,
                            &made));
 
@@ -235,7 +237,7 @@ ferry_status window_explain(communicator *c, size_t count, ferry_type type,
     window *w = c->window;
     bool usable = w && !w->unusable;
     submission s;
-    if (usable && !c->device && !w->met) {
+    if (usable && !c->device && !w->mutually_linked) {
         TRY(submit_prepare(c, &options->stream, comm_remote(c), all_ranks(w), &s, &usable));
         if (usable)
             submit_release(&s);

@@ -83,9 +83,9 @@ struct window {
     owned_memory state, scratch;
     fence *health;           /* never signalled; polling it shows a failure of the context */
     _Atomic uint32_t linked; /* a bit for each rank whose outbox the state has */
-    _Atomic uint32_t met;    /* and for each whose state is known to have this rank's */
-    atomic_bool unusable;    /* some rank is unable */
-    window_link link;        /* once all are linked */
+    _Atomic uint32_t mutually_linked; /* and for each whose state is known to have this rank's */
+    atomic_bool unusable;             /* some rank is unable */
+    window_link link;                 /* once all are linked */
     bool peer_memory;
     seen_wait waits[WINDOW_MAX_WAITERS], gate_wait;
     int64_t watched_at;
@@ -162,7 +162,7 @@ ferry_status submit_begin(submission *s, size_t holds);
 /* The `last` kernel of a call tells the host when it has ended. */
 ferry_status submit_kernel(submission *s, launch *kernel, bool last);
 /* Puts up to KERNEL_WORDS words into the state's list. */
-ferry_status submit_note(submission *s, size_t index, const uint64_t *words, size_t count);
+ferry_status submit_list_words(submission *s, size_t index, const uint64_t *words, size_t count);
 /* Tells the watchdog which gates come next: for each kind, a bit for each peer. */
 ferry_status submit_expect_gates(submission *s, const uint32_t peers[GATE_KINDS]);
 ferry_status submit_await_gates(submission *s, uint32_t kind, uint32_t peers);
@@ -186,5 +186,7 @@ uint32_t window_signature(const window *w, const void *facts, size_t size);
 
 /* messages.c. Sends and receives that run side by side, one each way for a peer at most. */
 ferry_status submit_messages(submission *s, const step *const *steps, size_t count, bool last);
+/* Submits what this thread's group has deferred for one communicator, or for all with NULL. */
+ferry_status submit_deferred_messages(const communicator *of);
 
 #endif

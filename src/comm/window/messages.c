@@ -9,17 +9,17 @@
 /* What a gated round moves of one message at most. */
 #define ROUND_BYTES (WINDOW_CHANNELS * WINDOW_CHANNEL_BYTES)
 
-typedef struct noted_message {
+typedef struct deferred_message {
     submission submission; /* holds the communicator, and the stream's endpoint */
     step step;             /* holds the buffer, and owns the layout */
     call *request;
     bool submitted;
-} noted_message;
+} deferred_message;
 
 static _Thread_local struct {
-    noted_message *messages;
+    deferred_message *messages;
     size_t count, capacity;
-} noted;
+} deferred;
 
 /* Writes the message's `entry`, and appends a region's geometry to the list's `used` words. */
 static ferry_status describe(submission *s, const step *exchange, uint64_t *entry, uint64_t *list,
@@ -65,7 +65,7 @@ static ferry_status submit_list(submission *s, const step *const *steps, size_t 
         return submit_kernel(s, &kernel, last);
     }
     for (size_t at = 0; at < used; at += KERNEL_WORDS)
-        TRY(submit_note(s, at, list + at, min_size(used - at, KERNEL_WORDS)));
+        TRY(submit_list_words(s, at, list + at, min_size(used - at, KERNEL_WORDS)));
     kernel.args.word[WINDOW_MODE] |= MODE_NOTED_LIST;
     return submit_kernel(s, &kernel, last);
 }
@@ -120,14 +120,14 @@ ferry_status submit_messages(submission *s, const step *const *steps, size_t cou
 }
 
 /* Submits the oldest message of each peer and direction, of the communicator of `first`. */
-static ferry_status submit_batch(noted_message *first, const noted_message *end)
+static ferry_status submit_batch(deferred_message *first, const deferred_message *end)
 {
     submission *s = &first->submission;
-    noted_message *batch[2 * WINDOW_MAX_RANKS];
+    deferred_message *batch[2 * WINDOW_MAX_RANKS];
     const step *steps[COUNT_OF(batch)] = {0};
     size_t count = 0;
     uint32_t taken = 0;
-    for (noted_message *each = first; each < end && count < COUNT_OF(batch); each++) {
+    for (deferred_message *each = first; each < end && count < COUNT_OF(batch); each++) {
         uint32_t bit = 1U << (2 * each->step.peer + (each->step.kind == STEP_SEND));
         if (each->submitted || each->submission.comm != s->comm || taken & bit)
             continue;
@@ -146,15 +146,23 @@ static ferry_status submit_batch(noted_message *first, const noted_message *end)
     return submit_end(s, status);
 }
 
+ferry_status submit_deferred_messages(const communicator *of)
+{
+    for (size_t i = 0; i < deferred.count; i++) {
+        deferred_message *each = &deferred.messages[i];
+        if (!each->submitted && (!of || each->submission.comm == of))
+            TRY(submit_batch(each, deferred.messages + deferred.count));
+    }
+    return FERRY_OK;
+}
+
 ferry_status window_flush_group(void)
 {
-    ferry_status status = FERRY_OK;
-    noted_message *end = noted.messages + noted.count;
-    for (noted_message *each = noted.messages; each < end; each++) {
-        if (!each->submitted && status == FERRY_OK)
-            status = submit_batch(each, end);
-    }
-    for (noted_message *each = noted.messages; each < end; each++) {
+    if (deferred.count == 0)
+        return FERRY_OK;
+    ferry_status status = submit_deferred_messages(NULL);
+    deferred_message *end = deferred.messages + deferred.count;
+    for (deferred_message *each = deferred.messages; each < end; each++) {
         /* A communicator whose messages are dropped must fail, or its peers would wait for them. */
         if (!each->submitted)
             comm_abort(each->submission.comm, "another communicator of its group failed");
@@ -164,8 +172,8 @@ ferry_status window_flush_group(void)
         submit_release(&each->submission);
         comm_drop(each->submission.comm);
     }
-    free(noted.messages);
-    memset(&noted, 0, sizeof noted);
+    free(deferred.messages);
+    memset(&deferred, 0, sizeof deferred);
     return status;
 }
 
@@ -173,16 +181,16 @@ static ferry_status check_messages(const submission *s, const step *steps, size_
 {
     for (size_t i = 0; i < count; i++)
         TRY(submit_check_memory(s, step_memory(&steps[i])));
-    for (size_t i = noted.count; i-- > 0;) {
-        const submission *earlier = &noted.messages[i].submission;
+    for (size_t i = deferred.count; i-- > 0;) {
+        const submission *earlier = &deferred.messages[i].submission;
         if (earlier->comm == s->comm && earlier->stream.stream != s->stream.stream)
             return fail(FERRY_INVALID,
                         "a group's enqueued messages on one communicator take one stream");
         if (earlier->comm == s->comm)
             break;
     }
-    if (!array_reserve(&noted.messages, &noted.capacity, noted.count + count,
-                       sizeof *noted.messages))
+    if (!array_reserve(&deferred.messages, &deferred.capacity, deferred.count + count,
+                       sizeof *deferred.messages))
         return fail(FERRY_NO_MEMORY, "no memory for a group's messages");
     return FERRY_OK;
 }
@@ -201,8 +209,8 @@ ferry_status window_messages(communicator *c, step *steps, size_t count,
     if (status == FERRY_OK)
         status = submit_new_request(&s, options, steps->desc.size, request, &made);
     for (size_t i = 0; i < count && status == FERRY_OK; i++) {
-        noted.messages[noted.count++] =
-            (noted_message){s, steps[i], i == count - 1 ? made : NULL, false};
+        deferred.messages[deferred.count++] =
+            (deferred_message){s, steps[i], i == count - 1 ? made : NULL, false};
         steps[i].desc.layout = NULL;
         buffer_hold(buffer_of(step_memory(&steps[i])));
         endpoint_hold(s.stream.endpoint);

@@ -297,6 +297,7 @@ static window_link agree_on_link(const window *w)
         }
         link.sharers = sharers > link.sharers ? sharers : link.sharers;
         link.groups = (uint32_t)min_size(link.groups, groups_within(each, sharers));
+        link.crowded |= groups_within(each, sharers) < 2 * link.ranks;
         link.latency = fmax(
             link.latency, within(w->peer_memory ? each->peer_latency : each->latency, 1e-7, 1e-3));
         link.rate =
@@ -319,7 +320,7 @@ bool window_is_gated_with(const communicator *c, int rank)
 {
     const window *w = c->window;
     const rank_entry *entries = w->header->entries;
-    return ranks_with_devices(c) == all_ranks(w) ? w->link.gated
+    return ranks_with_devices(c) == all_ranks(w) ? w->link.gated || w->link.crowded
                                                  : must_gate(&entries[w->rank], &entries[rank]);
 }
 
@@ -401,7 +402,7 @@ ferry_status window_await_setup(communicator *c, endpoint *at, uint32_t ranks, b
 {
     window *w = c->window;
     *usable = w && !w->unusable;
-    if (!*usable || (w->met & ranks) == ranks)
+    if (!*usable || (w->mutually_linked & ranks) == ranks)
         return FERRY_OK;
     ranks |= ranks_with_devices(c) | 1U << c->rank;
     w->header->wanted = true;
@@ -423,6 +424,6 @@ ferry_status window_await_setup(communicator *c, endpoint *at, uint32_t ranks, b
         pthread_mutex_unlock(&c->lock);
     }
     *usable = !w->unusable;
-    w->met |= *usable ? ranks : 0;
+    w->mutually_linked |= *usable ? ranks : 0;
     return FERRY_OK;
 }

@@ -27,7 +27,7 @@ ferry_status submit_prepare(communicator *c, const ferry_stream *stream, const a
     TRY(comm_status(c));
     if (!w || w->unusable)
         return FERRY_OK;
-    allocation on_own_device = {.endpoint = w->met ? w->at : near->endpoint};
+    allocation on_own_device = {.endpoint = w->mutually_linked ? w->at : near->endpoint};
     TRY(stream_resolve(c->engine, stream, &on_own_device, &out->stream));
     ferry_status status = window_await_setup(c, out->stream.endpoint, ranks, usable);
     if (status == FERRY_OK && *usable && out->stream.endpoint != w->at)
@@ -164,7 +164,7 @@ ferry_status submit_kernel(submission *s, launch *kernel, bool last)
     return FERRY_OK;
 }
 
-ferry_status submit_note(submission *s, size_t index, const uint64_t *words, size_t count)
+ferry_status submit_list_words(submission *s, size_t index, const uint64_t *words, size_t count)
 {
     launch note = {
         .kernel = KERNEL_WINDOW_NOTE, .groups = 1, .dst.offset = index, .args.size = count};

@@ -21,15 +21,15 @@ void window_release(communicator *c);
 
 /*
  * These run a call with FERRY_MESSAGE_ENQUEUE, and set `*enqueued`; or they leave it false where
- * the ranks have no window. Sends and receives within a group are only noted; that takes their
- * layouts over.
+ * the ranks have no window. Sends and receives within a group are deferred to its end; that takes
+ * their layouts over.
  */
 ferry_status window_collective(const collective_args *args, const ferry_message_options *options,
                                ferry_request **request, bool *enqueued);
 ferry_status window_messages(communicator *c, step *steps, size_t count,
                              const ferry_message_options *options, bool in_group,
                              ferry_request **request, bool *enqueued);
-/* Enqueues what this thread has noted. */
+/* Enqueues what this thread has deferred. */
 ferry_status window_flush_group(void);
 
 ferry_status window_explain(communicator *c, size_t count, ferry_type type,
