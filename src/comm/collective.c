@@ -90,7 +90,7 @@ typedef struct binding {
 static place place_of(const binding *b, location where, size_t size, const allocation **memory)
 {
     const buffer_range *in = &b->areas[where.in];
-    *memory = size && where.in != AREA_NONE ? range_memory(in) : &b->args->ranks->remote;
+    *memory = size && in->buffer ? range_memory(in) : &b->args->ranks->remote;
     return place_in(*memory, size ? in->offset + where.offset : 0);
 }
 

@@ -19,6 +19,7 @@ typedef struct collective_call {
     u32 *codec_rest;  /* pieces to post as they are, since one did not shrink */
 } collective_call;
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the call writes through it later. */
 HELPER collective_call call_of(worker w, u8 *dst, const u8 *src, const kernel_args *args)
 {
     collective_call c = {w,

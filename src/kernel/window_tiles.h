@@ -107,6 +107,28 @@ HELPER const u8 *term_of(const collective_call *c, u32 rank, u32 turn)
     return c->codec ? scratch_piece(c, rank) : slot_piece(c, rank, turn, piece_from(c, rank));
 }
 
+/* Of every rank's 16 bytes at `at`. Those of this rank, and of rank `early`, are loaded already. */
+HELPER vector reduce_vector(const collective_call *c, u32 turn, u32 at, vector own, u32 early,
+                            vector loaded, u32 sum_of)
+{
+    partial sum = {{0}};
+    for (u32 first = 0; first < c->w.ranks; first += BATCH) {
+        vector terms[BATCH];
+        UNROLL
+        for (u32 i = 0, r = first; i < BATCH; i++, r++)
+            terms[i] = r >= c->w.ranks || r == c->w.rank || r == early
+                           ? own
+                           : load_volatile(term_of(c, r, turn) + at);
+        UNROLL
+        for (u32 i = 0, r = first; i < BATCH; i++, r++) {
+            if (r < c->w.ranks)
+                accumulate(&sum, r == early && r != c->w.rank ? loaded : terms[i], r == 0, 16,
+                           c->rule, sum_of);
+        }
+    }
+    return result_of(&sum, 16, c->rule, sum_of);
+}
+
 /*
  * To `to`, to `posted`, or both; either may be NULL. One peer's term is loaded a vector ahead, or
  * two ranks would have a single load in flight.
@@ -125,22 +147,7 @@ HELPER void reduce_piece(const collective_call *c, u32 turn, u64 base, u8 *to, u
         if (at + 16 * ITEMS < size)
             ahead = load_volatile(early_term + at + 16 * ITEMS);
         vector own = load_user(input_for(c, c->w.rank, base) + at, size - at, 16);
-        partial sum = {{0}};
-        for (u32 first = 0; first < c->w.ranks; first += BATCH) {
-            vector terms[BATCH];
-            UNROLL
-            for (u32 i = 0, r = first; i < BATCH; i++, r++)
-                terms[i] = r >= c->w.ranks || r == c->w.rank || r == early
-                               ? own
-                               : load_volatile(term_of(c, r, turn) + at);
-            UNROLL
-            for (u32 i = 0, r = first; i < BATCH; i++, r++) {
-                if (r < c->w.ranks)
-                    accumulate(&sum, r == early && r != c->w.rank ? loaded : terms[i], r == 0, 16,
-                               c->rule, sum_of);
-            }
-        }
-        vector result = result_of(&sum, 16, c->rule, sum_of);
+        vector result = reduce_vector(c, turn, at, own, early, loaded, sum_of);
         if (posted)
             store_aligned(posted + at, result);
         if (to)
@@ -168,7 +175,26 @@ HELPER void reduce_tile(const collective_call *c, u32 turn, u64 base)
         raise_flag(&c->w, &slot_flag(c, rank, turn, 1)->value, turn);
 }
 
-/* Without the codec, loads from several ranks are in flight together. */
+/* The 16 bytes at `at` of BATCH ranks from `first` on, with their loads in flight together. */
+HELPER void copy_vectors(const collective_call *c, u32 turn, u64 base, u32 reduced, u32 at,
+                         u32 first)
+{
+    vector v[BATCH];
+    u32 sizes[BATCH];
+    UNROLL
+    for (u32 i = 0, r = first; i < BATCH; i++, r++) {
+        sizes[i] = r < c->w.ranks && r != c->w.rank ? piece_size(c, r, base) : 0;
+        if (at < sizes[i])
+            v[i] = load_volatile(slot_piece(c, r, turn, reduced ? r : piece_from(c, r)) + at);
+    }
+    UNROLL
+    for (u32 i = 0, r = first; i < BATCH; i++, r++) {
+        if (at < sizes[i])
+            store_user(result_from(c, r, base) + at, v[i], sizes[i] - at, 16);
+    }
+}
+
+/* With `reduced`, of the parts that the ranks have reduced, and otherwise of their inputs. */
 HELPER void copy_tile(const collective_call *c, u32 turn, u64 base, u32 reduced)
 {
     u32 from_root = c->w.mode & MODE_FROM_ROOT;
@@ -184,43 +210,9 @@ HELPER void copy_tile(const collective_call *c, u32 turn, u64 base, u32 reduced)
         return;
     }
     for (u32 at = 16 * ITEM; at < c->piece; at += 16 * ITEMS) {
-        for (u32 first = 0; first < c->w.ranks; first += BATCH) {
-            vector v[BATCH];
-            u32 sizes[BATCH];
-            UNROLL
-            for (u32 i = 0, r = first; i < BATCH; i++, r++) {
-                sizes[i] = r < c->w.ranks && r != c->w.rank ? piece_size(c, r, base) : 0;
-                if (at < sizes[i])
-                    v[i] =
-                        load_volatile(slot_piece(c, r, turn, reduced ? r : piece_from(c, r)) + at);
-            }
-            UNROLL
-            for (u32 i = 0, r = first; i < BATCH; i++, r++) {
-                if (at < sizes[i])
-                    store_user(result_from(c, r, base) + at, v[i], sizes[i] - at, 16);
-            }
-        }
+        for (u32 first = 0; first < c->w.ranks; first += BATCH)
+            copy_vectors(c, turn, base, reduced, at, first);
     }
-}
-
-/* Adds up the 16 bytes at `at` of this turn's posts. */
-HELPER vector sum_of_posts(const collective_call *c, u32 turn, u32 at, vector own, u32 sum_of)
-{
-    partial sum = {{0}};
-    for (u32 first = 0; first < c->w.ranks; first += BATCH) {
-        vector terms[BATCH];
-        UNROLL
-        for (u32 i = 0, r = first; i < BATCH; i++, r++)
-            terms[i] = r < c->w.ranks && r != c->w.rank
-                           ? load_volatile(slot_piece(c, r, turn, r) + at)
-                           : own;
-        UNROLL
-        for (u32 i = 0, r = first; i < BATCH; i++, r++) {
-            if (r < c->w.ranks)
-                accumulate(&sum, terms[i], r == 0, 16, c->rule, sum_of);
-        }
-    }
-    return result_of(&sum, 16, c->rule, sum_of);
 }
 
 /*
@@ -255,8 +247,9 @@ HELPER void run_short_all_reduce(const collective_call *c, u32 pause)
     for (u32 at = 16 * ITEM; at < size; at += 16 * ITEMS) {
         if (ITEMS == 1)
             own = load_user(c->src + base + at, size - at, 16);
-        store_user(c->dst + base + at, WITH_SUM_OF(c->rule, sum_of_posts, c, turn, at, own),
-                   size - at, 16);
+        store_user(c->dst + base + at,
+                   WITH_SUM_OF(c->rule, reduce_vector, c, turn, at, own, c->w.rank, own), size - at,
+                   16);
     }
     for (u32 parity = 0; parity < 2; parity++)
         clean_if_due(c, parity, turn, parity ? cleaned[1] : cleaned[0]);

@@ -134,6 +134,7 @@ HELPER u32 all_arrived(const worker *w, u32 arrived, u32 polls, u32 *gave_up)
 }
 
 /* After a barrier, the fence makes the whole group's stores visible before the flag is. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the macro writes through it. */
 HELPER void raise_flag_alone(const worker *w, u64 *flag, u32 turn)
 {
     SYSTEM_FENCE();

@@ -353,7 +353,9 @@ void window_advance_setup(communicator *c)
 {
     window *w = c->window;
     rank_entry *own = &w->header->entries[w->rank];
-    if (own->stage == RANK_ABSENT && (c->device || w->at)) {
+    if (!c->device && !w->at)
+        return;
+    if (own->stage == RANK_ABSENT) {
         own->proving = true;
         ferry_status status = describe(c, own);
         own->proving = status == FERRY_TIMEOUT;
