@@ -31,7 +31,8 @@ void fake_cuda_read_counters(fake_cuda_counters *counters);
  */
 bool fake_cuda_set_faults(const char *faults);
 
-/* Revives every context that has a sticky error, which no real driver can. */
+/* Revives every context that has a sticky error, which no real driver can. Its queued work stays
+ * lost. */
 void fake_cuda_clear_errors(void);
 
 #endif

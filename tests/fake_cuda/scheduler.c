@@ -53,6 +53,17 @@ void scheduler_resume(operation *op)
     pthread_cond_signal(&work_due);
 }
 
+void scheduler_cancel(CUcontext context)
+{
+    for (CUstream stream = busy_streams; stream; stream = stream->next_busy) {
+        for (operation *op = stream->first; op && stream->header.context == context;
+             op = op->next) {
+            op->step = NULL;
+            op->faulty = false;
+        }
+    }
+}
+
 static void retire(operation *op)
 {
     CUstream stream = op->stream;

@@ -22,4 +22,7 @@ void scheduler_relock(void);
 /* Returns, with the lock held throughout, when no step is touching memory. */
 void scheduler_quiesce(void);
 
+/* What the context has queued ends without effect, as it does after a sticky error. */
+void scheduler_cancel(CUcontext context);
+
 #endif

@@ -162,7 +162,10 @@ bool fake_cuda_set_faults(const char *faults)
 void fake_cuda_clear_errors(void)
 {
     pthread_mutex_lock(&driver.lock);
-    for (CUcontext context = driver.contexts; context; context = context->older)
+    for (CUcontext context = driver.contexts; context; context = context->older) {
+        if (context->sticky_error)
+            scheduler_cancel(context);
         context->sticky_error = CUDA_SUCCESS;
+    }
     pthread_mutex_unlock(&driver.lock);
 }
