@@ -232,16 +232,25 @@ static ferry_status start_next_chunk(transfer *t, stage *self, bool *moved)
     if (is_awaited(t, self, piece.index))
         TRY(self->endpoint->backend->queue_signal(self->pooled->queue,
                                                   self->pooled->fences[piece.slot]));
-    if (++self->started == t->chunk_count && t->check.kind != CHECK_NONE)
-        TRY(check_enqueue(t, self));
+    self->started++;
     *moved = true;
     return FERRY_OK;
 }
 
+/* Checks go in after every stage's chunk, so that their driver calls overlap with the copy. */
 static ferry_status enqueue(transfer *t, bool *moved)
 {
-    for (size_t i = 0; i < t->stage_count; i++)
-        TRY(start_next_chunk(t, &t->stages[i], moved));
+    uint32_t completed = 0; /* a bit for each stage whose last chunk this pass has started */
+    for (size_t i = 0; i < t->stage_count; i++) {
+        bool started = false;
+        TRY(start_next_chunk(t, &t->stages[i], &started));
+        *moved |= started;
+        completed |= (uint32_t)(started && t->stages[i].started == t->chunk_count) << i;
+    }
+    for (size_t i = 0; i < t->stage_count && t->check.kind != CHECK_NONE; i++) {
+        if (completed >> i & 1)
+            TRY(check_enqueue(t, &t->stages[i]));
+    }
     if (last_stage(t)->started == t->chunk_count)
         t->state = TRANSFER_ENQUEUED;
     return FERRY_OK;
