@@ -116,7 +116,9 @@ static void earn_ipc(rank_proc *self)
     for (uint64_t seed = 1; peer_of(self->comm, !self->rank).transport != FERRY_TRANSPORT_IPC;
          seed++) {
         /* `gpuferry bench` looks for the word "still" to learn that a proof is pending. */
-        require(strstr(peer_of(self->comm, !self->rank).reason, " still "));
+        ferry_peer_info info = peer_of(self->comm, !self->rank);
+        if (!strstr(info.reason, " still "))
+            fail_test("the reason is \"%s\"", info.reason);
         clock_sleep(20 * NS_PER_MS);
         pass_pattern(self, &large, 0, 1, seed);
     }
@@ -126,9 +128,11 @@ static void earn_ipc(rank_proc *self)
     test_buffer_release(&large);
 }
 
+/* The way to the host is slow, so that no noise in the timings can make a ring win. */
 TEST(large_messages_take_ipc_once_it_is_proven)
 {
-    rank_procs_run((rank_procs_spec){.body = earn_ipc, .devices = "cuda:0,cuda:1"});
+    rank_procs_run((rank_procs_spec){
+        .body = earn_ipc, .devices = "cuda:0,cuda:1", .faults = "slow:0-host=50"});
 }
 
 static void post_flag(void *flag)

@@ -11,6 +11,8 @@ from launch import LaunchTest
 
 TOOL = os.environ["GPUFERRY_TOOL"]
 QUICK = ("--seconds", "0.001")
+# So that no noise in the timings can make a ring win over ipc.
+SLOW_HOST = "slow:0-host=200,slow:1-host=200"
 
 
 class Tool(LaunchTest):
@@ -42,7 +44,7 @@ class Tool(LaunchTest):
 
     def test_bench_waits_for_ipc_and_labels_a_shared_card(self):
         options = ("--device", "cuda:0", "--sizes", "4M", "--ops", "send", *QUICK)
-        text = self.launch(2, TOOL, "bench", *options).stdout
+        text = self.launch(2, TOOL, "bench", *options, FAKE_CUDA_FAULTS=SLOW_HOST).stdout
         self.assertEqual(text.count("share a card, so these figures are no multi-GPU"), 1)
         self.assertIn("ipc (a test pattern arrived intact", text)
         self.assertNotIn("all-reduce", text)
@@ -60,7 +62,9 @@ class Tool(LaunchTest):
         self.assertIn('"gossip" is none of', done.stderr)
 
     def test_doctor_names_each_transport(self):
-        report = self.report(3, "doctor", "--device", "cuda:0,cuda:1,host")
+        report = self.report(
+            3, "doctor", "--device", "cuda:0,cuda:1,host", FAKE_CUDA_FAULTS=SLOW_HOST
+        )
         found = {
             (c["src_rank"], c["dst_rank"]): (c["route"], c["status"]) for c in report["checks"]
         }
@@ -75,7 +79,9 @@ class Tool(LaunchTest):
         self.assertIn("falls back to TCP", report["findings"][0]["text"])
 
     def test_doctor_names_broken_ipc(self):
-        report = self.report(2, "doctor", exit_code=1, FAKE_CUDA_FAULTS="ipc-corrupt:1")
+        report = self.report(
+            2, "doctor", exit_code=1, FAKE_CUDA_FAULTS=f"ipc-corrupt:1,{SLOW_HOST}"
+        )
         checks = [(c["dst_rank"], c["route"], c["status"]) for c in report["checks"]]
         self.assertEqual(checks, [(1, "shm", "ok"), (1, "ipc", "corrupt"), (0, "ipc", "ok")])
 
