@@ -16,6 +16,19 @@ typedef struct mailbox_memory {
     packet_queue queues[];
 } mailbox_memory;
 
+/*
+ * Ranks of one process map a mailbox at different addresses, so ThreadSanitizer cannot see that a
+ * packet orders what its sender did before. This tells it, through a key that both ends derive.
+ */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+static uint64_t order_keys[1024];
+#define TELL_SANITIZER(what, box, sender) \
+    __tsan_##what(&order_keys[((size_t)(box)->memory.id * 31 + (sender)) % COUNT_OF(order_keys)])
+#else
+#define TELL_SANITIZER(what, box, sender) ((void)0)
+#endif
+
 static size_t size_for(size_t senders)
 {
     return sizeof(mailbox_memory) + senders * sizeof(packet_queue);
@@ -50,6 +63,7 @@ bool mailbox_put(mailbox *box, size_t sender, const packet *sent, const void *pa
     for (size_t at = 0; at < size; at += sizeof(packet))
         memcpy(&q->packets[written++ % QUEUE_PACKETS], (const char *)payload + at,
                min_size(sizeof(packet), size - at));
+    TELL_SANITIZER(release, box, sender);
     atomic_store_explicit(&q->written, written, memory_order_release);
     return true;
 }
@@ -61,6 +75,7 @@ bool mailbox_take(mailbox *box, size_t sender, packet *taken)
     /* Counts further apart than the queue is long are garbage, which must not keep us reading. */
     if (atomic_load_explicit(&q->written, memory_order_acquire) - read - 1 >= QUEUE_PACKETS)
         return false;
+    TELL_SANITIZER(acquire, box, sender);
     *taken = q->packets[read++ % QUEUE_PACKETS];
     if (taken->payload_size > MAX_EAGER) /* garbage: its reader will refuse the packet */
         taken->payload_size = 0;
