@@ -253,6 +253,7 @@ static bool has_calls_pending(const communicator *c)
 /* A peer's answer shows that it has our last packets, and has closed our IPC handles. */
 static bool all_have_answered(communicator *c)
 {
+    window_leave(c); /* again, since a destroyed graph lets go of the window on another thread */
     for (peer *each = c->active; each; each = each->next_active) {
         if (each->control_transport == FERRY_TRANSPORT_SHM && !segment_exists(each->liveness_id))
             continue;

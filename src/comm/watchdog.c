@@ -100,8 +100,7 @@ void watchdog_check(communicator *c)
     if (now - c->watched_at < WATCH_PERIOD_NS + (int64_t)c->message_count * NS_PER_US)
         return;
     /* This process was suspended, and so perhaps was the whole job: nobody is to blame for that. */
-    if (c->watched_at &&
-        now - c->watched_at > MIN_SUSPENSION_NS + (int64_t)c->message_count * NS_PER_US)
+    if (now - c->watched_at > MIN_SUSPENSION_NS + (int64_t)c->message_count * NS_PER_US)
         c->resumed_at = now;
     c->watched_at = now;
     for (message *m = TAILQ_FIRST(&c->messages); m && !comm_failed(c); m = TAILQ_NEXT(m, in_all)) {
