@@ -177,8 +177,7 @@ HELPER void finish(const worker *w, const kernel_args *args, u32 gate_kind, u32 
         return;
     if (gated)
         SYSTEM_FENCE();
-    else
-        DEVICE_FENCE();
+    DEVICE_FENCE();
     if (GLOBAL_ADD(&w->state->finished, 1U) != w->groups - 1)
         return;
     w->state->finished = 0;
