@@ -17,3 +17,6 @@ set_target_properties(halo-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 
 add_executable(staged_by_device peers/staged_by_device.c)
 target_link_libraries(staged_by_device PRIVATE gpuferry ferry_base)
+
+add_executable(coded_copy_async peers/coded_copy_async.c)
+target_link_libraries(coded_copy_async PRIVATE gpuferry ferry_drivers ferry_tensor)
