@@ -116,6 +116,7 @@ typedef u32 u128 __attribute__((ext_vector_type(4)));
 #define EVERY_SO_OFTEN(polls) ((polls) % 64 == 0)
 #define FLAG32_LOAD(pointer) (*(volatile const u32 *)(pointer))
 #define FLAG32_STORE(pointer, value) (*(volatile u32 *)(pointer) = (value))
+#define FLAG8_STORE(pointer, value) (*(volatile u8 *)(pointer) = (value))
 /* One 16-byte access that no cache serves. Each aligned half of it is atomic. */
 #define VECTOR_LOAD(pointer, a, b, c, d)                          \
     asm volatile("ld.volatile.global.v4.u32 {%0,%1,%2,%3}, [%4];" \
@@ -181,6 +182,7 @@ KERNELS(KERNEL_DECLARE)
 #ifdef HALF_LOAD
 #define FLAG32_LOAD FLAG_LOAD
 #define FLAG32_STORE FLAG_STORE
+#define FLAG8_STORE FLAG_STORE
 #define VECTOR_LOAD(pointer, a, b, c, d)                                                      \
     do {                                                                                      \
         u64 low_ = HALF_LOAD((const u64 *)(pointer));                                         \

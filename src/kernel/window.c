@@ -36,7 +36,7 @@ HELPER void tiles_kernel(collective_call *c, const kernel_args *args, u32 *share
     u32 suits = !(c->w.mode & MODE_SAMPLED) || !c->codec == !c->w.state->shrinks;
     if (suits && !has_failed(&c->w, shared))
         run_tiles(c, args->word[WINDOW_ROUND], args->word[WINDOW_TILES]);
-    finish(&c->w, args, c->w.mode & MODE_GATED_POST ? GATE_CONSUMED : GATE_POSTED, others);
+    finish(&c->w, args, GATE_POSTED, others);
 }
 
 RESIDENT_KERNEL(ferry_window_tiles, WINDOW_RESIDENT)

@@ -75,14 +75,18 @@ typedef struct window_channel {
 } window_channel;
 
 /*
- * Where kernels may not spin, the stream waits for a gate to be 1 before each kernel. That kernel
- * closes the gate again, and opens its peers' gates of the other kind.
+ * Where kernels may not spin, the stream waits for a gate to be open, or not 0, and the kernel
+ * behind the gate closes it again. A send opens its peer's GATE_FULL, and a receive GATE_EMPTY.
+ *
+ * A collective's round is a kernel that posts and opens the peers' GATE_POSTED, and one behind that
+ * gate which collects. A rank may post the next round before its peer has collected this one, which
+ * halves the turns that processes take on a card. So even and odd rounds each have a byte of the
+ * gate: a graph's wait cannot count, and not every link has atomics on host memory.
  */
-#define GATE_CONSUMED 0U
-#define GATE_POSTED 1U
-#define GATE_EMPTY 2U
-#define GATE_FULL 3U
-#define GATE_KINDS 4U
+#define GATE_EMPTY 0U
+#define GATE_FULL 1U
+#define GATE_POSTED 2U
+#define GATE_KINDS 3U
 
 /*
  * A group's request to its rank's CPU: sum every rank's piece for this one, and raise the slot's
@@ -101,7 +105,7 @@ typedef struct window_rank {
     u32 done;     /* the ticket of this rank's latest call that has ended */
     u32 gates_passed;
     u32 gates_expected[GATE_KINDS]; /* a bit for each peer whose gate the stream is about to need */
-    u32 padding[8];
+    u32 padding[9];
     u32 gates[GATE_KINDS][WINDOW_MAX_RANKS]; /* by the rank that opens it */
     /* For each group that has waited long: its turn << 8, and 1 + the rank that it waits for. */
     u32 waiting[WINDOW_MAX_WAITERS];
@@ -129,9 +133,10 @@ typedef struct window_state {
     u64 outboxes[WINDOW_MAX_RANKS]; /* addresses, as are the next two */
     u64 board, scratch;
     u32 rank, ranks;
-    u32 failed;   /* then every kernel ends at once */
-    u32 finished; /* groups of the running kernel */
-    u32 shrinks;  /* what the ranks' latest ferry_window_sample found */
+    u32 failed;       /* then every kernel ends at once */
+    u32 finished;     /* groups of the running kernel */
+    u32 shrinks;      /* what the ranks' latest ferry_window_sample found */
+    u32 gated_rounds; /* of collectives, that this rank has collected */
     u32 turns[WINDOW_MAX_GROUPS];
     u32 cleaned[WINDOW_MAX_GROUPS][2]; /* the turn at which each LL area was last written whole */
     u32 message_turns[2][WINDOW_MAX_RANKS][WINDOW_CHANNELS]; /* receives, sends */

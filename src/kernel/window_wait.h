@@ -150,20 +150,37 @@ HELPER void raise_flag(const worker *w, u64 *flag, u32 turn)
 }
 
 /* After a failure the gates stay open, so that no stream is left waiting. */
-HELPER void pass_gates(const worker *w, u32 kind, u32 peers)
+HELPER void close_gates(const worker *w, u32 kind, u32 peers, u32 byte)
 {
-    window_rank *ranks = w->board->ranks;
-    u32 aborted = FLAG32_LOAD(&ranks[w->rank].aborted);
+    window_rank *own = &w->board->ranks[w->rank];
+    u32 aborted = FLAG32_LOAD(&own->aborted);
     for (u32 r = 0; r < w->ranks && !aborted; r++) {
         if (peers >> r & 1)
-            FLAG32_STORE(&ranks[w->rank].gates[kind][r], 0U);
+            FLAG8_STORE((u8 *)&own->gates[kind][r] + byte, 0);
     }
-    FLAG32_STORE(&ranks[w->rank].gates_expected[kind], 0U);
-    FLAG32_STORE(&ranks[w->rank].gates_passed, FLAG32_LOAD(&ranks[w->rank].gates_passed) + 1);
+    FLAG32_STORE(&own->gates_expected[kind], 0U);
+    FLAG32_STORE(&own->gates_passed, FLAG32_LOAD(&own->gates_passed) + 1);
     SYSTEM_FENCE(); /* a peer may answer as soon as its own gate is open */
+}
+
+HELPER void open_gates(const worker *w, u32 kind, u32 peers, u32 byte)
+{
     for (u32 r = 0; r < w->ranks; r++) {
         if (peers >> r & 1)
-            FLAG32_STORE(&ranks[r].gates[kind ^ 1][w->rank], 1U);
+            FLAG8_STORE((u8 *)&w->board->ranks[r].gates[kind][w->rank] + byte, 1);
+    }
+}
+
+HELPER void pass_gates(const worker *w, u32 kind, u32 peers)
+{
+    if (kind != GATE_POSTED) {
+        close_gates(w, kind, peers, 0);
+        open_gates(w, kind == GATE_EMPTY ? GATE_FULL : GATE_EMPTY, peers, 0);
+    } else if (w->mode & MODE_GATED_POST) {
+        FLAG32_STORE(&w->board->ranks[w->rank].gates_expected[kind], peers);
+        open_gates(w, kind, peers, w->state->gated_rounds % 2);
+    } else {
+        close_gates(w, kind, peers, w->state->gated_rounds++ % 2);
     }
 }
 

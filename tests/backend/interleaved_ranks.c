@@ -65,11 +65,35 @@ void ranks_add(interleaved_ranks *all, u32 rank, const queued_kernel *next)
     added->kernel.args.word[WINDOW_TICKET] = next->result ? own->count : 0;
 }
 
-static bool may_start(const interleaved_ranks *all, const interleaved_rank *own)
+static u8 *group_area(const interleaved_ranks *all, u32 rank, u32 group)
 {
+    return all->each[rank].outbox + group * WINDOW_GROUP_BYTES(all->ranks);
+}
+
+/* The host opens the gates of a rank that it has aborted. */
+static bool gate_is_open(const interleaved_ranks *all, u32 rank, u32 peer)
+{
+    const window_rank *board = &all->board->ranks[rank];
+    if (board->aborted || !board->gates[GATE_POSTED][peer])
+        return board->aborted;
+    for (u32 group = 0; group < GROUPS_A_RANK; group++) {
+        u32 turn = all->each[rank].state->turns[group] + 1;
+        const window_flags *flags = (const window_flags *)group_area(all, peer, group);
+        if ((u32)flags->posted[turn % WINDOW_SLOTS].value != turn)
+            fail_test("rank %u would spin behind the open gate of rank %u", rank, peer);
+    }
+    return true;
+}
+
+static bool may_start(const interleaved_ranks *all, u32 rank)
+{
+    const interleaved_rank *own = &all->each[rank];
     bool may = own->current < own->count;
-    for (u32 rank = 0; may && own->queue[own->current].after_all_ranks && rank < all->ranks; rank++)
-        may = all->each[rank].current >= own->current;
+    for (u32 peer = 0; may && peer < all->ranks; peer++) {
+        const queued_kernel *next = &own->queue[own->current];
+        may = (!next->after_all_ranks || all->each[peer].current >= own->current) &&
+              (!next->behind_gates || peer == rank || gate_is_open(all, rank, peer));
+    }
     return may;
 }
 
@@ -84,11 +108,6 @@ static void start_kernel(interleaved_ranks *all, u32 rank)
                          (wavefront_order){dice & 4 ? 64 : 32, dice & 2, dice & 1}, dice);
     }
     own->running = (1U << next->groups) - 1;
-}
-
-static u8 *group_area(const interleaved_ranks *all, u32 rank, u32 group)
-{
-    return all->each[rank].outbox + group * WINDOW_GROUP_BYTES(all->ranks);
 }
 
 /* The part of a rank's CPU in a cpu-sum. */
@@ -156,17 +175,17 @@ static bool all_ended(const interleaved_ranks *all)
 /* Bursts of very different lengths let one group get far ahead of another that is in mid-turn. */
 void ranks_run(interleaved_ranks *all)
 {
-    while (!all_ended(all)) {
+    for (size_t bursts = 0; !all_ended(all); bursts++) {
         u32 rank = (u32)random_below(&all->seed, all->ranks);
         u32 group = (u32)random_below(&all->seed, GROUPS_A_RANK);
         interleaved_rank *own = &all->each[rank];
-        if (!own->running && may_start(all, own))
+        if (!own->running && may_start(all, rank))
             start_kernel(all, rank);
         serve_cpu_sums(all, rank, group);
         size_t burst = (size_t)1 << random_below(&all->seed, MAX_BURST_BITS);
         for (; burst > 0 && own->running >> group & 1; burst--)
             step_group(all, rank, group);
-        if (all->steps > MAX_STEPS)
+        if (all->steps > MAX_STEPS || bursts > MAX_STEPS)
             fail_test("the ranks' kernels do not end");
     }
 }

@@ -11,6 +11,7 @@ enum { MAX_INTERLEAVED_RANKS = 3, GROUPS_A_RANK = 2, MAX_QUEUED_KERNELS = 16 };
 typedef struct queued_kernel {
     launch kernel;        /* its places are offsets in the arena */
     bool after_all_ranks; /* it starts once every rank has come as far, as a host-gated one does */
+    bool behind_gates;    /* it starts once its peers' GATE_POSTED are open, as a gated one does */
     const char *name;
     const u8 *result, *due; /* of a call's last kernel; otherwise NULL */
     size_t size;
@@ -47,7 +48,8 @@ void ranks_add(interleaved_ranks *all, u32 rank, const queued_kernel *next);
 
 /*
  * Runs every queue to its end. Fails the test if that never comes, if a group's work-items diverge
- * at a barrier, or if a rank that has not failed shows a call's ticket before its result is right.
+ * at a barrier, if a gate is open before its peer has posted, or if a rank that has not failed
+ * shows a call's ticket before its result is right.
  */
 void ranks_run(interleaved_ranks *all);
 

@@ -24,6 +24,7 @@ typedef struct call_kind {
 
 /* Messages, and the tiled calls in short pieces, reuse their slots. Every last tile is short. */
 static const call_kind kinds[] = {
+    {"gated", KERNEL_WINDOW_TILES, ALL_REDUCE | MODE_GATED_COLLECT, 8002, SHORT_PIECE, 0},
     {"low-latency", KERNEL_WINDOW_LL, ALL_REDUCE, 3002, WINDOW_LL_PIECE, 0},
     {"short", KERNEL_WINDOW_SHORT_ALL_REDUCE, ALL_REDUCE, 8002, SHORT_PIECE, 0},
     {"one-shot", KERNEL_WINDOW_TILES, ALL_REDUCE, 42002, SHORT_PIECE, 0},
@@ -113,8 +114,8 @@ static launch ring_kernel(const interleaved_ranks *all, u32 rank, place result, 
 static queued_kernel add_first_kernels(interleaved_ranks *all, u32 rank, launch kernel)
 {
     u64 mode = kernel.args.word[WINDOW_MODE];
-    if (mode & MODE_HOST_GATED) {
-        kernel.args.word[WINDOW_MODE] = mode | MODE_GATED_POST;
+    if (mode & (MODE_HOST_GATED | MODE_GATED_COLLECT)) {
+        kernel.args.word[WINDOW_MODE] = (mode & ~MODE_GATED_COLLECT) | MODE_GATED_POST;
         ranks_add(all, rank, &(queued_kernel){.kernel = kernel});
         kernel.args.word[WINDOW_MODE] = mode | MODE_GATED_COLLECT;
     }
@@ -128,7 +129,9 @@ static queued_kernel add_first_kernels(interleaved_ranks *all, u32 rank, launch 
         kernel.kernel = KERNEL_WINDOW_TILES;
         kernel.args.word[WINDOW_SIGNATURE] += 2;
     }
-    return (queued_kernel){.kernel = kernel, .after_all_ranks = mode & MODE_HOST_GATED};
+    return (queued_kernel){.kernel = kernel,
+                           .after_all_ranks = mode & MODE_HOST_GATED,
+                           .behind_gates = mode & MODE_GATED_COLLECT};
 }
 
 static void add_call(interleaved_ranks *all, const call_kind *kind)
@@ -191,6 +194,22 @@ TEST(a_rank_shows_a_ticket_only_once_its_result_is_right_or_it_has_failed)
     }
 }
 
+/* A rank often posts a round before its peers have collected the one before. */
+TEST(a_gate_opens_once_for_each_gated_round)
+{
+    enum { GATED_RUNS = 24, ROUNDS = MAX_QUEUED_KERNELS / 2 };
+    const call_kind *gated = &kinds[0];
+    for (u32 run = 0; run < GATED_RUNS; run++) {
+        interleaved_ranks all;
+        ranks_open(&all, 2 + run % 2, first_seed() * 1000 + run);
+        for (u32 i = 0; i < ROUNDS; i++)
+            add_call(&all, gated);
+        ranks_run(&all);
+        assert_int_equal(all.checked, ROUNDS * all.ranks);
+        ranks_close(&all);
+    }
+}
+
 TEST(ranks_in_different_calls_all_fail)
 {
     for (u32 run = 0; run < RUNS * COUNT_OF(kinds); run++) {
@@ -212,6 +231,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rank_shows_a_ticket_only_once_its_result_is_right_or_it_has_failed),
+        cmocka_unit_test(a_gate_opens_once_for_each_gated_round),
         cmocka_unit_test(ranks_in_different_calls_all_fail)};
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

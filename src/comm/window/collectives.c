@@ -109,9 +109,6 @@ static ferry_status submit_gated(submission *s, launch *kernel, bool last)
     for (size_t round = 0; round * width < tiles; round++) {
         kernel->groups = (uint32_t)min_size(tiles - round * width, width);
         kernel->args.word[WINDOW_ROUND] = round;
-        TRY(submit_expect_gates(
-            s, (uint32_t[GATE_KINDS]){[GATE_CONSUMED] = others, [GATE_POSTED] = others}));
-        TRY(submit_await_gates(s, GATE_CONSUMED, others));
         kernel->args.word[WINDOW_MODE] = mode | MODE_GATED_POST;
         TRY(submit_kernel(s, kernel, false));
         TRY(submit_await_gates(s, GATE_POSTED, others));

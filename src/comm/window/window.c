@@ -87,8 +87,7 @@ static void prepare_board(window_board *board, int ranks)
     for (int r = 0; r < ranks; r++) {
         board->ranks[r].done = WINDOW_FIRST_TURN;
         for (int other = 0; other < ranks; other++) {
-            board->ranks[r].gates[GATE_CONSUMED][other] = board->ranks[r].gates[GATE_EMPTY][other] =
-                1;
+            board->ranks[r].gates[GATE_EMPTY][other] = 1;
             for (size_t i = 0; i < WINDOW_CHANNELS; i++)
                 board->channels[r][other][i].consumed = WINDOW_FIRST_TURN;
         }
