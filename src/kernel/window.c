@@ -13,10 +13,17 @@ HELPER u32 has_failed(const worker *w, u32 *shared)
     return *shared;
 }
 
+/* A gated kernel has its round in that word, and so no stagger. */
+HELPER void stagger(const worker *w, const kernel_args *args)
+{
+    if (DELAY_STAGGER(args->word[WINDOW_DELAYS]))
+        pause_for(w->group * DELAY_STAGGER(args->word[WINDOW_DELAYS]));
+}
+
 RESIDENT_KERNEL(ferry_window_ll, WINDOW_RESIDENT)
 {
     collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
-    run_ll(&c, (u32)args.word[WINDOW_PAUSE]);
+    run_ll(&c, DELAY_PAUSE(args.word[WINDOW_DELAYS]));
     finish(&c.w, &args, 0, 0);
 }
 
@@ -25,7 +32,8 @@ RESIDENT_KERNEL(ferry_window_short_all_reduce, WINDOW_RESIDENT)
     SHARED u32 gave_up;
     collective_call c = call_of(worker_of(aux, &args, HOST_GROUP, GROUP, GROUPS), dst, src, &args);
     c.gave_up = &gave_up;
-    run_short_all_reduce(&c, (u32)args.word[WINDOW_PAUSE]);
+    stagger(&c.w, &args);
+    run_short_all_reduce(&c, DELAY_PAUSE(args.word[WINDOW_DELAYS]));
     finish(&c.w, &args, 0, 0);
 }
 
@@ -34,8 +42,10 @@ HELPER void tiles_kernel(collective_call *c, const kernel_args *args, u32 *share
     u32 others = ((1U << c->w.ranks) - 1) & ~(1U << c->w.rank);
     c->gave_up = &shared[1];
     u32 suits = !(c->w.mode & MODE_SAMPLED) || !c->codec == !c->w.state->shrinks;
-    if (suits && !has_failed(&c->w, shared))
+    if (suits && !has_failed(&c->w, shared)) {
+        stagger(&c->w, args);
         run_tiles(c, args->word[WINDOW_ROUND], args->word[WINDOW_TILES]);
+    }
     finish(&c->w, args, GATE_POSTED, others);
 }
 

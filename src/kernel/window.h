@@ -80,7 +80,7 @@ typedef struct window_channel {
  *
  * A collective's round is a kernel that posts and opens the peers' GATE_POSTED, and one behind that
  * gate which collects. A rank may post the next round before its peer has collected this one, which
- * halves the turns that processes take on a card. So even and odd rounds each have a byte of the
+ * halves the switches between processes on a card. So even and odd rounds each have a byte of the
  * gate: a graph's wait cannot count, and not every link has atomics on host memory.
  */
 #define GATE_EMPTY 0U
@@ -147,7 +147,15 @@ typedef struct window_state {
 #define WINDOW_MODE 0
 #define WINDOW_TICKET 1 /* 0: the host does not follow this kernel */
 #define WINDOW_ROUND 2  /* gated: which of the call's kernels of its kind this is */
-#define WINDOW_PAUSE 2  /* short calls: clock cycles between posting and the first poll */
+#define WINDOW_DELAYS 2 /* other collectives */
+
+/*
+ * In clock cycles. A short call pauses between posting and its first poll. Each group starts
+ * `stagger` after the one before.
+ */
+#define DELAYS(pause, stagger) ((u64)(stagger) << 32 | (pause))
+#define DELAY_PAUSE(word) ((u32)(word))
+#define DELAY_STAGGER(word) ((u32)((word) >> 32))
 
 /*
  * Of the collectives. The input is `size` bytes at src. It and the result at dst are each one part,
@@ -177,6 +185,7 @@ typedef struct window_state {
 /* The call has a coded kernel and a plain one. Only the one that suits `shrinks` does anything. */
 #define MODE_SAMPLED 0x1000U
 #define MODE_ALL_LAG 0x2000U /* every group collects a turn later than it posts */
+#define MODE_ODD_LAG 0x4000U /* the odd groups do, so that they read while the others write */
 
 /*
  * ferry_window_messages moves `size` messages, with the same number of groups for each. Their list

@@ -307,17 +307,14 @@ HELPER u32 run_phase(const collective_call *c, u32 phase, u32 turn, u64 base)
     return 1;
 }
 
-/*
- * Groups take the tiles in turn. Some collect a turn later than they post, so that half the groups
- * write while the others read, and the link is busy both ways.
- */
+/* Groups take the tiles in turn. One that lags collects a turn later than it posts. */
 HELPER void run_tiles(const collective_call *c, u64 round, u64 all)
 {
     const worker *w = &c->w;
     u32 gated = w->mode & (MODE_GATED_POST | MODE_GATED_COLLECT);
     u64 first = (gated ? round * WINDOW_GROUPS(w->ranks) : 0) + w->group;
     u32 tiles = gated ? 1 : ((u32)all - w->group + w->groups - 1) / w->groups;
-    u32 lag = tiles > 1 && (w->group % 2 || w->mode & MODE_ALL_LAG);
+    u32 lag = tiles > 1 && (w->mode & MODE_ALL_LAG || (w->mode & MODE_ODD_LAG && w->group % 2));
     u32 cleaned[2] = {w->state->cleaned[w->group][0], w->state->cleaned[w->group][1]};
     for (u32 step = RESUME_POINT(w); step < (tiles + 2 * lag) * PHASES; step++) {
         u32 tile = step / PHASES - step % PHASES * lag; /* wraps before the phase's first */

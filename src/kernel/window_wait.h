@@ -59,7 +59,7 @@ HELPER u64 flag_value(const worker *w, u32 turn)
     return (u64)w->signature << 32 | turn;
 }
 
-/* A poll that comes too early costs a round trip, and holds up the write that it is looking for. */
+/* For speed alone: nothing may depend on how long it takes. */
 HELPER void pause_for(u32 cycles)
 {
     RECONVERGE();
@@ -68,6 +68,9 @@ HELPER void pause_for(u32 cycles)
     asm volatile("mov.u32 %0, %%clock;" : "=r"(start));
     for (now = start; now - start < cycles;)
         asm volatile("mov.u32 %0, %%clock;" : "=r"(now));
+#elif defined(__AMDGCN__)
+    for (u32 slept = 512; slept <= cycles; slept += 512)
+        __builtin_amdgcn_s_sleep(8); /* about 64 cycles each */
 #endif
 }
 

@@ -18,9 +18,14 @@ _Static_assert(CARD_PIECE <= CPU_SUM_PIECE, "cpu-sum uses these pieces too");
 #define SHARER_SKEW_SECONDS 1e-6
 /* Of a multiprocessor. Cards differ by a third, which a pause can bear. */
 #define CLOCK_RATE 1.8e9
-/* The parts of a reduce-scatter for which half the groups are faster. Measured among four ranks. */
-#define NARROW_PARTS_FROM (256 * KIB)
-#define NARROW_PARTS_TO (512 * KIB)
+/* The groups' starts are spread over this share of the time for which one turn fills the link. */
+#define STAGGER_SHARE 0.75
+/* So that a rate which was timed far too low cannot hold a kernel for long. */
+#define MAX_STAGGER_SECONDS 1e-3
+/* What is left of a piece of trained bf16 weights once it is coded. */
+#define CODED_SHARE 0.68
+/* From this many tiles for each group, posting ahead gains more than its longer start costs. */
+#define TILES_FOR_LAG 32
 /* Until threads that were asleep take their first piece. */
 #define CPU_WAKE_SECONDS 100e-6
 
@@ -75,6 +80,7 @@ static bool codec_gains(const window_link *link, const collective_shape *shape, 
            part >= tiles * groups_of(link) * WINDOW_PIECE;
 }
 
+/* A poll that comes too early costs a round trip, and holds up the write that it is looking for. */
 static uint32_t pause_cycles(const window_link *link, const collective_shape *shape,
                              window_algorithm algorithm)
 {
@@ -99,17 +105,40 @@ static size_t piece_of(const window_link *link, const collective_plan *plan)
 }
 
 /*
- * Among three or more ranks a turn moves several pieces, and the link runs one way only in the
- * first and the last. Half the groups, which all post a turn ahead, keep it as busy with shorter
- * turns.
+ * Groups that start together all write and then all read, since a read cannot pass the writes that
+ * are queued before it. One after the other, they keep the link busy both ways. The last one ends
+ * that much later, though, which does not pay for a turn that is short beside its waits.
  */
-static bool runs_narrow(const window_link *link, const collective_shape *shape,
-                        const collective_plan *plan)
+static uint32_t stagger_cycles(const window_link *link, const collective_shape *shape,
+                               const collective_plan *plan)
 {
-    return link->ranks > 2 && !link->gated && !plan->compresses &&
-           (plan->algorithm == ALGORITHM_TWO_SHOT ||
-            (shape->input_parts && plan->part >= NARROW_PARTS_FROM &&
-             plan->part <= NARROW_PARTS_TO));
+    bool two_shot = plan->algorithm == ALGORITHM_TWO_SHOT;
+    bool all_write_and_read =
+        two_shot || (plan->algorithm == ALGORITHM_ONE_SHOT && shape->all_collect);
+    if (!all_write_and_read || link->peer_memory)
+        return 0;
+    double others = link->ranks - 1;
+    double shots = two_shot ? 2 : 1;
+    double posted = two_shot ? link->ranks : shape->input_parts ? others : 1;
+    double bytes = (double)min_size(plan->groups * plan->piece, plan->part) *
+                   (plan->compresses ? CODED_SHARE : 1);
+    double spread = STAGGER_SHARE * link_seconds(link, posted * bytes, shots * others * bytes) -
+                    shots * others * link->latency / 2;
+    return spread < link->latency / 2
+               ? 0
+               : (uint32_t)(fmin(spread, MAX_STAGGER_SECONDS) / plan->groups * CLOCK_RATE);
+}
+
+/* Where no stagger does, or beside the codec, groups that lag keep the link busy both ways. */
+static uint32_t lag_of(const collective_plan *plan)
+{
+    if (plan->algorithm == ALGORITHM_CPU_SUM)
+        return MODE_ALL_LAG;
+    if (plan->compresses)
+        return MODE_ODD_LAG;
+    if (plan->stagger == 0)
+        return plan->algorithm == ALGORITHM_TWO_SHOT ? MODE_ALL_LAG : MODE_ODD_LAG;
+    return plan->part >= TILES_FOR_LAG * plan->piece * plan->groups ? MODE_ALL_LAG : 0;
 }
 
 /* The codec saves about as many bytes as the CPU's sum does, and takes no cores. */
@@ -143,11 +172,10 @@ collective_plan plan_collective(const window_link *link, const collective_shape 
     if (splits)
         plan.part = round_up(plan.part, plan.compresses ? WINDOW_PIECE : 256);
     plan.piece = piece_of(link, &plan);
-    bool narrow = runs_narrow(link, shape, &plan);
-    size_t groups =
-        min_size(groups_of(link), narrow ? divide_up(CARD_GROUPS / 2, link->sharers) : SIZE_MAX);
-    plan.groups = (uint32_t)min_size(max_size(divide_up(plan.part, plan.piece), 1), groups);
-    plan.all_lag = narrow || plan.algorithm == ALGORITHM_CPU_SUM;
+    plan.groups =
+        (uint32_t)min_size(max_size(divide_up(plan.part, plan.piece), 1), groups_of(link));
+    plan.stagger = stagger_cycles(link, shape, &plan);
+    plan.lag = lag_of(&plan);
     plan.pause = pause_cycles(link, shape, plan.algorithm);
     return plan;
 }

@@ -29,6 +29,7 @@ typedef struct window_link {
     bool crowded;     /* some card cannot keep a group resident for each message of an all-to-all */
     bool gated;       /* some rank's kernels must not spin */
     bool takes_turns; /* processes share a card */
+    bool peer_memory; /* the outboxes are on the GPUs, so posting does not cross the link */
     bool forces_cpu_sum;
 } window_link;
 
@@ -44,10 +45,11 @@ typedef struct collective_shape {
 typedef struct collective_plan {
     window_algorithm algorithm;
     bool compresses;
-    bool all_lag;       /* MODE_ALL_LAG */
+    uint32_t lag;       /* MODE_ALL_LAG, MODE_ODD_LAG or 0 */
     size_t part, piece; /* as the kernel takes them */
     uint32_t groups;
     uint32_t pause;                  /* clock cycles before a short call first polls */
+    uint32_t stagger;                /* and by which each group starts after the one before */
     double seconds[ALGORITHM_COUNT]; /* predicted; 0 for one that cannot run the call */
 } collective_plan;
 

@@ -83,16 +83,17 @@ static launch collective_kernel(const call_kind *kind, u32 ranks, place result, 
 {
     u64 part = kind->mode & MODE_TWO_SHOT ? round_up(divide_up(kind->size, ranks), kind->piece)
                                           : kind->size;
-    return (launch){kind->kernel, GROUPS_A_RANK, result, input,
-                    .args = {.size = kind->size,
-                             .word = {[WINDOW_MODE] = kind->mode,
-                                      [WINDOW_PART] = part,
-                                      [WINDOW_PIECE_SIZE] = kind->piece,
-                                      [WINDOW_SIGNATURE] = 0x5EED + (u64)(kind - kinds),
-                                      [WINDOW_TYPE] = ELEMENT_BF16,
-                                      [WINDOW_OPERATION] = REDUCE_SUM,
-                                      [WINDOW_DIVISOR] = 1,
-                                      [WINDOW_TILES] = divide_up(part, kind->piece)}}};
+    return (launch){
+        kind->kernel, GROUPS_A_RANK, result, input,
+        .args = {.size = kind->size,
+                 .word = {[WINDOW_MODE] = kind->mode | MODE_ODD_LAG, /* groups of both kinds */
+                          [WINDOW_PART] = part,
+                          [WINDOW_PIECE_SIZE] = kind->piece,
+                          [WINDOW_SIGNATURE] = 0x5EED + (u64)(kind - kinds),
+                          [WINDOW_TYPE] = ELEMENT_BF16,
+                          [WINDOW_OPERATION] = REDUCE_SUM,
+                          [WINDOW_DIVISOR] = 1,
+                          [WINDOW_TILES] = divide_up(part, kind->piece)}}};
 }
 
 /* Sends to the next rank, and receives from the one before. */

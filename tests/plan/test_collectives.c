@@ -52,6 +52,35 @@ static void the_codec_comes_before_the_cpu(void **state)
     assert_true(plan.compresses);
 }
 
+static void groups_are_staggered_only_where_a_turn_fills_the_link_for_long(void **state)
+{
+    (void)state;
+    window_link link = four_cards;
+    assert_int_equal(all_reduce(&link, 32 * KIB, false).stagger, 0);
+    collective_plan middling = all_reduce(&link, 4 * MIB, false);
+    assert_true(middling.stagger > 0);
+    assert_int_equal(middling.lag, 0);
+    collective_plan large = all_reduce(&link, 256 * MIB, false);
+    assert_true(large.stagger > 0);
+    assert_int_equal(large.lag, MODE_ALL_LAG);
+
+    collective_plan broadcast = plan_collective(&link, &(collective_shape){.part = 4 * MIB});
+    assert_int_equal(broadcast.stagger, 0);
+    assert_int_equal(broadcast.lag, MODE_ODD_LAG);
+
+    link.peer_memory = true;
+    assert_int_equal(all_reduce(&link, 4 * MIB, false).stagger, 0);
+    assert_int_equal(all_reduce(&link, 4 * MIB, false).lag, MODE_ALL_LAG);
+    link.peer_memory = false;
+
+    link.rate = 1e6; /* the lowest that a peer's figure counts as */
+    large = all_reduce(&link, 64 * MIB, false);
+    assert_in_range((uint64_t)large.stagger * large.groups, 1, 2000000);
+
+    link.gated = true;
+    assert_int_equal(all_reduce(&link, 64 * MIB, false).stagger, 0);
+}
+
 static void a_host_gated_call_fits_in_one_round(void **state)
 {
     (void)state;
@@ -73,6 +102,7 @@ int main(void)
         cmocka_unit_test(larger_calls_take_algorithms_with_fewer_bytes),
         cmocka_unit_test(the_cpu_sums_only_large_calls_and_only_if_it_keeps_up),
         cmocka_unit_test(the_codec_comes_before_the_cpu),
+        cmocka_unit_test(groups_are_staggered_only_where_a_turn_fills_the_link_for_long),
         cmocka_unit_test(a_host_gated_call_fits_in_one_round),
     };
     return cmocka_run_group_tests_name("collective plans", tests, NULL, NULL);

@@ -45,7 +45,7 @@ static uint64_t mode_of(const collective_args *args, const collective_plan *chos
     mode |= traits->result == EXTENT_EACH_RANK ? MODE_RESULT_PARTS : 0;
     mode |= broadcasts || traits->input_on_root_only ? MODE_FROM_ROOT : 0;
     mode |= traits->reduces ? MODE_REDUCES : 0;
-    mode |= chosen->all_lag ? MODE_ALL_LAG : 0;
+    mode |= chosen->lag;
     mode |= chosen->algorithm == ALGORITHM_CPU_SUM ? MODE_CPU_SUM : 0;
     return chosen->algorithm == ALGORITHM_TWO_SHOT || chosen->algorithm == ALGORITHM_CPU_SUM
                ? mode | MODE_TWO_SHOT | MODE_INPUT_PARTS | MODE_RESULT_PARTS
@@ -95,7 +95,7 @@ launch window_kernel(const collective_args *args, const collective_plan *chosen,
                           [WINDOW_OPERATION] = args->reduction,
                           [WINDOW_DIVISOR] = args->reduction == FERRY_AVERAGE ? (u64)spec->size : 1,
                           [WINDOW_FACTOR] = factor,
-                          [WINDOW_PAUSE] = chosen->pause,
+                          [WINDOW_DELAYS] = DELAYS(chosen->pause, chosen->stagger),
                           [WINDOW_TILES] = max_size(divide_up(chosen->part, chosen->piece), 1)}}};
 }
 

@@ -49,6 +49,7 @@ window_link window_agree_on_link(const window *w)
                         .codec_rate = INFINITY,
                         .cpu_sum_rate = INFINITY,
                         .ranks = (uint32_t)w->ranks,
+                        .peer_memory = w->peer_memory,
                         .groups = WINDOW_GROUPS((uint32_t)w->ranks)};
     for (const rank_entry *each = entries; each < entries + w->ranks; each++) {
         uint32_t sharers = 0;
