@@ -43,6 +43,27 @@ TEST(a_rank_that_stops_calling_is_named)
     run_seeds(FAULT_NO_CALL, 1);
 }
 
+/* The seeded stalls may all fall on messages, whose waits the host learns of in another way. */
+TEST(a_rank_that_misses_a_collective_is_named)
+{
+    for (int joined = 0; joined < 2; joined++) {
+        own_ranks ranks;
+        own_ranks_create(&ranks, &machine, "cuda:0,cuda:1", 2,
+                         (ferry_comm_options){.timeout_ms = fault_timeout_ms(FAULT_NO_CALL),
+                                              .transport = FERRY_TRANSPORT_SHM});
+        own_ranks_plan(&ranks, 0, FERRY_COMPRESS_AUTO);
+        FOR_EACH_RANK (&ranks, own) {
+            ferry_message_options options = call_options(own, EAGER, 0);
+            for (int i = 0; i < joined + (own->rank == 0); i++)
+                assert_ok(ferry_barrier(own->comm, &options, NULL));
+        }
+        own_ranks_finish(&ranks);
+        assert_refused(ferry_comm_status(ranks.each->comm), FERRY_RANK_FAILED,
+                       "rank 1 has stalled");
+        own_ranks_close(&ranks);
+    }
+}
+
 TEST(a_rank_that_keeps_waiting_is_let_go_only_by_its_own_abort)
 {
     own_ranks ranks;
@@ -112,10 +133,11 @@ int run_enqueued_faults(void)
         cmocka_unit_test(a_rank_that_stops_calling_is_named),
         cmocka_unit_test(a_message_of_another_size_or_tag_fails_both_ranks),
         cmocka_unit_test(a_rank_that_keeps_waiting_is_let_go_only_by_its_own_abort),
+        cmocka_unit_test(a_rank_that_misses_a_collective_is_named),
         cmocka_unit_test(a_peers_coded_sizes_and_bytes_cannot_reach_past_the_destination),
     };
-    const struct CMUnitTest gated[] = {spinning[0], spinning[2], spinning[3],
-                                       spinning[4], spinning[5], spinning[6]};
+    const struct CMUnitTest gated[] = {spinning[0], spinning[2], spinning[3], spinning[4],
+                                       spinning[5], spinning[6], spinning[7]};
     return cmocka_run_group_tests(spinning, open_machine, close_machine) +
            cmocka_run_group_tests(gated, open_machine_with_watchdogs, close_machine);
 }
