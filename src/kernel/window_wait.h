@@ -166,10 +166,13 @@ HELPER void close_gates(const worker *w, u32 kind, u32 peers, u32 byte)
     SYSTEM_FENCE(); /* a peer may answer as soon as its own gate is open */
 }
 
+/* A rank that has failed has nothing for a peer that keeps waiting, whose kernel would then spin.
+ */
 HELPER void open_gates(const worker *w, u32 kind, u32 peers, u32 byte)
 {
+    u32 failed = FLAG32_LOAD(&w->state->failed);
     for (u32 r = 0; r < w->ranks; r++) {
-        if (peers >> r & 1)
+        if (peers >> r & 1 && (!failed || FLAG32_LOAD(&w->board->ranks[r].aborted)))
             FLAG8_STORE((u8 *)&w->board->ranks[r].gates[kind][w->rank] + byte, 1);
     }
 }

@@ -82,6 +82,62 @@ TEST(a_rank_that_keeps_waiting_is_let_go_only_by_its_own_abort)
     own_ranks_close(&ranks);
 }
 
+/* A gate that opened with nothing behind it would leave a kernel to spin into the watchdog. */
+TEST(a_rank_that_keeps_waiting_stays_in_the_first_call_that_its_failed_peer_skipped)
+{
+    for (int by_message = 0; by_message < 2; by_message++) {
+        own_ranks ranks;
+        own_ranks_create(&ranks, &machine, "cuda:0,cuda:1", 2,
+                         (ferry_comm_options){.flags = FERRY_COMM_KEEP_WAITING});
+        own_rank *failing = &ranks.each[0];
+        own_rank *late = &ranks.each[1];
+        batch calls = {.ranks = &ranks};
+        batch_add(&calls, (call_case){.kind = CALL_BARRIER});
+        batch_add(&calls, (call_case){by_message ? CALL_SEND_RECEIVE : CALL_ALL_REDUCE,
+                                      FERRY_TYPE_FP32, .count = 100});
+        batch_load(&calls, 1);
+        own_ranks_plan(&ranks, 0, FERRY_COMPRESS_AUTO);
+        test_stream_hold(late->streams, fault_timeout_ms(FAULT_ABORT));
+        batch_call_all(&calls, EAGER);
+        assert_ok(ferry_comm_abort(failing->comm, NULL));
+        assert_driver(cu.StreamSynchronize(failing->streams->stream.handle));
+        test_stream_release(late->streams);
+        clock_sleep(200 * NS_PER_MS);
+        assert_int_equal(cu.StreamQuery(late->streams->stream.handle), CUDA_ERROR_NOT_READY);
+        assert_ok(ferry_comm_abort(late->comm, NULL));
+        own_ranks_finish(&ranks);
+        batch_close(&calls);
+        own_ranks_close(&ranks);
+    }
+}
+
+TEST(ranks_that_keep_waiting_are_let_go_when_they_disagree)
+{
+    own_ranks ranks;
+    own_ranks_create(&ranks, &machine, "cuda:0,cuda:1", 3,
+                     (ferry_comm_options){.flags = FERRY_COMM_KEEP_WAITING});
+    own_ranks_plan(&ranks, 0, FERRY_COMPRESS_AUTO);
+    test_buffer words[3] = {0};
+    FOR_EACH_RANK (&ranks, own)
+        words[own->rank] = test_buffer_alloc(&own->place, sizeof(float));
+    FOR_EACH_RANK (&ranks, own) {
+        ferry_message_options options = call_options(own, EAGER, 0);
+        test_stream_hold(own->streams, fault_timeout_ms(FAULT_OTHER_CALL));
+        assert_ok(ferry_broadcast(own->comm, words[own->rank].buffer, 0, 1, FERRY_TYPE_FP32,
+                                  own->rank == 2, &options, NULL));
+        for (int i = 0; i < 3; i++)
+            assert_ok(ferry_barrier(own->comm, &options, NULL));
+    }
+    FOR_EACH_RANK (&ranks, own)
+        test_stream_release(own->streams);
+    own_ranks_finish(&ranks);
+    FOR_EACH_RANK (&ranks, own) {
+        assert_refused(ferry_comm_status(own->comm), FERRY_RANK_FAILED, "disagrees");
+        test_buffer_release(&words[own->rank]);
+    }
+    own_ranks_close(&ranks);
+}
+
 TEST(a_message_of_another_size_or_tag_fails_both_ranks)
 {
     for (int tag = 0; tag < 2; tag++) {
@@ -134,10 +190,14 @@ int run_enqueued_faults(void)
         cmocka_unit_test(a_message_of_another_size_or_tag_fails_both_ranks),
         cmocka_unit_test(a_rank_that_keeps_waiting_is_let_go_only_by_its_own_abort),
         cmocka_unit_test(a_rank_that_misses_a_collective_is_named),
+        cmocka_unit_test(
+            a_rank_that_keeps_waiting_stays_in_the_first_call_that_its_failed_peer_skipped),
+        cmocka_unit_test(ranks_that_keep_waiting_are_let_go_when_they_disagree),
         cmocka_unit_test(a_peers_coded_sizes_and_bytes_cannot_reach_past_the_destination),
     };
-    const struct CMUnitTest gated[] = {spinning[0], spinning[2], spinning[3], spinning[4],
-                                       spinning[5], spinning[6], spinning[7]};
+    const struct CMUnitTest gated[] = {spinning[0], spinning[2], spinning[3],
+                                       spinning[4], spinning[5], spinning[6],
+                                       spinning[7], spinning[8], spinning[9]};
     return cmocka_run_group_tests(spinning, open_machine, close_machine) +
            cmocka_run_group_tests(gated, open_machine_with_watchdogs, close_machine);
 }
