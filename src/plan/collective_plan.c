@@ -122,9 +122,10 @@ static uint32_t stagger_cycles(const window_link *link, const collective_shape *
     double posted = two_shot ? link->ranks : shape->input_parts ? others : 1;
     double bytes = (double)min_size(plan->groups * plan->piece, plan->part) *
                    (plan->compresses ? CODED_SHARE : 1);
-    double spread = STAGGER_SHARE * link_seconds(link, posted * bytes, shots * others * bytes) -
-                    shots * others * link->latency / 2;
-    return spread < link->latency / 2
+    double waits = shots * (others - 1) * link->latency; /* for the slowest of several peers */
+    double spread =
+        STAGGER_SHARE * (link_seconds(link, posted * bytes, shots * others * bytes) - waits);
+    return spread < link->latency
                ? 0
                : (uint32_t)(fmin(spread, MAX_STAGGER_SECONDS) / plan->groups * CLOCK_RATE);
 }
@@ -176,7 +177,7 @@ collective_plan plan_collective(const window_link *link, const collective_shape 
         (uint32_t)min_size(max_size(divide_up(plan.part, plan.piece), 1), groups_of(link));
     plan.stagger = stagger_cycles(link, shape, &plan);
     plan.lag = lag_of(&plan);
-    plan.pause = pause_cycles(link, shape, plan.algorithm);
+    plan.pause = plan.stagger ? 0 : pause_cycles(link, shape, plan.algorithm);
     return plan;
 }
 
