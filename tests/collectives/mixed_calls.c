@@ -1,7 +1,8 @@
 /*
  * mixed_calls [CALLS [RANKS [DEVICES [TIMEOUT]]]]: enqueued calls of random kinds, types and sizes
  * among ranks of one process, beside work that keeps the first card busy. It runs on the stand-in
- * and on real cards. FERRY_TEST_SEED chooses the calls.
+ * and on real cards. FERRY_TEST_SEED chooses the calls. FERRY_TEST_IDLE_CARD leaves the other work
+ * out.
  *
  * A pass makes a batch's calls in a new order with no wait between them, and then compares every
  * byte of every rank. Making a batch costs more than running it, so each serves many passes.
@@ -90,8 +91,10 @@ static void run(fixture *machine, own_ranks *ranks, size_t wanted)
     ferry_collective_plan plan = own_ranks_plan(ranks, KIB, FERRY_COMPRESS_AUTO);
     if (!plan.enqueues)
         fail_test("these ranks cannot enqueue: %s", plan.reason);
-    busy_card busy;
-    busy_card_start(&busy, &ranks->each->place);
+    bool idle = getenv("FERRY_TEST_IDLE_CARD");
+    busy_card busy = {0};
+    if (!idle)
+        busy_card_start(&busy, &ranks->each->place);
     uint64_t state = first_seed();
     int64_t start = clock_ns();
     for (size_t made = 0; made < wanted;) {
@@ -100,9 +103,11 @@ static void run(fixture *machine, own_ranks *ranks, size_t wanted)
                (double)(clock_ns() - start) / NS_PER_S);
         fflush(stdout);
     }
+    printf("%d ranks went through %s memory\n", ranks->size, plan.peer_memory ? "peer" : "host");
+    if (idle)
+        return;
     busy_card_stop(&busy);
-    printf("%d ranks through %s memory, beside %zu rounds of %s\n", ranks->size,
-           plan.peer_memory ? "peer" : "host", busy.rounds,
+    printf("They ran beside %zu rounds of %s\n", busy.rounds,
            busy.kernel ? "a kernel on every multiprocessor" : "clearing memory, and no kernel");
 }
 
