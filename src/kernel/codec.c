@@ -55,8 +55,11 @@ KERNEL(ferry_encode)
     BARRIER();
 
     GLOBAL u8 *coded = chunk + (w.entry & ~15U);
+    if (GROUP == 0)
+        pad_with_zeros(chunk + DIRECTORY_AT, 4 * GROUPS);
     if (w.entry & CODEC_RAW) {
         move_bytes(coded, tile, size, ITEM, ITEMS);
+        pad_with_zeros(coded, size);
         return;
     }
     encode_tile(&w, coded, tile, type);

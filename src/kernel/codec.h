@@ -1,7 +1,7 @@
 /*
  * The lossless codec for floating-point data: its wire format, and how its kernels are called.
  *
- * A chunk is cut into tiles of CODEC_TILE_ELEMENTS. All numbers are little-endian.
+ * A chunk is cut into tiles of CODEC_TILE_ELEMENTS. Numbers are little-endian, and padding is 0.
  *
  *   chunk   u32 size of the whole; 12 zero bytes; a u32 for each tile, padded to 16 bytes; tiles
  *           in any order. A tile's u32 is its offset, a multiple of 16, plus CODEC_RAW if it is

@@ -263,6 +263,13 @@ HELPER u32 measure_tile(SHARED_POINTER workspace *w, GLOBAL const u8 *tile, u32 
     return STRANDS_AT(type) + strand_offset(w, CODEC_STRANDS);
 }
 
+/* Up to the next multiple of 16. Padding crosses the link, so it must not hold stale memory. */
+HELPER void pad_with_zeros(GLOBAL u8 *start, u32 size)
+{
+    for (u32 at = size + ITEM; at < ROUND_16(size); at += ITEMS)
+        start[at] = 0;
+}
+
 /* After measure_tile(). */
 HELPER void encode_tile(SHARED_POINTER const workspace *w, GLOBAL u8 *coded, GLOBAL const u8 *tile,
                         u32 type)
@@ -271,6 +278,7 @@ HELPER void encode_tile(SHARED_POINTER const workspace *w, GLOBAL u8 *coded, GLO
         coded[i] = (u8)w->symbols[i];
     for (u32 strand = ITEM; strand < CODEC_STRANDS; strand += ITEMS)
         encode_strand(w, coded, tile, strand, type);
+    pad_with_zeros(coded, STRANDS_AT(type) + strand_offset(w, CODEC_STRANDS));
 }
 
 /* Writes nothing unless `is_coded`, and the `available` bytes reach the strands. */

@@ -11,6 +11,7 @@ ferry_add_test(no_device COMMAND test_no_driver
                ENVIRONMENT FAKE_CUDA_DEVICES=0 OCL_ICD_VENDORS=${unloadable})
 ferry_add_cmocka_test(late_driver SOURCES test_late_driver.c LIBRARIES ferry_test_support)
 ferry_add_cmocka_test(host_copy SOURCES test_host_copy.c LIBRARIES gpuferry)
+ferry_add_cmocka_test(encoder SOURCES test_encoder.c ../support/random.c LIBRARIES ferry_kernels ferry_base)
 
 # Older toolkits lack some of the functions.
 find_path(CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
