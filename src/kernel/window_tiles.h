@@ -177,8 +177,8 @@ HELPER void reduce_tile(const collective_call *c, u32 turn, u64 base)
              : c->codec                ? scratch_piece(c, rank)
                                        : 0;
     for (u32 r = 0; r < c->w.ranks && c->codec; r++) {
-        if (r != rank)
-            fetch_piece(c, turn, 0, r, scratch_piece(c, r), size);
+        if (r != rank) /* with its padding, since the sum loads whole vectors */
+            fetch_piece(c, turn, 0, r, scratch_piece(c, r), ROUND_16(size));
     }
     WITH_SUM_OF(c->rule, reduce_piece, c, turn, base, to,
                 two_shot && !c->codec ? slot_piece(c, rank, turn, rank) : 0);

@@ -89,7 +89,7 @@ static launch collective_kernel(const call_kind *kind, u32 ranks, place result, 
                  .word = {[WINDOW_MODE] = kind->mode | MODE_ODD_LAG, /* groups of both kinds */
                           [WINDOW_PART] = part,
                           [WINDOW_PIECE_SIZE] = kind->piece,
-                          [WINDOW_SIGNATURE] = 0x5EED + (u64)(kind - kinds),
+                          [WINDOW_SIGNATURE] = 0x5EED + kind->size + (kind->mode << 8),
                           [WINDOW_TYPE] = ELEMENT_BF16,
                           [WINDOW_OPERATION] = REDUCE_SUM,
                           [WINDOW_DIVISOR] = 1,
@@ -211,6 +211,25 @@ TEST(a_gate_opens_once_for_each_gated_round)
     }
 }
 
+/* The sum loads whole vectors, so a term's last one must be written whole. */
+TEST(a_short_term_in_scratch_is_padded_with_zeros)
+{
+    static const u8 zeros[16];
+    static const u64 sizes[] = {1002, WINDOW_PIECE - 2};
+    for (const u64 *size = sizes; size < sizes + COUNT_OF(sizes); size++) {
+        interleaved_ranks all;
+        ranks_open(&all, 2, first_seed());
+        u8 *scratch = all.arena + (all.each[0].state->scratch - (uintptr_t)all.arena);
+        memset(scratch, 0xA5, WINDOW_SCRATCH_BYTES(2));
+        add_call(&all, &(call_kind){"short coded", KERNEL_WINDOW_CODED_TILES, ALL_REDUCE, *size,
+                                    WINDOW_PIECE, 0});
+        ranks_run(&all);
+        assert_int_equal(all.checked, 2);
+        assert_memory_equal(scratch + WINDOW_PIECE + *size, zeros, round_up(*size, 16) - *size);
+        ranks_close(&all);
+    }
+}
+
 TEST(ranks_in_different_calls_all_fail)
 {
     for (u32 run = 0; run < RUNS * COUNT_OF(kinds); run++) {
@@ -233,6 +252,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rank_shows_a_ticket_only_once_its_result_is_right_or_it_has_failed),
         cmocka_unit_test(a_gate_opens_once_for_each_gated_round),
+        cmocka_unit_test(a_short_term_in_scratch_is_padded_with_zeros),
         cmocka_unit_test(ranks_in_different_calls_all_fail)};
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }
