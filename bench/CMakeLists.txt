@@ -12,6 +12,7 @@ target_link_libraries(hide-cuda-ipc PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(hide-cuda-ipc PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_executable(halo-bench run/halo.c)
+target_include_directories(halo-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halo-bench PRIVATE gpuferry ferry_drivers)
 set_target_properties(halo-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -19,4 +20,4 @@ add_executable(staged_by_device peers/staged_by_device.c)
 target_link_libraries(staged_by_device PRIVATE gpuferry ferry_base)
 
 add_executable(coded_copy_async peers/coded_copy_async.c)
-target_link_libraries(coded_copy_async PRIVATE gpuferry ferry_drivers ferry_tensor)
+target_link_libraries(coded_copy_async PRIVATE ferry_bench ferry_tensor)

@@ -17,6 +17,8 @@
 #include "base/stats.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "bench/require.h"
+#include "tool/bench/payload.h"
 #include "tool/bench/tensor/tensor.h"
 
 enum { ROUNDS = 15, BUSY_MS = 40, TIMEOUT_MS = 60000, POISON = 0xA5 };
@@ -33,16 +35,9 @@ typedef struct timing {
     bool compressed;
 } timing;
 
-static void require(bool holds, const char *what)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "coded_copy_async: %s failed. %s\n", what, ferry_last_error());
-    exit(1);
-}
+const char bench_name[] = "coded_copy_async";
 
 #define CU(call) require(cu.call == CUDA_SUCCESS, #call)
-#define FERRY(call) require((call) == FERRY_OK, #call)
 
 static CUdeviceptr address_of(ferry_buffer *buffer)
 {
@@ -114,10 +109,10 @@ static void race(const operands *each)
 /* The weights are cut or repeated to the size. */
 static void measure(ferry_device *device, const input *weights, size_t size)
 {
-    operands each = {.sent = malloc(size), .found = malloc(size), .size = size};
-    require(each.sent && each.found, "malloc");
-    for (size_t at = 0; at < size; at += weights->size)
-        memcpy(each.sent + at, weights->bytes, min_size(weights->size, size - at));
+    operands each = {.found = malloc(size), .size = size};
+    require(each.found &&
+                payload_create(size, weights->bytes, weights->size, &each.sent) == FERRY_OK,
+            "malloc");
     FERRY(ferry_buffer_alloc(device, size, NULL, &each.src));
     FERRY(ferry_buffer_alloc(device, size, NULL, &each.dst));
     FERRY(ferry_prove(each.dst, each.src, FERRY_PROVE_COMPRESSION));
@@ -144,7 +139,7 @@ int main(int argc, char **argv)
     input weights = {0};
     ferry_type type = FERRY_TYPE_BF16;
     if (tensor_read(argv[1], 256 * MIB, &type, &weights) != FERRY_OK) {
-        fprintf(stderr, "coded_copy_async: %s\n", error_text());
+        fprintf(stderr, "%s: %s\n", bench_name, error_text());
         return 1;
     }
     ferry_context *context;

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/stats.h"
 #include "base/util.h"
+#include "bench/require.h"
 
 #define MAX_HALO (16 * MIB)
 enum { ROUNDS = 9, STEPS = 20 };
@@ -31,16 +32,9 @@ typedef struct part {
 static part parts[2];
 static ferry_prepared *prepared;
 
-static void require(bool holds, const char *what)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "halo: %s failed. %s\n", what, ferry_last_error());
-    exit(1);
-}
+const char bench_name[] = "halo";
 
 #define CL(call) require(cl.call == CL_SUCCESS, #call)
-#define FERRY(call) require((call) == FERRY_OK, #call)
 
 static void *map_pinned(cl_context context, cl_command_queue queue)
 {
