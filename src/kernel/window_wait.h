@@ -166,8 +166,7 @@ HELPER void close_gates(const worker *w, u32 kind, u32 peers, u32 byte)
     SYSTEM_FENCE(); /* a peer may answer as soon as its own gate is open */
 }
 
-/* A rank that has failed has nothing for a peer that keeps waiting, whose kernel would then spin.
- */
+/* A failed rank has nothing for a peer that keeps waiting, whose kernel would then spin. */
 HELPER void open_gates(const worker *w, u32 kind, u32 peers, u32 byte)
 {
     u32 failed = FLAG32_LOAD(&w->state->failed);
